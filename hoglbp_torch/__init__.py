@@ -1,0 +1,45 @@
+"""Classical visual recognition as PyTorch layers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hoglbp_torch.config import read_config as read_config
+    from hoglbp_torch.data.images import read_image as read_image
+    from hoglbp_torch.errors import InputError as InputError
+    from hoglbp_torch.features.gradients import Sobel as Sobel
+    from hoglbp_torch.features.hog import HOG as HOG
+    from hoglbp_torch.features.joined import HOGLBP as HOGLBP
+    from hoglbp_torch.features.lbp import LBP as LBP
+    from hoglbp_torch.features.pixels import Grey as Grey
+    from hoglbp_torch.learners.perceptron import Perceptron as Perceptron
+    from hoglbp_torch.models.classifier import Classifier as Classifier
+    from hoglbp_torch.models.files import load as load
+    from hoglbp_torch.models.files import save as save
+
+# Names are imported on first use, so that `hoglbp --help` does not wait for torch.
+_HOMES = {
+    "read_config": "config",
+    "read_image": "data.images",
+    "InputError": "errors",
+    "Sobel": "features.gradients",
+    "HOG": "features.hog",
+    "HOGLBP": "features.joined",
+    "LBP": "features.lbp",
+    "Grey": "features.pixels",
+    "Perceptron": "learners.perceptron",
+    "Classifier": "models.classifier",
+    "load": "models.files",
+    "save": "models.files",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Fixed features as `nn.Module` layers: tensors in, tensors out."""

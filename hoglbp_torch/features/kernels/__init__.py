@@ -1,0 +1,1 @@
+"""Numba kernels: the fast CPU form of each primitive, arrays in and out."""

@@ -1,0 +1,35 @@
+"""Any accepted images to the contiguous uint8 planes that the other kernels read."""
+
+from functools import cache
+
+from numpy import float32 as f32
+from numpy import int32 as i32
+from numpy import uint64 as at
+from numpy.typing import NDArray
+
+from hoglbp_torch.jit import Kernel, kernel
+
+
+@cache
+def byte_kernel(floating: bool, interleaved: bool) -> Kernel:
+    step = 3 if interleaved else 1
+
+    @kernel(floating, interleaved, maths="strict")
+    def planar_bytes(source: NDArray, out: NDArray, start: int, stop: int) -> None:
+        channels, height, width = out.shape[1:]
+        target, plane = out.reshape(-1), height * width
+        for n in range(start // height, (stop + height - 1) // height):
+            first, last = max(start - n * height, 0) * width, min(stop - n * height, height) * width
+            for channel in range(channels):
+                to = at((n * channels + channel) * plane)
+                origin = at(n * channels * plane + channel) if interleaved else to
+                for i in range(at(first), at(last)):
+                    value = source[origin + i * at(step)]
+                    if floating:
+                        level = value * f32(255) + f32(0.5)
+                        level = level if level > 0 else f32(0)  # NaN too
+                        target[to + i] = i32(level if level < 255 else f32(255))
+                    else:
+                        target[to + i] = value
+
+    return planar_bytes

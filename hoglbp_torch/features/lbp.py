@@ -1,0 +1,88 @@
+"""Histograms of uniform local binary patterns, after Ojala, Pietikäinen and Mäenpää (2002)."""
+
+from functools import cache
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoglbp_torch.errors import require_positive
+from hoglbp_torch.features.pixels import as_array, check_images, grey_levels
+from hoglbp_torch.features.primitive import Backend, Primitive, check_backend, new_output
+
+BINS = 59
+FRAME_CODE = 5  # for the outer pixels, which lack neighbours; it is not uniform
+_CLOCKWISE = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+
+
+def lbp_codes(images: Tensor) -> Tensor:
+    """N x H x W uint8. A bit is 1 for a brighter neighbour; the top-left one is the highest."""
+    grey = grey_levels(images.detach())[:, 0].to(torch.uint8)
+    patches = grey.unfold(1, 3, 1).unfold(2, 3, 1)  # N x H-2 x W-2 x 3 x 3
+    centre = patches[..., 1, 1]
+    codes = torch.zeros_like(centre)
+    for y, x in _CLOCKWISE:
+        codes = 2 * codes + (patches[..., y, x] > centre)
+    return functional.pad(codes, (1, 1, 1, 1), value=FRAME_CODE)
+
+
+def _bin_of_code(device: torch.device | str) -> Tensor:
+    """Codes with at most two circular transitions take the first 58 bins, in ascending order."""
+    bits = torch.arange(256, device=device)[:, None] >> torch.arange(8, device=device) & 1
+    uniform = (bits != bits.roll(1, dims=1)).sum(dim=1) <= 2
+    return torch.where(uniform, uniform.cumsum(dim=0) - 1, BINS - 1)
+
+
+def lbp_blocks(images: Tensor, block: int, unit: int) -> Tensor:
+    """Each block's counts, divided by `unit`: N x (H // block) x (W // block) x 59."""
+    bins = _bin_of_code(images.device)[lbp_codes(images).int()]
+    blocks = bins.unfold(1, block, block).unfold(2, block, block).flatten(3)
+    counts = blocks.new_zeros(*blocks.shape[:3], BINS)
+    return counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
+
+
+@cache
+def _bin_table() -> NDArray:
+    return _bin_of_code("cpu").to(torch.uint8).numpy()
+
+
+def _on_cpu(images: Tensor, block: int, unit: int) -> NDArray:
+    from hoglbp_torch.features.kernels.histograms import lbp_kernel
+    from hoglbp_torch.jit import spread
+
+    count, _, height, width = images.shape
+    out = new_output(count, height // block, width // block, BINS)
+    arguments = as_array(images), _bin_table(), unit, out
+    spread(lbp_kernel(block, FRAME_CODE), count * out.shape[1], count * height * width, *arguments)
+    return out
+
+
+lbp_histograms = Primitive(lbp_blocks, _on_cpu)
+
+
+class LBP(nn.Module):
+    """Images to N x D float32 vectors; D is 3,540 for a 160 x 96 image at the defaults.
+
+    Blocks do not overlap, and go left to right and then top to bottom. Each gives 59 values: one
+    for each uniform code, and one for all other codes. Counts have no gradient.
+
+    Args:
+        block: the side of a block in pixels. Pixels beyond the last whole block are left out.
+        normalise: divide each histogram by the block's pixel count, or else give raw counts.
+        backend: "torch" turns the compiled CPU kernel off.
+    """
+
+    def __init__(self, block: int = 16, normalise: bool = True, backend: Backend = "auto") -> None:
+        super().__init__()
+        require_positive(block=block)
+        self.block, self.normalise, self.backend = block, normalise, check_backend(backend)
+        self.smallest = max(block, 3)
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images, self.smallest)
+        unit = self.block**2 if self.normalise else 1
+        return lbp_histograms(images.detach(), self.block, unit, backend=self.backend).flatten(1)
+
+    def extra_repr(self) -> str:
+        return f"block={self.block}, normalise={self.normalise}"

@@ -1,0 +1,99 @@
+"""What every layer takes: N x C x H x W images, as uint8 or as floats in [0, 1]."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hoglbp_torch.errors import InputError
+from hoglbp_torch.features.primitive import Backend, Primitive, new_output
+
+
+def check_images(images: Tensor, smallest: int = 1) -> None:
+    """Check shape and dtype. Looking at values would stall CUDA and break compilation."""
+    if not isinstance(images, Tensor):
+        raise InputError(f"layers take a torch tensor, not {type(images).__name__}")
+    if images.ndim != 4 or images.shape[1] not in (1, 3):
+        remedy = ""
+        if images.ndim == 4 and images.shape[3] in (1, 3):
+            remedy = "; for N x H x W x C, pass images.permute(0, 3, 1, 2)"
+        elif images.ndim == 3 and images.shape[0] in (1, 3):
+            remedy = "; for one image, pass image[None]"
+        raise InputError(
+            f"images must be N x C x H x W with C = 1 or 3, not {tuple(images.shape)}{remedy}"
+        )
+    if images.dtype != torch.uint8 and not images.is_floating_point():
+        raise InputError(f"images must be uint8, or float in [0, 1], not {images.dtype}")
+    height, width = images.shape[2:]
+    if height < smallest or width < smallest:
+        raise InputError(
+            f"an image {height} high and {width} wide is too small: "
+            f"one block needs {smallest} x {smallest} pixels"
+        )
+
+
+def straight_through(smooth: Tensor, rounded: Tensor) -> Tensor:
+    """Exactly the values of `rounded`, with the gradient of `smooth`."""
+    return rounded.detach() + (smooth - smooth.detach()) if smooth.requires_grad else rounded
+
+
+def safe_sqrt(squares: Tensor) -> Tensor:
+    """A square root whose slope at 0 is 0 rather than infinite."""
+    flat = squares == 0
+    return squares.masked_fill(flat, 1).sqrt().masked_fill(flat, 0)
+
+
+def levels(images: Tensor) -> Tensor:
+    """Pixels as whole float32 numbers from 0 to 255."""
+    if images.dtype == torch.uint8:
+        return images.float()
+    scaled = images.float() * 255
+    return straight_through(scaled, (scaled + 0.5).floor_().nan_to_num_().clamp_(0, 255))
+
+
+def planar_bytes(images: Tensor) -> Tensor:
+    """Contiguous uint8 images."""
+    return levels(images).to(torch.uint8).contiguous()
+
+
+def as_array(images: Tensor) -> NDArray:
+    """`planar_bytes` on the CPU, which is how every kernel takes its images."""
+    if images.dtype == torch.uint8 and images.is_contiguous():
+        return images.numpy()
+    from hoglbp_torch.features.kernels.pixels import byte_kernel
+    from hoglbp_torch.jit import spread
+
+    floating = images.is_floating_point()
+    images = images.float() if floating else images
+    interleaved = images.shape[1] == 3 and images.stride(1) == 1
+    source = (images.permute(0, 2, 3, 1) if interleaved else images).contiguous()
+    out = new_output(*images.shape, dtype=np.uint8)
+    kernel = byte_kernel(floating, interleaved)
+    spread(kernel, len(out) * out.shape[2], out.size // 8, source.view(-1).numpy(), out)
+    return out
+
+
+_rounded = Primitive(planar_bytes, as_array)
+
+
+def as_uint8(images: Tensor, backend: Backend = "auto") -> Tensor:
+    ready = images.dtype == torch.uint8 and images.is_contiguous()
+    return images if ready else _rounded(images.detach(), backend=backend)
+
+
+def grey_levels(images: Tensor) -> Tensor:
+    """`round(0.299 R + 0.587 G + 0.114 B)`, halves upward, as N x 1 x H x W float32."""
+    if images.shape[1] == 1:
+        return levels(images)
+    red, green, blue = levels(images).split(1, dim=1)
+    thousandths = 299 * red + 587 * green + 114 * blue  # whole numbers, so exact
+    # The extra half thousandth keeps the product's rounding error away from every tie.
+    return straight_through(thousandths / 1000, ((thousandths + 500.5) * 0.001).floor())
+
+
+class Grey(nn.Module):
+    """Images to N x 1 x H x W float32 in [0, 1], in whole steps of 1/255."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images)
+        return grey_levels(images) / 255

@@ -1,0 +1,160 @@
+"""The layers as parts of a torch program."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.testing import assert_close
+from torch.utils.data import DataLoader
+
+from hoglbp_torch import HOG, HOGLBP, LBP, Grey, InputError, Sobel
+from tests.helpers import hard_images, needs_cuda, noise
+
+WITH_KERNELS = {"hog": HOG, "whole": partial(HOG, voting="whole"), "lbp": LBP, "hoglbp": HOGLBP}
+LAYERS = {
+    "grey": Grey(),
+    "sobel": Sobel(),
+    **{name: make() for name, make in WITH_KERNELS.items()},
+    **{f"{name}-torch": make(backend="torch") for name, make in WITH_KERNELS.items()},
+}
+every_layer = pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
+IMAGES = noise(3, 3, 72, 56)
+
+
+@every_layer
+def test_has_no_weights(layer):
+    assert not layer.state_dict()
+
+
+@every_layer
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_floats_give_the_features_of_their_bytes(layer, dtype):
+    assert torch.equal(layer((IMAGES / 255).to(dtype)), layer(IMAGES))
+
+
+@every_layer
+def test_memory_layout_and_batch_make_no_difference(layer):
+    expected = layer(IMAGES)
+    interleaved = IMAGES.contiguous(memory_format=torch.channels_last)
+    spaced = IMAGES.repeat_interleave(2, dim=3)[..., ::2]
+    for images in interleaved, interleaved / 255, spaced, spaced / 255:
+        assert_close(layer(images), expected, rtol=0, atol=1e-6)
+    assert_close(layer(IMAGES[1:2]), expected[1:2], rtol=0, atol=1e-6)
+    assert layer(IMAGES[:0]).shape == (0, *expected.shape[1:])
+    assert torch.equal(layer(IMAGES[:, :1].expand(-1, 3, -1, -1)), layer(IMAGES[:, :1]))
+
+
+@pytest.mark.parametrize("make", WITH_KERNELS.values(), ids=WITH_KERNELS)
+def test_back_ends_agree_on_any_floats_and_across_threads(make):
+    images = torch.rand(3, 3, 333, 401, generator=torch.Generator().manual_seed(0)) * 1.2 - 0.1
+    images[0, 0, :3, 5] = torch.tensor([torch.nan, torch.inf, -torch.inf])
+    assert_close(make()(images), make(backend="torch")(images), rtol=0, atol=1e-5)
+
+
+@every_layer
+def test_autocast_changes_nothing(layer):
+    with torch.autocast("cpu", torch.bfloat16):
+        vectors = layer(IMAGES / 255)
+    assert_close(vectors, layer(IMAGES), rtol=0, atol=0)
+
+
+@every_layer
+def test_compiles_to_one_graph(layer):
+    torch.compiler.reset()
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    assert_close(compiled(IMAGES), layer(IMAGES))
+
+
+def test_generated_code_keeps_exact_roundings_and_gradients():
+    layer = HOGLBP(backend="torch")
+    images = hard_images(37, 53)["grey ties"][None].div(255).requires_grad_()
+    compiled, eager = torch.compile(layer, fullgraph=True)(images), layer(images)
+    assert_close(compiled, eager, rtol=0, atol=1e-5)
+    gradients = [torch.autograd.grad(vectors.sum(), images) for vectors in (compiled, eager)]
+    assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@every_layer
+def test_stays_on_the_input_device(layer):
+    shape = layer(IMAGES).shape
+    on_meta = layer(IMAGES.to("meta"))
+    with FakeTensorMode():
+        on_fake = layer(torch.empty(IMAGES.shape))
+    assert (on_meta.device.type, on_meta.shape, on_fake.shape) == ("meta", shape, shape)
+
+
+@needs_cuda
+@every_layer
+def test_cuda_matches_the_cpu(layer):
+    for image in hard_images(75, 53).values():
+        with torch.autocast("cuda"):
+            on_gpu = layer(image[None].cuda())
+        assert_close(on_gpu.cpu(), layer(image[None]), rtol=0, atol=1e-4)
+
+
+def test_gradients_are_finite_and_leave_values_alone():
+    for name, image in hard_images(32, 32).items():
+        floats = (image[None] / 255).requires_grad_()
+        vectors = HOGLBP()(floats)
+        vectors.sum().backward()
+        assert floats.grad.isfinite().all(), name
+        assert_close(vectors, HOGLBP()(image[None]), rtol=0, atol=1e-5)
+
+
+def test_hog_works_as_a_loss():
+    target = HOG()(hard_images(32, 32)["stripes"][None])
+    image = (noise(1, 1, 32, 32) / 255).requires_grad_()
+    optimiser, losses = torch.optim.Adam([image], 0.02), []
+    for _ in range(60):
+        optimiser.zero_grad()
+        loss = (HOG()(image) - target).square().sum()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 3
+
+
+def test_one_layer_serves_many_threads():
+    batches, layer = [noise(20, 3, 160, 96, seed=seed) for seed in range(8)], HOGLBP()
+    with ThreadPoolExecutor(8) as pool:
+        assert all(map(torch.equal, pool.map(layer, batches), map(layer, batches)))
+
+
+@pytest.mark.filterwarnings("ignore:.*(worker processes|multi-threaded)")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_runs_in_loader_workers_after_running_here(start):
+    images, layer = noise(32, 3, 160, 96), HOGLBP()
+    expected = layer(images)
+    loader = DataLoader(
+        images.split(16),
+        batch_size=None,
+        collate_fn=layer,
+        num_workers=2,
+        multiprocessing_context=start,
+        timeout=120,
+    )
+    assert torch.equal(torch.cat(list(loader)), expected)
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (noise(2, 160, 96, 3), r"permute\(0, 3, 1, 2\)"),
+        (noise(3, 160, 96), r"image\[None\]"),
+        (noise(1, 4, 160, 96), "C = 1 or 3"),
+        (noise(1, 3, 15, 96), "too small"),
+        (noise(1, 3, 32, 32).long(), "int64"),
+        (noise(1, 3, 32, 32).numpy(), "ndarray"),
+    ],
+)
+def test_wrong_input_names_the_cause(images, message):
+    with pytest.raises(InputError, match=message):
+        HOGLBP()(images)
+
+
+@pytest.mark.parametrize("setting", [{"cell": 0}, {"voting": "soft"}, {"backend": "c"}], ids=str)
+def test_wrong_settings_are_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        HOG(**setting)
