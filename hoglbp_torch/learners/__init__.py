@@ -1,0 +1,1 @@
+"""Small learners: feature vectors in, scores out."""
