@@ -1,0 +1,3 @@
+from hoglbp_torch.cli import run
+
+run()

@@ -1,0 +1,44 @@
+"""The `hoglbp` command. Results go to standard output, and everything else to standard error."""
+
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from hoglbp_torch.cli.console import say
+from hoglbp_torch.cli.parser import build_parser
+from hoglbp_torch.errors import InputError
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    options = build_parser().parse_args(arguments)
+    try:
+        return import_module(f"hoglbp_torch.cli.{options.command}").run(options) or 0
+    except InputError as error:
+        say(f"error: {error}")
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 130
+    return 1
+
+
+def run(*command: str) -> NoReturn:
+    """`main` as a whole process, which may therefore change global state."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
+    warnings.filterwarnings("ignore", module="PIL")  # a file that cannot be used gets an error
+    warnings.filterwarnings("ignore", message="Glyph .* missing")
+    # Imports make a great many lasting objects. Searching them for cycles, as they come and again
+    # at exit, would take a third of a short command's time.
+    gc.set_threshold(500_000)
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,64 @@
+"""The screen: results on standard output, messages and progress on standard error."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console, RenderableType
+
+from hoglbp_torch.progress import Progress
+from hoglbp_torch.report.tables import printable
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def say(*messages: str) -> None:
+    for message in messages:
+        print(printable(message), file=sys.stderr)
+
+
+def show(*results: RenderableType) -> None:
+    console = Console(width=None if sys.stdout.isatty() else 1000)  # a file needs no wrapping
+    for result in results:
+        console.print(result)
+
+
+@contextmanager
+def progress_display(bar: bool = True) -> Iterator[Progress]:
+    """A bar on a terminal, and in a log an occasional line."""
+    if not (bar and sys.stderr.isatty()):
+        yield _ProgressLines()
+        return
+    display = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    only = display.add_task("Starting", total=None)
+
+    def update(task: str, done: int, total: int, **figures: float) -> None:
+        display.update(only, description=_described(task, figures), completed=done, total=total)
+
+    with display:
+        yield update
+
+
+class _ProgressLines:
+    def __init__(self) -> None:
+        self.last = time.monotonic()
+
+    def __call__(self, task: str, done: int, total: int, **figures: float) -> None:
+        if time.monotonic() - self.last >= _SECONDS_BETWEEN_LINES:
+            self.last = time.monotonic()
+            say(f"{_described(task, figures)}: {done:,} of {total:,}")
+
+
+def _described(task: str, figures: dict[str, float]) -> str:
+    details = (f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items())
+    return ", ".join([task, *details])

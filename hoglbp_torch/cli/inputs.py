@@ -1,0 +1,69 @@
+"""The images that a command is given, and where pictures of them may be saved."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from PIL import Image
+
+from hoglbp_torch.data.images import find_images, require_folder
+from hoglbp_torch.errors import InputError
+from hoglbp_torch.files import atomic_file
+
+
+def list_inputs(inputs: Sequence[Path]) -> list[str]:
+    """Files as they are given, and each folder's images in natural order."""
+    files = []
+    for path in inputs:
+        if path.is_file():
+            files.append(str(path))
+        else:
+            require_folder(path)
+            files += [os.path.join(path, name) for name in find_images(path)]  # noqa: PTH118
+    return files
+
+
+def require_not_input(target: Path, files: Sequence[str]) -> None:
+    if target.exists() and any(target.samefile(file) for file in files):
+        raise InputError(f"{target} is one of the inputs: choose another name for the output")
+
+
+class Gallery:
+    """Saves a PNG for each input and suffix, never over an input or over another input's PNG."""
+
+    def __init__(self, folder: Path, files: Sequence[str], suffixes: Sequence[str] = ("",)) -> None:
+        if folder.is_file():
+            raise InputError(f"--draw {folder} is a file: name a folder")
+        self.folder, self.suffixes = folder, suffixes
+        # Folded, since many file systems do not tell upper case from lower.
+        real = os.path.realpath(folder).casefold()
+        taken = {
+            name.casefold()
+            for file in files
+            for parent, name in _locations(file)
+            if parent.casefold() == real
+        }
+        numbers: dict[str, Iterator[int]] = {}
+        self.stems = []
+        for file in files:
+            plain = Path(file).stem
+            for number in numbers.setdefault(plain.casefold(), count(1)):
+                stem = plain if number == 1 else f"{plain}-{number}"
+                names = {f"{stem}{suffix}.png".casefold() for suffix in suffixes}
+                if taken.isdisjoint(names):
+                    break
+            taken |= names
+            self.stems.append(stem)
+
+    def save(self, index: int, *pictures: Image.Image) -> None:
+        """Save the pictures of input number `index`, one for each suffix."""
+        for suffix, picture in zip(self.suffixes, pictures, strict=True):
+            with atomic_file(self.folder / f"{self.stems[index]}{suffix}.png") as file:
+                picture.save(file, "PNG", compress_level=1)
+
+
+def _locations(file: str) -> list[tuple[str, str]]:
+    """The folder and name of a file, and of its target if it is a link."""
+    parent, name = os.path.split(file)
+    return [(os.path.realpath(parent), name), os.path.split(os.path.realpath(file))]

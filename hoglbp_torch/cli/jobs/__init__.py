@@ -1,0 +1,90 @@
+"""What the commands need to know about each kind of model: one module for each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from hoglbp_torch.config import Config
+from hoglbp_torch.data.dataset import Dataset, Sample
+from hoglbp_torch.features.primitive import Backend
+from hoglbp_torch.models.base import Model, Result
+from hoglbp_torch.progress import Progress
+from hoglbp_torch.report.report import Report
+
+
+@dataclass
+class Trained:
+    model: Model
+    results: list[Result]  # for the test images
+    figures: dict[str, float] = field(default_factory=dict)  # about the training itself
+    pictures: dict[str, Image.Image] = field(default_factory=dict)
+
+
+class Trainer(ABC):
+    """Reads and checks the data once, then trains a model for each config."""
+
+    dataset: Dataset
+
+    @abstractmethod
+    def __init__(
+        self,
+        root: Path,
+        configs: Sequence[Config],
+        device: torch.device,
+        backend: Backend,
+        progress: Progress,
+    ) -> None: ...
+
+    @abstractmethod
+    def train(self, config: Any, progress: Progress) -> Trained: ...
+
+
+class Job(ABC):
+    """A trained model, as the commands use it."""
+
+    sample: ClassVar[type[Sample]]
+    trainer: ClassVar[type[Trainer]]
+    batch: ClassVar[int] = 1  # images read and given to the model at a time
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @abstractmethod
+    def read_data(self, root: Path) -> Dataset:
+        """A folder's labelled images, in this model's terms."""
+
+    @abstractmethod
+    def assess(self, dataset: Dataset, results: Sequence[Result]) -> Report:
+        """Score the results of `test` on `dataset.test`."""
+
+    @abstractmethod
+    def as_json(self, result: Result) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def as_text(self, result: Result) -> str: ...
+
+    @abstractmethod
+    def draw(self, image: Tensor, result: Result) -> Image.Image: ...
+
+    def prepare(self, image: Tensor) -> Tensor:
+        """Check an image and shrink it to what the model uses, while it is being read."""
+        return image
+
+    def test(self, images: Sequence[Tensor]) -> list[Result]:
+        """Results as `assess` needs them."""
+        return self.model(images)
+
+
+def job_class(kind: str) -> type[Job]:
+    return getattr(import_module(f"{__name__}.{kind}"), f"{kind.capitalize()}Job")
+
+
+def job_for(model: Model) -> Job:
+    return job_class(model.config.kind)(model)

@@ -1,0 +1,130 @@
+"""Every command's options. Nothing here imports torch, so `--help` answers at once."""
+
+import argparse
+import tomllib
+from pathlib import Path
+from typing import Any, NoReturn
+
+from hoglbp_torch.config import FEATURES, LEARNERS
+
+# Options that stand for one setting of the config.
+_SETTINGS = {
+    "test_share": "test_share",
+    "split": "split",
+    "seed": "seed",
+    "size": "size",
+    "positive": "positive",
+    "learning_rate": "perceptron.learning_rate",
+    "tolerance": "perceptron.tolerance",
+    "max_epochs": "perceptron.max_epochs",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see {self.prog} --help\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="hoglbp", description="Classical visual recognition in PyTorch.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, add_options in _COMMANDS.items():
+        summary = add_options.__doc__
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_options(command)
+        command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+        command.add_argument(
+            "--backend",
+            choices=["auto", "torch"],
+            default="auto",
+            help="torch turns the features' compiled CPU kernels off",
+        )
+    return parser
+
+
+def overrides(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the command line changes."""
+    given = {key: getattr(options, option, None) for option, key in _SETTINGS.items()}
+    return dict(options.set) | {key: value for key, value in given.items() if value is not None}
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    """Train a model, test it, and save the run."""
+    add = parser.add_argument
+    add("--data", type=Path, metavar="DIR", help="your images; by default a synthetic sample")
+    add("--out", type=Path, metavar="DIR", help="the run folder; by default a new one in runs/")
+    _add_config(parser, default=None)
+    add("--feature", nargs="+", metavar="F", help=f"{', '.join(FEATURES)}, or a join: hog+lbp")
+    add("--learner", nargs="+", metavar="L", help=", ".join(LEARNERS))
+    add("--hidden", nargs="+", type=int, metavar="H", help="the perceptron's hidden units")
+    add("--learning-rate", type=float, metavar="A", help="the perceptron's step")
+    add("--tolerance", type=float, metavar="T", help="stop when the mean error changes by less")
+    add("--max-epochs", type=int, metavar="N", help="stop after so many epochs at the latest")
+    add("--positive", metavar="CLASS", help="of two classes, the one that a high score means")
+    add("--test-share", type=float, metavar="X", help="share to hold out; 0 trains on everything")
+    add("--split", choices=["random", "ordered"], help="ordered holds out the last files")
+    add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
+    parser.epilog = "Several features, learners or hidden sizes run every combination."
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    """Score a model on its run's test images, or on others."""
+    add = parser.add_argument
+    add("run", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
+    add("--data", type=Path, metavar="DIR", help="labelled images to score instead")
+    add("--json", action="store_true", help="print the figures as one JSON object")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    """Apply a model to images."""
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a run folder or a model file")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
+    add("--json", action="store_true", help="print one JSON object for each image")
+    add("--draw", type=Path, metavar="DIR", help="save each image with its result drawn on")
+    add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
+
+
+def _features(parser: argparse.ArgumentParser) -> None:
+    """Write the feature vectors of images to a file."""
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
+    add("--feature", metavar="F", help=f"{', '.join(FEATURES)}, or a join: hog+lbp")
+    add("--out", type=Path, required=True, metavar="PATH", help=".npy, or .txt for a value a line")
+    add("--draw", type=Path, metavar="DIR", help="save pictures of the magnitude and the HOG")
+    _add_config(parser, default="human")
+
+
+def _add_config(parser: argparse.ArgumentParser, default: str | None) -> None:
+    add = parser.add_argument
+    add("--config", default=default, metavar="NAME|FILE", help="the settings to start from")
+    add("--size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="resize images to this")
+    _add_set(parser, "change any setting of the config, as in hog.cell=4")
+
+
+def _add_set(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument(
+        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=summary
+    )
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (piece.strip() for piece in text.partition("="))
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:  # a word needs no quotes
+        return key, value
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"give a number from 0 to 1, not {text!r}")
+
+
+_COMMANDS = {"train": _train, "evaluate": _evaluate, "predict": _predict, "features": _features}

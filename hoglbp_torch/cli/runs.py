@@ -1,0 +1,110 @@
+"""Run folders: make one, fill it, and find it again."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from time import strftime
+from typing import Any
+
+import msgspec
+from PIL import Image
+
+from hoglbp_torch.config import Config
+from hoglbp_torch.data.dataset import Dataset, Sample
+from hoglbp_torch.errors import InputError
+from hoglbp_torch.files import atomic_file
+from hoglbp_torch.models.base import Model
+from hoglbp_torch.models.files import MODEL_FILE, save
+
+RUNS = Path("runs")
+SAMPLE = "synthetic-sample"
+_CONFIG, _DATA, _METRICS, _PLOTS = "config.toml", "data.json", "metrics.json", "plots"
+_CONTENTS = (_CONFIG, _DATA, _METRICS, _PLOTS, MODEL_FILE, SAMPLE, "events.out.tfevents.*")
+
+
+def fresh_folder(name: str) -> Path:
+    """Make a folder in `runs/` that no other run has, even one started in the same second."""
+    stem = f"{strftime('%Y%m%d-%H%M%S')}-{name}"
+    RUNS.mkdir(exist_ok=True)
+    for attempt in count(1):
+        folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def require_free(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"--out {folder} is a file: name a folder")
+    if taken := _contents(folder):
+        raise InputError(f"{folder} already holds {taken[0].name}: choose another --out")
+
+
+@contextmanager
+def claimed(folder: Path, config: Config) -> Iterator[None]:
+    """Take a folder for one run. If that ends without a model, remove what it wrote."""
+    require_free(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    file = (folder / _CONFIG).open("xb")  # fails for all but one of several rivals
+    try:
+        with file:
+            file.write(msgspec.toml.encode(config))
+        yield
+    finally:
+        remove_if_unused(folder)
+
+
+def remove_if_unused(folder: Path) -> None:
+    """Take back what a failed run wrote, and nothing else."""
+    if (folder / MODEL_FILE).exists():
+        return
+    has_experiments = any(folder.glob(f"*/{MODEL_FILE}"))
+    for path in _contents(folder):
+        if not (has_experiments and path.name == SAMPLE):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _contents(folder: Path) -> list[Path]:
+    return [path for pattern in _CONTENTS for path in folder.glob(pattern)]
+
+
+def write_run(
+    folder: Path,
+    model: Model,
+    dataset: Dataset,
+    metrics: dict[str, Any],
+    pictures: dict[str, Image.Image],
+) -> None:
+    """The model is written last, so a folder that has one is complete."""
+    (folder / _PLOTS).mkdir()
+    for name, picture in pictures.items():
+        picture.save(folder / _PLOTS / f"{name}.png", compress_level=1)
+    for name, content in (_DATA, msgspec.to_builtins(dataset)), (_METRICS, metrics):
+        with atomic_file(folder / name) as file:
+            file.write(json.dumps(content, indent=1).encode())
+    save(model, folder / MODEL_FILE)
+
+
+def read_dataset(model_file: Path, sample: type[Sample]) -> Dataset | None:
+    """The lists of training and test files that a run keeps beside its model, if it is in one."""
+    path = model_file.with_name(_DATA)
+    if model_file.name != MODEL_FILE or not path.exists():
+        return None
+    try:
+        shape: Any = Dataset
+        return msgspec.convert(json.loads(path.read_bytes()), shape[sample])
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is damaged ({error}): remove it and give --data") from None
+
+
+def newest_run() -> Path:
+    models = [*RUNS.glob(f"*/{MODEL_FILE}"), *RUNS.glob(f"*/*/{MODEL_FILE}")]
+    if not models:
+        raise InputError(f"there is no finished run in {RUNS}/: train one, or name its folder")
+    return max(models, key=lambda path: path.stat().st_mtime_ns).parent

@@ -1,0 +1,152 @@
+"""Configs: every setting with its default, read from TOML and checked."""
+
+import difflib
+import math
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from hoglbp_torch.errors import InputError, require_choice
+from hoglbp_torch.files import read_text
+
+# Inside the package once it is installed, and beside it in a checkout.
+_PACKAGE = Path(__file__).parent
+FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Side = Annotated[int, Meta(ge=1, le=4096)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+FEATURES = {"hog": ["hog"], "lbp": ["lbp"], "hoglbp": ["hog", "lbp"]}
+LEARNERS = ["perceptron"]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    def keywords(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+
+class HOGSettings(Settings, frozen=True):
+    cell: Annotated[int, Meta(ge=1, le=128)] = 8
+    block: Annotated[int, Meta(ge=1, le=16)] = 2
+    bins: Annotated[int, Meta(ge=1, le=180)] = 9
+    voting: Literal["split", "whole"] = "split"
+
+
+class LBPSettings(Settings, frozen=True):
+    block: Side = 16
+    normalise: bool = True
+
+
+class PerceptronSettings(Settings, frozen=True):
+    hidden: Annotated[int, Meta(ge=1, le=100_000)] = 400
+    learning_rate: Positive = 0.1
+    tolerance: Annotated[float, Meta(ge=0)] = 1e-4
+    max_epochs: Count = 1000
+    accept: Share = 0.6
+    reject: Share = 0.4
+
+    def __post_init__(self) -> None:
+        if self.reject > self.accept:
+            raise ValueError(f"reject ({self.reject}) must not be above accept ({self.accept})")
+
+
+class CommonSettings(Settings, frozen=True, tag_field="kind"):
+    seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    test_share: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    split: Literal["random", "ordered"] = "random"
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class ClassifierConfig(CommonSettings, frozen=True, tag="classifier"):
+    feature: str = "hoglbp"
+    learner: str = "perceptron"
+    size: tuple[Side, Side] = (160, 96)
+    positive: str = ""
+    pos_neg_names: tuple[str, str] = ("positive", "negative")
+    hog: HOGSettings = HOGSettings()
+    lbp: LBPSettings = LBPSettings()
+    perceptron: PerceptronSettings = PerceptronSettings()
+
+    def __post_init__(self) -> None:
+        for name in self.feature.split("+"):
+            require_choice("feature", name, tuple(FEATURES))
+        require_choice("learner", self.learner, tuple(LEARNERS))
+
+    @property
+    def parts(self) -> list[str]:
+        """The layers that `feature` names, in order."""
+        names = self.feature.split("+")
+        return list(dict.fromkeys(part for name in names for part in FEATURES[name]))
+
+
+Config = ClassifierConfig
+KINDS: dict[str, type[Config]] = {"classifier": ClassifierConfig}
+
+
+def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Any:
+    """Read a config by name or from a file. `overrides` has keys such as "perceptron.hidden"."""
+    names = sorted(path.stem for path in FOLDER.glob("*.toml"))
+    path = FOLDER / f"{source}.toml" if source in names else Path(source)
+    if not path.is_file():
+        raise InputError(f"no config {source}: give a TOML file, or one of {', '.join(names)}")
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    config = parse_config(table, str(path))
+    return override(config, overrides) if overrides else config
+
+
+def override(config: Config, overrides: Mapping[str, Any]) -> Any:
+    """A copy of `config` with some settings replaced."""
+    table = msgspec.to_builtins(config)
+    for key, value in overrides.items():
+        section, _, name = key.rpartition(".")
+        if section and not isinstance(table.get(section), dict):
+            raise InputError(f"a {config.kind} has no setting {key}")
+        (table[section] if section else table)[name] = value
+    return parse_config(table, "options")
+
+
+def parse_config(table: dict[str, Any], origin: str) -> Config:
+    """Check a table of settings. Errors start with `origin`, and name the key."""
+    kind = table.setdefault("kind", "classifier")
+    require_choice(f"{origin}: kind", kind, tuple(KINDS))
+    given, known = _flatten(table), _flatten(msgspec.to_builtins(KINDS[kind]()))
+    for key, value in given.items():
+        if key not in known:
+            alike = [name for name in known if name.endswith(f".{key}")]
+            alike = alike or difflib.get_close_matches(key, known, n=1)
+            hint = f"; did you mean {alike[0]}?" if alike else ""
+            raise InputError(f"{origin}: a {kind} has no setting {key}{hint}")
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InputError(f"{origin}: {key} = {value}: expected a finite number")
+    try:
+        return msgspec.convert(table, KINDS[kind])
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).replace("`", "").partition(" - at $.")
+        key = re.sub(r"\[\d+\]", "", place)
+        culprit = f"{key} = {given[key]!r}: " if key in given else ""
+        raise InputError(f"{origin}: {culprit}{reason[0].lower()}{reason[1:]}") from None
+
+
+def flat_settings(config: Config) -> dict[str, Any]:
+    return _flatten(msgspec.to_builtins(config))
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        is_table = isinstance(value, dict)
+        flat |= _flatten(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
+    return flat

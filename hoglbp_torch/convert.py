@@ -1,0 +1,94 @@
+"""Pictures as people hold them (PIL, NumPy, torch) to one form: uint8, C x H x W, C = 1 or 3."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from hoglbp_torch.errors import InputError
+from hoglbp_torch.features.pixels import as_uint8, check_images
+
+Picture = Tensor | NDArray | Image.Image
+Pictures = Iterable[Picture]
+
+
+def as_image(picture: Picture) -> Tensor:
+    """Convert and check one picture. Tensors are C x H x W; arrays are H x W or H x W x C."""
+    if isinstance(picture, Image.Image):
+        return from_pil(picture)
+    if isinstance(picture, np.ndarray):
+        picture = _from_array(picture)
+    if not isinstance(picture, Tensor):
+        raise InputError(
+            f"an image must be a tensor, an array or a PIL image, not {type(picture).__name__}; "
+            "open a file with read_image"
+        )
+    check_images(picture[None])
+    if picture.is_floating_point():
+        low, high = (bound.item() for bound in picture.detach().aminmax())
+        if low != low:
+            raise InputError("the image holds NaN pixels")
+        if not -1e-3 <= low <= high <= 1 + 1e-3:  # resampling overshoots by a rounding error
+            raise InputError(
+                f"float pixels must lie in the range [0, 1], but run from {low:g} to {high:g}: "
+                "divide by 255, or pass uint8"
+            )
+    return as_uint8(picture[None])[0]
+
+
+def as_images(pictures: Pictures) -> Iterable[Tensor]:
+    """`as_image` of each picture in a list, or along the first axis of a batch."""
+    if isinstance(pictures, Tensor):
+        check_images(pictures)
+    elif isinstance(pictures, Image.Image | str) or _is_one_array(pictures):
+        raise InputError("a model takes a list of images: for one image, pass [image]")
+    return map(as_image, pictures)
+
+
+def _is_one_array(pictures: Pictures) -> bool:
+    return isinstance(pictures, np.ndarray) and (
+        pictures.ndim < 3 or (pictures.ndim == 3 and pictures.shape[2] in (1, 3, 4))
+    )
+
+
+def _from_array(array: NDArray) -> Tensor:
+    if array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    if array.ndim == 3 and array.shape[2] == 4 and array.dtype == np.uint8:
+        return from_pil(Image.fromarray(array))
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if array.ndim == 3 and array.shape[2] in (1, 3):
+        return tensor.permute(2, 0, 1)
+    return tensor[None] if array.ndim == 2 else tensor
+
+
+def from_pil(picture: Image.Image) -> Tensor:
+    """Turn a picture upright, bring it to 8 bits, and composite any alpha on white."""
+    picture.load()
+    if picture.getexif().get(0x0112, 1) != 1:
+        picture = ImageOps.exif_transpose(picture)
+    if picture.mode == "F":
+        return as_image(np.array(picture))
+    if picture.mode.startswith("I"):
+        deep = np.array(picture)
+        if deep.min() < 0 or deep.max() > 65535:
+            raise InputError("its integer pixels do not fit in 16 bits: save it with 8 or 16")
+        deep[deep == picture.info.get("transparency", -1)] = 65535
+        return as_image(deep.astype(np.uint16))
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    if picture.mode != mode:
+        picture = picture.convert(mode)
+    planes = bytearray().join(picture.tobytes("raw", band) for band in mode)
+    shape = len(mode), picture.height, picture.width
+    return torch.from_numpy(np.ndarray(shape, np.uint8, planes))
+
+
+def to_pil(image: Tensor) -> Image.Image:
+    """An RGB picture of a uint8 image."""
+    return Image.merge("RGB", [Image.fromarray(p) for p in image.cpu().expand(3, -1, -1).numpy()])

@@ -1,0 +1,94 @@
+"""Find and read image files. Every command reads through here."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from PIL import Image, UnidentifiedImageError
+from torch import Tensor
+
+from hoglbp_torch.convert import from_pil
+from hoglbp_torch.errors import InputError
+
+A = TypeVar("A")
+
+# HEIC cannot be read, but is listed so that a phone's photos get an error and are not passed over.
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".gif", ".tif", ".tiff"),
+    *(".pgm", ".ppm", ".pbm", ".pnm", ".webp", ".avif", ".heic", ".heif"),
+)
+_FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+
+
+def read_image(path: str | Path | BinaryIO) -> Tensor:
+    """An upright uint8 image, C x H x W with C = 1 or 3. Alpha is composited on white."""
+    return read_picture(path, from_pil)
+
+
+def read_prepared(path: str | Path, prepare: Callable[[Tensor], A]) -> A:
+    """`prepare(read_image(path))`, naming the file if `prepare` refuses the image."""
+    return read_picture(path, lambda picture: prepare(from_pil(picture)))
+
+
+def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A]) -> A:
+    """`convert` of the opened file. Whatever goes wrong, the error names the file."""
+    name = path if isinstance(path, str | Path) else getattr(path, "name", "the file")
+    limit = Image.MAX_IMAGE_PIXELS
+    try:
+        with Image.open(path, formats=_FORMATS) as picture:
+            if limit and picture.width * picture.height > limit:
+                raise Image.DecompressionBombError
+            return convert(picture)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(f"{name} is past the limit of {limit:,} pixels: shrink it") from None
+    except UnidentifiedImageError:
+        raise InputError(
+            f"{name} is damaged or not a supported image: save it as JPEG or PNG, or remove it"
+        ) from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{name}: {error.strerror}") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{name} is damaged ({error}): replace or remove it") from None
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10."""
+    pieces = re.split(r"(\d+)", name.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+
+def entries(folder: Path) -> tuple[list[str], list[str]]:
+    """The names of a folder's visible subfolders and files, each in natural order."""
+    folders: list[str] = []
+    files: list[str] = []
+    with os.scandir(folder) as scan:
+        for entry in scan:
+            if not entry.name.startswith((".", "__MACOSX", "@eaDir")):
+                (folders if entry.is_dir() else files).append(entry.name)
+    return sorted(folders, key=natural_order), sorted(files, key=natural_order)
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def find_images(folder: Path, _ancestors: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Images in and below a folder, as relative paths in natural order. Other files are ignored."""
+    if folder.resolve() in _ancestors:  # a link that leads back up
+        return
+    folders, files = entries(folder)
+    yield from filter(is_image, files)
+    for name in folders:
+        below = find_images(folder / name, (*_ancestors, folder.resolve()))
+        yield from (f"{name}/{image}" for image in below)
+
+
+def require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
+    if not any(find_images(folder)):
+        raise InputError(f"{folder} holds no images")

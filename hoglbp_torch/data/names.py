@@ -1,0 +1,62 @@
+"""What a folder's name says: which part of the data it is, and whether it is a yes or a no."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_PARTS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["test", "testing", "tests"], "test"),
+    **dict.fromkeys(["val", "valid", "validation"], "validation"),
+}
+_SIGNS = {
+    **dict.fromkeys(["pos", "positive", "positives"], True),
+    **dict.fromkeys(["neg", "negative", "negatives"], False),
+}
+_FILLERS = {"image", "images", "img", "imgs", "data", "set", "samples", "examples", "pictures"}
+_NEGATIONS = ("no", "non", "not", "without")
+
+
+def words(name: str) -> list[str]:
+    """`TrainingImages (Pos)` gives training, images, pos."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", unicodedata.normalize("NFC", name))
+    return re.findall(r"[^\s_\-.,()\[\]]+", spaced.casefold())
+
+
+def part_of(name: str) -> str | None:
+    """One of train, test and validation, if the name holds such a word."""
+    return next((_PARTS[word] for word in words(name) if word in _PARTS), None)
+
+
+def without_part(name: str) -> str:
+    """What is left of `Test images (no human)` to name a class: no-human."""
+    return "-".join(word for word in words(name) if word not in _PARTS and word not in _FILLERS)
+
+
+def sign_of(name: str) -> bool | None:
+    """True for a name that says no more than "positive", and False for "negative"."""
+    return _SIGNS.get(without_part(name))
+
+
+def denies(name: str, other: str) -> bool:
+    """Whether `name` is `other` with a no, non or not in front."""
+    return _stem(name) in [negation + _stem(other) for negation in _NEGATIONS]
+
+
+def find_name(name: str, names: Sequence[str]) -> str | None:
+    """`name` in `names`: as it stands, or else the only one that differs in spelling alone."""
+    for spelling in str, _squeeze, _stem:
+        alike = [other for other in names if spelling(other) == spelling(name)]
+        if len(alike) == 1:
+            return alike[0]
+    return None
+
+
+def _squeeze(name: str) -> str:
+    return "".join(words(name))
+
+
+def _stem(name: str) -> str:
+    """Also without a plural's s, and with one word for every negation."""
+    first, *rest = words(name) or [""]
+    return "".join(["no" if first in _NEGATIONS and rest else first, *rest]).removesuffix("s")

@@ -1,0 +1,29 @@
+"""What all kinds of model have in common."""
+
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import nn
+
+# One dictionary for each image, as torchvision's detectors return.
+Result = dict[str, Any]
+
+
+class Model(nn.Module):
+    """`type(model)(model.config, **model.facts())` can take `model.state_dict()`."""
+
+    config: Any
+
+    def facts(self) -> dict[str, Any]:
+        """What the constructor needs besides the config, as plain JSON values."""
+        return {}
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device
+
+
+def model_class(kind: str) -> Any:
+    return getattr(import_module(f"hoglbp_torch.models.{kind}"), kind.capitalize())

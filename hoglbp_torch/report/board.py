@@ -1,0 +1,40 @@
+"""A run's TensorBoard log."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+
+class Board:
+    """Also a `Progress`: each figure that a task reports becomes a curve."""
+
+    def __init__(self, folder: Path) -> None:
+        self.writer = SummaryWriter(str(folder))
+
+    def __call__(self, task: str, done: int, total: int, **figures: float) -> None:
+        for name, value in figures.items():
+            self.writer.add_scalar(f"train/{name}", value, done)
+
+    def add_picture(self, name: str, picture: Image.Image) -> None:
+        self.writer.add_image(name, np.asarray(picture.convert("RGB")), dataformats="HWC")
+
+    def add_ranking(self, ranking: Sequence[tuple[bool, float]]) -> None:
+        truths, scores = map(np.array, zip(*ranking, strict=True))
+        self.writer.add_pr_curve("test/precision_recall", truths, scores)
+
+    def add_outcome(self, settings: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
+        """One row of the HParams table. `add_hparams` would log it as a second run."""
+        plain = {k: v if isinstance(v, int | float) else str(v) for k, v in settings.items()}
+        assert self.writer.file_writer
+        for summary in hparams(plain, dict(metrics)):
+            self.writer.file_writer.add_summary(summary)
+        for name, value in metrics.items():
+            self.writer.add_scalar(name, value)
+
+    def close(self) -> None:
+        self.writer.close()

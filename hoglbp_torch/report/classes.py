@@ -1,0 +1,93 @@
+"""Score a classifier's results against the true classes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from rich.console import RenderableType
+
+from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.classes import Labelled
+from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.images import read_image
+from hoglbp_torch.models.base import Result
+from hoglbp_torch.models.classifier import BORDERLINE, Classifier
+from hoglbp_torch.report import drawing
+from hoglbp_torch.report.report import Report
+from hoglbp_torch.report.tables import line, table
+
+_MOST_LISTED, _MOST_DRAWN, _MOST_COLUMNS = 50, 32, 10
+
+
+def assess(model: Classifier, dataset: Dataset[Labelled], results: Sequence[Result]) -> Report:
+    """Accuracy, in which borderline is not correct; mean error; and the confusion matrix."""
+    samples, classes = dataset.test, model.classes
+    verdicts = classes + [BORDERLINE] * bool(model.positive and BORDERLINE not in classes)
+    number = {name: index for index, name in enumerate(verdicts)}
+    truth = [number[sample.label] for sample in samples]
+    counts = np.zeros((len(classes), len(verdicts)), int)
+    np.add.at(counts, (truth, [number[result["label"]] for result in results]), 1)
+    outputs = torch.stack([result["outputs"] for result in results])
+    targets = torch.nn.functional.one_hot(torch.tensor(truth), len(classes))[:, -outputs.shape[1] :]
+    mean_error = (targets - outputs).abs().mean().item()
+    pairs = list(zip(samples, results, strict=True))
+    right = [sample.label == result["label"] for sample, result in pairs]
+    accuracy = sum(right) / len(right)
+
+    few = len(samples) <= _MOST_LISTED
+    rows = [
+        (sample.file, sample.label, result["label"], f"{result['score']:.4f}", "wrong" * (not ok))
+        for (sample, result), ok in zip(pairs, right, strict=True)
+        if few or not ok
+    ]
+    text: list[RenderableType] = []
+    if rows:
+        title = "Image" if few else "Mistake"
+        text += [table([title, "True class", "Verdict", "Output", ""], rows, labels=3), ""]
+    if dataset.synthetic:
+        text.append(line(f"Synthetic check: {sum(right)} of {len(right)} drawings told apart"))
+    else:
+        text.append(line(f"Accuracy: {accuracy:.1%} ({sum(right):,} of {len(right):,})"))
+    text += [line(f"Mean error: {mean_error:.4f}"), "", _confusion_table(counts, classes, verdicts)]
+
+    def pictures() -> dict[str, Image.Image]:
+        from hoglbp_torch.report.plots import confusion_chart
+
+        wrong = [index for index, ok in enumerate(right) if not ok]
+        spaced = range(0, len(samples), -(-len(samples) // _MOST_DRAWN))
+        drawn = {"confusion": confusion_chart(counts, classes, verdicts)}
+        for name, chosen in ("verdicts", spaced), ("mistakes", wrong[:_MOST_DRAWN]):
+            if cards := [_card(dataset, samples[index], results[index]) for index in chosen]:
+                drawn[name] = drawing.sheet(cards, columns=5 if len(cards) <= 10 else 8)
+        return drawn
+
+    figures = {"count": len(samples), "accuracy": accuracy, "mean_error": mean_error}
+    ranking = [(sample.label == model.positive, result["score"]) for sample, result in pairs]
+    return Report(dict(figures), text, right, pictures, ranking if model.positive else [])
+
+
+def _confusion_table(counts: NDArray, classes: list[str], verdicts: list[str]) -> RenderableType:
+    """The whole matrix if it fits a screen, and otherwise each class's commonest mistake."""
+    rows = []
+    whole = len(verdicts) <= _MOST_COLUMNS
+    for index, (name, row) in enumerate(zip(classes, counts, strict=True)):
+        mistakes = np.where(np.arange(len(row)) == index, 0, row)
+        commonest = f"{verdicts[mistakes.argmax()]} ({mistakes.max()})" if mistakes.any() else ""
+        share = f"{row[index] / row.sum():.1%}" if row.any() else "-"
+        rows.append([name, *(row if whole else [row.sum(), commonest]), share])
+    columns = verdicts if whole else ["Images", "Most taken for"]
+    return table(["True \\ verdict" if whole else "Class", *columns, "Right"], rows)
+
+
+def _card(dataset: Dataset[Labelled], sample: Labelled, result: Result) -> Image.Image:
+    picture = drawing.fitted(to_pil(read_image(dataset.path(sample))))
+    lines = [
+        Path(sample.file).name,
+        f"is {sample.label}",
+        f"says {result['label']} ({result['score']:.2f})",
+    ]
+    right = sample.label == result["label"]
+    return drawing.captioned(picture, lines, drawing.RIGHT if right else drawing.WRONG)

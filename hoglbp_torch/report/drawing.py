@@ -1,0 +1,57 @@
+"""Captions and contact sheets, drawn with Pillow."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont
+
+from hoglbp_torch.report.tables import printable
+
+INK, RIGHT, WRONG, ACCENT = "#1f2933", "#1a7f4b", "#c8322b", "#2563c9"
+_GAP = 8
+
+
+@cache
+def font(size: int = 12) -> ImageFont.FreeTypeFont:
+    """Matplotlib's font covers far more alphabets than Pillow's own."""
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+
+
+def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> Image.Image:
+    """A picture with text under it, on a card wide enough for both."""
+    size = max(12, picture.width // 40)
+    lines, step = [_shortened(printable(text)) for text in lines], size * 4 // 3
+    width = max(picture.width, *(math.ceil(font(size).getlength(text)) + 4 for text in lines))
+    card = Image.new("RGB", (width, picture.height + step * len(lines) + size // 2), "white")
+    card.paste(picture, ((width - picture.width) // 2, 0))
+    for index, text in enumerate(lines):
+        position = width / 2, picture.height + size // 4 + index * step
+        ImageDraw.Draw(card).text(position, text, colour, font(size), anchor="ma")
+    return card
+
+
+def sheet(cards: Sequence[Image.Image], columns: int = 8) -> Image.Image:
+    """Cards in a grid, row by row."""
+    columns = min(columns, len(cards))
+    width, height = (max(card.size[axis] for card in cards) + _GAP for axis in (0, 1))
+    rows = math.ceil(len(cards) / columns)
+    result = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
+    for index, card in enumerate(cards):
+        row, column = divmod(index, columns)
+        left = column * width + (width + _GAP - card.width) // 2
+        result.paste(card, (left, row * height + _GAP))
+    return result
+
+
+def fitted(picture: Image.Image, side: int = 160) -> Image.Image:
+    """A picture scaled so that its longer side is `side`."""
+    scale = side / max(picture.size)
+    size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+    return picture.resize(size, Image.Resampling.BILINEAR)
+
+
+def _shortened(text: str, most: int = 32) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

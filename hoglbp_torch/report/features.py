@@ -1,0 +1,63 @@
+"""Pictures of what the feature layers see."""
+
+import math
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from hoglbp_torch.convert import to_pil
+from hoglbp_torch.features.gradients import Sobel
+from hoglbp_torch.features.hog import HOG
+from hoglbp_torch.features.lbp import lbp_codes
+
+
+def magnitude_picture(image: Tensor) -> Image.Image:
+    """The gradient magnitudes themselves, from 0 to 255."""
+    return Image.fromarray(Sobel()(image[None])[0, 2].to(torch.uint8).cpu().numpy())
+
+
+def lbp_picture(image: Tensor) -> Image.Image:
+    """Each pixel's code as its grey level."""
+    return Image.fromarray(lbp_codes(image[None])[0].cpu().numpy())
+
+
+def hog_picture(image: Tensor, layer: HOG) -> Image.Image:
+    """Strokes for each cell, enlarged if the image is a small one."""
+    zoom = 3 if max(image.shape[1:]) <= 320 else 1
+    return strokes(layer.cells(image[None])[0].cpu(), layer.cell * zoom)
+
+
+def strokes(cells: Tensor, side: int) -> Image.Image:
+    """Draw rows x columns x bins unsigned histograms, `side` pixels to a cell.
+
+    Each bin is a stroke along the edge that it stands for, which is across its gradient.
+    """
+    rows, columns, bins = cells.shape
+    offsets = torch.arange(side) - (side - 1) / 2
+    x, y = offsets, -offsets[:, None]
+    angles = (torch.arange(bins) * math.pi / bins)[:, None, None]
+    off_line = (x * angles.cos() + y * angles.sin()).abs()
+    glyphs = (1.2 - off_line).clamp(0, 1) * (side / 2 - x.hypot(y)).clamp(0, 1)
+    # Scaling by a high value rather than the highest keeps one strong edge from dimming the rest.
+    values = cells.clamp(min=0)
+    high = values.flatten().kthvalue(math.ceil(0.99 * values.numel())).values
+    values = (values / (high or values.max() or 1)).clamp(max=1)
+    canvas = torch.zeros(rows, side, columns, side)
+    for strength, glyph in zip(values.unbind(2), glyphs, strict=True):
+        torch.maximum(canvas, strength[:, None, :, None] * glyph[:, None], out=canvas)
+    return Image.fromarray((canvas.view(rows * side, -1) ** 0.7 * 255).to(torch.uint8).numpy())
+
+
+def feature_pictures(image: Tensor, layer: HOG) -> dict[str, Image.Image]:
+    """An image with its gradient magnitude, HOG and LBP, all at one size."""
+    hog = hog_picture(image, layer)
+    magnitude = magnitude_picture(image)
+    brightest = max(magnitude.tobytes()) or 1
+    pictures = {
+        "image": to_pil(image),
+        "gradient magnitude": magnitude.point(lambda level: level * 255 // brightest),
+        "HOG": hog,
+        "LBP": lbp_picture(image),
+    }
+    return {name: one.resize(hog.size, Image.Resampling.NEAREST) for name, one in pictures.items()}

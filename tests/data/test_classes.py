@@ -1,0 +1,98 @@
+import pytest
+
+from hoglbp_torch import InputError
+from hoglbp_torch.data.classes import choose_classes, match_classes, read_classes
+from hoglbp_torch.data.dataset import hold_out, strata
+
+
+def read(root, folders, positive=""):
+    for folder in folders:
+        (root / folder).mkdir(parents=True)
+        for name in "1.JPG", ".DS_Store", "._1.jpg", "Thumbs.db", "README.md":
+            (root / folder / name).touch()
+    dataset = read_classes(root)
+    classes, yes = choose_classes(dataset.train, positive, ("human", "no-human"))
+    parts = [match_classes(part, classes, yes) for part in (dataset.train, dataset.test)]
+    return yes, *({each.file.removesuffix("/1.JPG"): each.label for each in p} for p in parts)
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "Training images (Pos)|Training images (Neg)|Test images (Pos)|Test images (Neg)",
+        "training_images_pos|training_images_neg|test_images_pos|test_images_neg",
+        "train/Pos|train/Neg|testing/positive|testing/negative",
+        "Train_Positive|Train_Negative|Test_Positive|Test_Negative",
+        "TrainPos|TrainNeg|TestPos|TestNeg",
+        "train/human|train/no-human|val/Human|val/Non_Human",
+        "train/human|train/no-human|test/pos|test/neg",
+        "Train_Positive|Train_Negative|testing/positive|testing/negative",
+        "human/train|no-human/train|human/test|no-human/test",
+        "zip/train/pos|zip/train/neg|zip/test/pos|zip/test/neg",
+        "train_human|train_no_human|test_human|test_no_human",
+    ],
+)
+def test_layouts_with_a_test_part(tmp_path, folders):
+    a, b, c, d = folders.split("|")
+    assert read(tmp_path, [a, b, c, d]) == (
+        "human",
+        {a: "human", b: "no-human"},
+        {c: "human", d: "no-human"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("folders", "option", "expected"),
+    [
+        (["human", "no-human"], "", "human"),
+        (["zebra", "not_zebra"], "", "zebra"),
+        (["Cats", "NonCat"], "", "Cats"),
+        (["background", "human"], "", "human"),
+        (["cars", "negatives"], "", "cars"),
+        (["positives", "negatives"], "", "human"),
+        (["positives", "negatives"], "cat", "cat"),
+        (["cat", "dog"], "Cat", "cat"),
+        (["human", "no-human"], "no-human", "no-human"),
+        (["cat", "dog"], "", None),
+        (["0", "1"], "", None),
+    ],
+)
+def test_the_positive_class_is_read_and_never_guessed(tmp_path, folders, option, expected):
+    assert read(tmp_path, folders, option)[0] == expected
+
+
+@pytest.mark.parametrize(
+    "classes", [["car", "train", "test tube"], ["c", "c++", "c#"], ["café", "猫", "<b>x"]]
+)
+def test_odd_class_names_stay_as_they_are(tmp_path, classes):
+    assert read(tmp_path, classes) == (None, {name: name for name in classes}, {})
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        ([], "holds no images"),
+        (["human"], "only one class, human"),
+        (["test/pos", "test/neg"], "no training images"),
+        (["train/a", "train/b", "test/c"], "the class c"),
+        (["train", "test"], "no class folders"),
+    ],
+)
+def test_unusable_layouts_name_the_cause(tmp_path, folders, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, folders)
+
+
+def test_an_empty_class_folder_is_named(tmp_path):
+    (tmp_path / "vacant").mkdir()
+    with pytest.raises(InputError, match="vacant holds no images"):
+        read(tmp_path, ["a", "b"])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_split_is_stratified_and_keeps_copies_together(seed):
+    labels = ["a"] * 40 + ["b"] * 10 + ["c"]
+    contents = [index // 2 for index in range(51)]
+    held = hold_out(strata(labels, contents, seed), 0.2)
+    assert sorted(labels[index] for index in held) == ["a"] * 8 + ["b"] * 2
+    assert all(index ^ 1 in held for index in held)

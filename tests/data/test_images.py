@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from hoglbp_torch import InputError, read_image
+from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.images import find_images
+from tests.helpers import noise
+
+COLOUR = noise(3, 24, 17) // 64 * 85  # few enough colours for a palette
+GREY = noise(1, 24, 17)
+
+
+@pytest.mark.parametrize("kind", ["BMP", "PNG", "TIFF", "PPM", "GIF", "WEBP"])
+@pytest.mark.parametrize("image", [COLOUR, GREY], ids=["colour", "grey"])
+def test_every_lossless_format_reads_the_same_under_any_name(tmp_path, kind, image):
+    path = tmp_path / "été à 東京.JPG"
+    to_pil(image).convert("RGB" if len(image) == 3 else "L").save(path, kind, lossless=True)
+    assert torch.equal(read_image(path).expand(3, -1, -1), image.expand(3, -1, -1))
+
+
+@pytest.mark.parametrize("mode", ["P", "RGBA", "LA"])
+def test_palette_and_opaque_alpha_change_nothing(tmp_path, mode):
+    image = GREY if mode == "LA" else COLOUR
+    to_pil(image).convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / "a.png")
+    assert torch.equal(read_image(tmp_path / "a.png"), image)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff", "pgm"])
+def test_sixteen_bits_are_scaled(tmp_path, suffix):
+    Image.fromarray(GREY[0].numpy().astype(np.uint16) * 257).save(tmp_path / f"a.{suffix}")
+    assert torch.equal(read_image(tmp_path / f"a.{suffix}"), GREY)
+
+
+def test_alpha_is_composited_on_white(tmp_path):
+    pixels = np.array([[[0, 0, 0, 0], [0, 0, 0, 128], [9, 9, 9, 255]]], np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    assert read_image(tmp_path / "a.png")[0, 0].tolist() == [255, 127, 9]
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation_comes_upright(tmp_path, orientation, suffix):
+    stored = {
+        1: COLOUR, 2: COLOUR.flip(2), 3: COLOUR.flip(1, 2), 4: COLOUR.flip(1),
+        5: COLOUR.mT, 6: COLOUR.mT.flip(1), 7: COLOUR.mT.flip(1, 2), 8: COLOUR.mT.flip(2),
+    }[orientation]  # fmt: skip
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    to_pil(stored).save(tmp_path / f"a.{suffix}", exif=exif, lossless=True)
+    assert torch.equal(read_image(tmp_path / f"a.{suffix}"), COLOUR)
+
+
+@pytest.mark.parametrize(("mode", "progressive"), [("CMYK", False), ("RGB", True)])
+def test_unusual_jpegs_read(tmp_path, mode, progressive):
+    picture = Image.new("RGB", (32, 16), (200, 40, 90)).convert(mode)
+    picture.save(tmp_path / "a.jpg", progressive=progressive, quality=95)
+    assert read_image(tmp_path / "a.jpg")[:, 8, 8].tolist() == pytest.approx([200, 40, 90], abs=3)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "tiff", "pgm", "webp"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.6])
+def test_a_cut_file_is_named(tmp_path, suffix, kept):
+    path = tmp_path / f"cut.{suffix}"
+    to_pil(noise(3, 64, 64)).save(path)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match=f"cut.{suffix} is damaged"):
+        read_image(path)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [10_000, 60_000])
+def test_an_image_past_the_pixel_limit_is_refused_by_its_header(tmp_path, side):
+    (tmp_path / "vast.pgm").write_text(f"P5 {side} {side} 255\n")
+    with pytest.raises(InputError, match=f"limit of {Image.MAX_IMAGE_PIXELS:,} pixels"):
+        read_image(tmp_path / "vast.pgm")
+
+
+def test_images_are_found_once_and_in_natural_order(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    for name in "10.png", "2.PNG", "sub/1.png", "notes.txt", ".hidden.png":
+        (tmp_path / name).touch()
+    assert list(find_images(tmp_path)) == ["2.PNG", "10.png", "sub/1.png"]
