@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-SECTIONS = ["layers", "perceptron"]
+SECTIONS = ["layers", "perceptron", "detection"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")

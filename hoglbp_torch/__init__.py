@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from hoglbp_torch.config import read_config as read_config
     from hoglbp_torch.data.images import read_image as read_image
     from hoglbp_torch.errors import InputError as InputError
+    from hoglbp_torch.features.fhog import FHOG as FHOG
     from hoglbp_torch.features.gradients import Sobel as Sobel
     from hoglbp_torch.features.hog import HOG as HOG
     from hoglbp_torch.features.joined import HOGLBP as HOGLBP
     from hoglbp_torch.features.lbp import LBP as LBP
     from hoglbp_torch.features.pixels import Grey as Grey
     from hoglbp_torch.learners.perceptron import Perceptron as Perceptron
+    from hoglbp_torch.learners.svm import LinearSVM as LinearSVM
     from hoglbp_torch.models.classifier import Classifier as Classifier
+    from hoglbp_torch.models.detector import Detector as Detector
     from hoglbp_torch.models.files import load as load
     from hoglbp_torch.models.files import save as save
 
@@ -29,6 +32,9 @@ _HOMES = {
     "Grey": "features.pixels",
     "Perceptron": "learners.perceptron",
     "Classifier": "models.classifier",
+    "FHOG": "features.fhog",
+    "Detector": "models.detector",
+    "LinearSVM": "learners.svm",
     "load": "models.files",
     "save": "models.files",
 }

@@ -20,11 +20,13 @@ FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.p
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Side = Annotated[int, Meta(ge=1, le=4096)]
+Pixels = Annotated[int, Meta(ge=0, le=100_000)]  # 0 leaves the choice to the model
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 FEATURES = {"hog": ["hog"], "lbp": ["lbp"], "hoglbp": ["hog", "lbp"]}
 LEARNERS = ["perceptron"]
+SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a detector is trained
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -89,8 +91,78 @@ class ClassifierConfig(CommonSettings, frozen=True, tag="classifier"):
         return list(dict.fromkeys(part for name in names for part in FEATURES[name]))
 
 
-Config = ClassifierConfig
-KINDS: dict[str, type[Config]] = {"classifier": ClassifierConfig}
+class TemplateSettings(Settings, frozen=True):
+    size: tuple[Pixels, Pixels] = (0, 0)
+    cell: Annotated[int, Meta(ge=0, le=32)] = 0
+    margin: Annotated[int, Meta(ge=0, le=8)] = 1
+    poses: Annotated[int, Meta(ge=1, le=16)] = 1
+    colour: bool = True
+    C: Positive = 0.01
+    floor: float = -1.0
+    views: Annotated[int, Meta(ge=1, le=1000)] = 8
+    rounds: Annotated[int, Meta(ge=0, le=20)] = 2
+    random_negatives: Count = 10_000
+    most_positives: Count = 20_000
+    most_negatives: Count = 20_000
+
+
+class VerifierSettings(Settings, frozen=True):
+    hidden: Annotated[int, Meta(ge=0, le=4096)] = 64
+    local: Annotated[int, Meta(ge=1, le=512)] = 48
+    least_boxes: Count = 1
+    zoom: Annotated[float, Meta(ge=0.25, le=4)] = 1.0
+    cell: Annotated[int, Meta(ge=0, le=32)] = 0
+    margin: Annotated[int, Meta(ge=0, le=8)] = 1
+    colour: bool = False
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    template_weight: Annotated[float, Meta(ge=0)] = 1.0
+    proposals: Count = 100
+    views: Annotated[int, Meta(ge=1, le=1000)] = 64
+    rounds: Annotated[int, Meta(ge=1, le=20)] = 2
+    epochs: Count = 3
+    most_samples: Annotated[int, Meta(ge=1000)] = 150_000
+
+
+class AugmentSettings(Settings, frozen=True):
+    mirror: bool = True
+    rotation: Annotated[float, Meta(ge=0, le=180)] = 5.0
+    shrink: Share = 0.0
+    noise: Share = 0.0
+    posterise: Share = 0.0
+
+
+class ScoringSettings(Settings, frozen=True):
+    iou: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    aspect: Annotated[float, Meta(ge=0)] = 0.0
+
+
+class DetectorConfig(CommonSettings, frozen=True, tag="detector"):
+    label: str = ""
+    smallest: Pixels = 0
+    largest: Pixels = 0
+    step: Annotated[int, Meta(ge=1, le=16)] = 1
+    scale_step: Annotated[float, Meta(ge=0.5, le=0.99)] = 0.87
+    overlap: Share = 0.3
+    cover: Share = 0.65
+    centres: bool = False
+    threshold: Share = 0.0
+    validation_share: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    refit: bool = True
+    use_scenes: bool = True
+    complete_boxes: bool = True
+    crop_fill: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    template: TemplateSettings = TemplateSettings()
+    verifier: VerifierSettings = VerifierSettings()
+    augment: AugmentSettings = AugmentSettings()
+    scoring: ScoringSettings = ScoringSettings()
+
+    def __post_init__(self) -> None:
+        if 0 < self.largest < self.smallest:
+            raise ValueError(f"largest ({self.largest}) is below smallest ({self.smallest})")
+
+
+Config = ClassifierConfig | DetectorConfig
+KINDS: dict[str, type[Config]] = {"classifier": ClassifierConfig, "detector": DetectorConfig}
 
 
 def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Any:

@@ -50,6 +50,12 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return vector(array, offset, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, lanes: Any) -> Any:
+    vector = Vector(lanes.literal_value)
+    return vector(lanes), lambda *_: vector.llvm(None)
+
+
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """`array.flat[offset : offset + lanes] = vector`."""

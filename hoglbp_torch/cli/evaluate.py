@@ -2,45 +2,41 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
 from hoglbp_torch.cli import runs
 from hoglbp_torch.cli.console import progress_display, say, show
-from hoglbp_torch.cli.jobs import Job, job_for
+from hoglbp_torch.cli.inputs import Gallery
+from hoglbp_torch.cli.jobs import Job, open_job
 from hoglbp_torch.data.dataset import Dataset, file_digest
-from hoglbp_torch.data.images import read_prepared
 from hoglbp_torch.errors import InputError
-from hoglbp_torch.models.base import Result
-from hoglbp_torch.models.files import find_model, load
+from hoglbp_torch.models.files import find_model
 from hoglbp_torch.progress import counted
-from hoglbp_torch.streams import batched, read_ahead
 
 
 def run(options: Namespace) -> None:
     source = options.run or runs.newest_run()
-    job = job_for(load(source, options.device, options.backend))
-    dataset = find_test_data(job, source, options.data)
+    job = open_job(source, options)
+    dataset = find_test_data(job, source, options.data, options.label or "")
     say(f"Scoring {source} on {len(dataset.test):,} images in {dataset.root}.")
     if dataset.synthetic:
         say("These images are synthetic, so the figures say nothing about accuracy on photos.")
     with progress_display() as progress:
-        results = list(counted(run_tests(job, dataset), len(dataset.test), "Testing", progress))
+        results = list(counted(job.test(dataset), len(dataset.test), "Testing", progress))
     report = job.assess(dataset, results)
+    if options.draw:
+        pictures = report.pictures()
+        files = [str(dataset.path(sample)) for sample in dataset.test + dataset.train]
+        gallery = Gallery(options.draw, files, list(pictures))
+        for index, picture in enumerate(pictures.values()):
+            gallery.save(index, picture)
     if options.json:
         print(json.dumps(report.figures | ({"synthetic": True} if dataset.synthetic else {})))
     else:
         show(*report.text)
 
 
-def run_tests(job: Job, dataset: Dataset) -> Iterator[Result]:
-    paths = map(dataset.path, dataset.test)
-    images = read_ahead(lambda path: read_prepared(path, job.prepare), paths, job.batch)
-    for some in batched(images, job.batch):
-        yield from job.test(some)
-
-
-def find_test_data(job: Job, source: str | Path, root: Path | None) -> Dataset:
+def find_test_data(job: Job, source: str | Path, root: Path | None, label: str = "") -> Dataset:
     """The run's own test images or, under `root`, the test part or else all unseen images."""
     recorded = runs.read_dataset(find_model(source), job.sample)
     if root is None:
@@ -50,7 +46,7 @@ def find_test_data(job: Job, source: str | Path, root: Path | None) -> Dataset:
             raise InputError(f"the data is no longer at {recorded.root}: give --data DIR")
         return recorded
 
-    dataset = job.read_data(root)
+    dataset = job.read_data(root, label)
     say(*dataset.notes)
     if not dataset.test:
         seen = set(recorded.trained_on if recorded else [])

@@ -37,7 +37,9 @@ def run(options: Namespace) -> None:
     require_not_input(options.out, files)
     if is_image(options.out.name):
         raise InputError(f"--out {options.out} names an image: use .npy or .txt, and --draw DIR")
-    gallery = Gallery(options.draw, files, ["-magnitude", "-hog"]) if options.draw else None
+    gallery = (
+        Gallery(options.draw, files, suffixes=["-magnitude", "-hog"]) if options.draw else None
+    )
     size = config.size if "size" in changes else read_prepared(files[0], _size)
     batch = max(1, _PIXELS_PER_BATCH // (size[0] * size[1]))
 

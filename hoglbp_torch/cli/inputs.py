@@ -32,7 +32,14 @@ def require_not_input(target: Path, files: Sequence[str]) -> None:
 class Gallery:
     """Saves a PNG for each input and suffix, never over an input or over another input's PNG."""
 
-    def __init__(self, folder: Path, files: Sequence[str], suffixes: Sequence[str] = ("",)) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        files: Sequence[str],
+        stems: Sequence[str] | None = None,
+        suffixes: Sequence[str] = ("",),
+    ) -> None:
+        """`stems` name the pictures; by default they are the stems of the input `files`."""
         if folder.is_file():
             raise InputError(f"--draw {folder} is a file: name a folder")
         self.folder, self.suffixes = folder, suffixes
@@ -46,8 +53,7 @@ class Gallery:
         }
         numbers: dict[str, Iterator[int]] = {}
         self.stems = []
-        for file in files:
-            plain = Path(file).stem
+        for plain in stems or (Path(file).stem for file in files):
             for number in numbers.setdefault(plain.casefold(), count(1)):
                 stem = plain if number == 1 else f"{plain}-{number}"
                 names = {f"{stem}{suffix}.png".casefold() for suffix in suffixes}

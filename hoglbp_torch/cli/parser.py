@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NoReturn
 
-from hoglbp_torch.config import FEATURES, LEARNERS
+from hoglbp_torch.config import FEATURES, LEARNERS, SEARCH
 
 # Options that stand for one setting of the config.
 _SETTINGS = {
@@ -14,6 +14,9 @@ _SETTINGS = {
     "seed": "seed",
     "size": "size",
     "positive": "positive",
+    "label": "label",
+    "mirror": "augment.mirror",
+    **{name: name for name in SEARCH},
     "learning_rate": "perceptron.learning_rate",
     "tolerance": "perceptron.tolerance",
     "max_epochs": "perceptron.max_epochs",
@@ -64,6 +67,15 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--test-share", type=float, metavar="X", help="share to hold out; 0 trains on everything")
     add("--split", choices=["random", "ordered"], help="ordered holds out the last files")
     add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
+    add(
+        "--no-mirror",
+        dest="mirror",
+        action="store_false",
+        default=None,
+        help="for a detector of text, arrows or the like",
+    )
+    _add_class(parser)
+    _add_search(parser)
     parser.epilog = "Several features, learners or hidden sizes run every combination."
 
 
@@ -73,16 +85,20 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("run", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
     add("--data", type=Path, metavar="DIR", help="labelled images to score instead")
     add("--json", action="store_true", help="print the figures as one JSON object")
+    add("--draw", type=Path, metavar="DIR", help="save the charts and the worst mistakes")
+    _add_class(parser)
+    _add_search(parser)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     """Apply a model to images."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run folder or a model file")
+    add("model", metavar="MODEL", help="a run folder, a model file, pedestrian or face")
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
     add("--json", action="store_true", help="print one JSON object for each image")
     add("--draw", type=Path, metavar="DIR", help="save each image with its result drawn on")
     add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
+    _add_search(parser)
 
 
 def _features(parser: argparse.ArgumentParser) -> None:
@@ -93,6 +109,18 @@ def _features(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="PATH", help=".npy, or .txt for a value a line")
     add("--draw", type=Path, metavar="DIR", help="save pictures of the magnitude and the HOG")
     _add_config(parser, default="human")
+
+
+def _add_class(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--class", dest="label", metavar="NAME", help="the class of box to take")
+
+
+def _add_search(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("a detector's search").add_argument
+    add("--smallest", type=int, metavar="PIXELS", help="the height of the smallest object")
+    add("--largest", type=int, metavar="PIXELS", help="the height of the largest object")
+    add("--step", type=int, metavar="CELLS", help="from one window to the next")
+    add("--scale-step", type=float, metavar="X", help="from one pyramid level to the next, as 0.9")
 
 
 def _add_config(parser: argparse.ArgumentParser, default: str | None) -> None:

@@ -8,17 +8,16 @@ from torch import Tensor
 
 from hoglbp_torch.cli.console import progress_display, say
 from hoglbp_torch.cli.inputs import Gallery, list_inputs
-from hoglbp_torch.cli.jobs import job_for
+from hoglbp_torch.cli.jobs import open_job
 from hoglbp_torch.data.images import read_image, read_prepared
 from hoglbp_torch.errors import InputError
-from hoglbp_torch.models.files import load
 from hoglbp_torch.progress import counted
 from hoglbp_torch.report.tables import printable
 from hoglbp_torch.streams import batched, read_ahead
 
 
 def run(options: Namespace) -> int:
-    job = job_for(load(options.model, options.device, options.backend))
+    job = open_job(options.model, options)
     files = list_inputs(options.inputs)
     gallery = Gallery(options.draw, files) if options.draw else None
 

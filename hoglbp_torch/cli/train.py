@@ -100,7 +100,7 @@ def _run_experiment(trainer: Trainer, config: Config, folder: Path) -> tuple[dic
             board.add_ranking(report.ranking)
         metrics = trained.figures | figures
         finals = {f"final/{name}": value for name, value in metrics.items() if value is not None}
-        board.add_outcome(flat_settings(config), finals)
+        board.add_outcome(flat_settings(trained.model.config), finals)
     runs.write_run(folder, trained.model, dataset, metrics, pictures)
     return metrics, report
 

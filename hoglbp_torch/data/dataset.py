@@ -9,6 +9,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from hoglbp_torch.config import CommonSettings
+
 
 class Sample(msgspec.Struct):
     file: str  # relative to the data set's root
@@ -28,6 +30,28 @@ class Dataset(msgspec.Struct, Generic[S]):
 
     def path(self, sample: Sample) -> Path:
         return Path(self.root, sample.file)
+
+    def split(
+        self,
+        labels: Sequence[Hashable],
+        config: CommonSettings,
+        contents: Sequence[Hashable] | None = None,
+    ) -> set[int]:
+        """Move a share of each label's samples from `train` to `test`, and return their places.
+
+        Samples with equal `contents`, by default their files' bytes, stay on one side.
+        """
+        if not config.test_share:
+            return set()
+        contents = contents or [file_digest(self.path(sample)) for sample in self.train]
+        groups = strata(labels, contents, config.seed if config.split == "random" else None)
+        held = hold_out(groups, config.test_share)
+        self.train, self.test = divide(self.train, held)
+        self.notes.append(
+            f"The data has no test part, so {config.test_share:.0%} of each class is held out "
+            f"({config.split} split)."
+        )
+        return held
 
 
 def file_digest(path: Path) -> str:

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from PIL import Image, UnidentifiedImageError
 from torch import Tensor
@@ -55,6 +55,20 @@ def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A
         raise InputError(f"{name} is damaged ({error}): replace or remove it") from None
 
 
+class ImageFiles(Sequence[Tensor]):
+    """A sequence of images that reads each from its file when it is asked for."""
+
+    def __init__(self, paths: Sequence[str | Path]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self.paths[index]
+        return ImageFiles(chosen) if isinstance(index, slice) else read_image(chosen)
+
+
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts 2 before 10."""
     pieces = re.split(r"(\d+)", name.casefold())
@@ -76,15 +90,19 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-def find_images(folder: Path, _ancestors: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Images in and below a folder, as relative paths in natural order. Other files are ignored."""
+def find_files(folder: Path, _ancestors: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Visible files in and below a folder, as relative paths in natural order."""
     if folder.resolve() in _ancestors:  # a link that leads back up
         return
     folders, files = entries(folder)
-    yield from filter(is_image, files)
+    yield from files
     for name in folders:
-        below = find_images(folder / name, (*_ancestors, folder.resolve()))
-        yield from (f"{name}/{image}" for image in below)
+        below = find_files(folder / name, (*_ancestors, folder.resolve()))
+        yield from (f"{name}/{file}" for file in below)
+
+
+def find_images(folder: Path) -> Iterator[str]:
+    return filter(is_image, find_files(folder))
 
 
 def require_folder(folder: Path) -> None:

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from hoglbp_torch.errors import require_choice, require_positive
 from hoglbp_torch.features.orientation import orientation_histograms
 from hoglbp_torch.features.pixels import check_images
-from hoglbp_torch.features.primitive import Backend, Primitive, check_backend, new_output
+from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
+from hoglbp_torch.threads import spread
 
 Voting = Literal["split", "whole"]
 
@@ -23,7 +24,6 @@ def unit_blocks(cells: Tensor, block: int) -> Tensor:
 
 def _on_cpu(cells: Tensor, block: int) -> NDArray:
     from hoglbp_torch.features.kernels.histograms import block_kernel
-    from hoglbp_torch.jit import spread
 
     count, rows, columns, bins = cells.shape
     out = new_output(count, rows - block + 1, columns - block + 1, block * block * bins)

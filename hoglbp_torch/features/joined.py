@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.lbp import LBP
 from hoglbp_torch.features.pixels import as_uint8, check_images
-from hoglbp_torch.features.primitive import Backend, cpu_operator, new_output, suits_kernel
+from hoglbp_torch.primitive import Backend, cpu_operator, new_output, suits_kernel
 
 
 def side_by_side(vectors: list[Tensor]) -> Tensor:

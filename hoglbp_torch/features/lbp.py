@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from hoglbp_torch.errors import require_positive
 from hoglbp_torch.features.pixels import as_array, check_images, grey_levels
-from hoglbp_torch.features.primitive import Backend, Primitive, check_backend, new_output
+from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
+from hoglbp_torch.threads import spread
 
 BINS = 59
 FRAME_CODE = 5  # for the outer pixels, which lack neighbours; it is not uniform
@@ -34,12 +35,13 @@ def _bin_of_code(device: torch.device | str) -> Tensor:
     return torch.where(uniform, uniform.cumsum(dim=0) - 1, BINS - 1)
 
 
-def lbp_blocks(images: Tensor, block: int, unit: int) -> Tensor:
+def lbp_blocks(images: Tensor, block: int, unit: int, root: bool) -> Tensor:
     """Each block's counts, divided by `unit`: N x (H // block) x (W // block) x 59."""
     bins = _bin_of_code(images.device)[lbp_codes(images).int()]
     blocks = bins.unfold(1, block, block).unfold(2, block, block).flatten(3)
     counts = blocks.new_zeros(*blocks.shape[:3], BINS)
-    return counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
+    shares = counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
+    return shares.sqrt() if root else shares
 
 
 @cache
@@ -47,13 +49,12 @@ def _bin_table() -> NDArray:
     return _bin_of_code("cpu").to(torch.uint8).numpy()
 
 
-def _on_cpu(images: Tensor, block: int, unit: int) -> NDArray:
+def _on_cpu(images: Tensor, block: int, unit: int, root: bool) -> NDArray:
     from hoglbp_torch.features.kernels.histograms import lbp_kernel
-    from hoglbp_torch.jit import spread
 
     count, _, height, width = images.shape
     out = new_output(count, height // block, width // block, BINS)
-    arguments = as_array(images), _bin_table(), unit, out
+    arguments = as_array(images), _bin_table(), unit, root, out
     spread(lbp_kernel(block, FRAME_CODE), count * out.shape[1], count * height * width, *arguments)
     return out
 
@@ -70,19 +71,23 @@ class LBP(nn.Module):
     Args:
         block: the side of a block in pixels. Pixels beyond the last whole block are left out.
         normalise: divide each histogram by the block's pixel count, or else give raw counts.
+        root: take square roots, which suits linear learners.
         backend: "torch" turns the compiled CPU kernel off.
     """
 
-    def __init__(self, block: int = 16, normalise: bool = True, backend: Backend = "auto") -> None:
+    def __init__(
+        self, block: int = 16, normalise: bool = True, root: bool = False, backend: Backend = "auto"
+    ) -> None:
         super().__init__()
         require_positive(block=block)
-        self.block, self.normalise, self.backend = block, normalise, check_backend(backend)
-        self.smallest = max(block, 3)
+        self.block, self.normalise, self.root = block, normalise, root
+        self.backend, self.smallest = check_backend(backend), max(block, 3)
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
         unit = self.block**2 if self.normalise else 1
-        return lbp_histograms(images.detach(), self.block, unit, backend=self.backend).flatten(1)
+        blocks = lbp_histograms(images.detach(), self.block, unit, self.root, backend=self.backend)
+        return blocks.flatten(1)
 
     def extra_repr(self) -> str:
-        return f"block={self.block}, normalise={self.normalise}"
+        return f"block={self.block}, normalise={self.normalise}, root={self.root}"

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from hoglbp_torch.features import gradients
 from hoglbp_torch.features.pixels import as_array
-from hoglbp_torch.features.primitive import Primitive, new_output
+from hoglbp_torch.primitive import Primitive, new_output
+from hoglbp_torch.threads import spread
 
 # The index of a bin or cell, and the share of a vote that it gets.
 Share = tuple[Tensor, Tensor | float]
@@ -65,7 +66,6 @@ def _on_cpu(
     images: Tensor, sobel: bool, cell: int, bins: int, signed: bool, split: bool, bilinear: bool
 ) -> NDArray:
     from hoglbp_torch.features.kernels.histograms import orientation_kernel
-    from hoglbp_torch.jit import spread
 
     count, _, height, width = images.shape
     out = new_output(count, height // cell, width // cell, bins)

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hoglbp_torch.errors import InputError
-from hoglbp_torch.features.primitive import Backend, Primitive, new_output
+from hoglbp_torch.primitive import Backend, Primitive, new_output
+from hoglbp_torch.threads import spread
 
 
 def check_images(images: Tensor, smallest: int = 1) -> None:
@@ -61,7 +62,6 @@ def as_array(images: Tensor) -> NDArray:
     if images.dtype == torch.uint8 and images.is_contiguous():
         return images.numpy()
     from hoglbp_torch.features.kernels.pixels import byte_kernel
-    from hoglbp_torch.jit import spread
 
     floating = images.is_floating_point()
     images = images.float() if floating else images
@@ -89,6 +89,21 @@ def grey_levels(images: Tensor) -> Tensor:
     thousandths = 299 * red + 587 * green + 114 * blue  # whole numbers, so exact
     # The extra half thousandth keeps the product's rounding error away from every tie.
     return straight_through(thousandths / 1000, ((thousandths + 500.5) * 0.001).floor())
+
+
+def grey_bytes(images: Tensor) -> Tensor:
+    return grey_levels(images).to(torch.uint8).contiguous()
+
+
+def _grey_on_cpu(images: Tensor) -> NDArray:
+    from hoglbp_torch.features.kernels.histograms import grey_kernel
+
+    out = new_output(len(images), 1, *images.shape[2:], dtype=np.uint8)
+    spread(grey_kernel, len(out) * out.shape[2], out.size // 8, as_array(images), out)
+    return out
+
+
+as_grey = Primitive(grey_bytes, _grey_on_cpu)
 
 
 class Grey(nn.Module):

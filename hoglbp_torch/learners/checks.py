@@ -6,20 +6,26 @@ from torch import Tensor
 from hoglbp_torch.errors import InputError
 
 
+def check_vectors(vectors: Tensor, weight: Tensor) -> Tensor:
+    """N finite vectors as long as `weight`'s rows, in its dtype and on its device."""
+    vectors = torch.as_tensor(vectors).detach().to(weight)
+    if vectors.ndim != 2 or vectors.shape[1] != weight.shape[-1] or len(vectors) == 0:
+        raise InputError(
+            f"vectors must be N x {weight.shape[-1]} with N above 0, not {tuple(vectors.shape)}"
+        )
+    if not torch.stack(vectors.aminmax()).isfinite().all():
+        raise InputError("the vectors hold NaN or infinite values")
+    return vectors
+
+
 def check_samples(
     vectors: Tensor, labels: Tensor, weight: Tensor, classes: int
 ) -> tuple[Tensor, Tensor]:
-    """N vectors as long as `weight`'s rows, in its dtype and on its device, and N int64 labels."""
-    vectors = torch.as_tensor(vectors).detach().to(weight)
+    """As `check_vectors`, with N int64 labels."""
+    vectors = check_vectors(vectors, weight)
     labels = torch.as_tensor(labels, device=weight.device).flatten()
-    if vectors.ndim != 2 or vectors.shape[1] != weight.shape[1] or len(vectors) == 0:
-        raise InputError(
-            f"vectors must be N x {weight.shape[1]} with N above 0, not {tuple(vectors.shape)}"
-        )
     if len(labels) != len(vectors):
         raise InputError(f"there are {len(vectors)} vectors but {len(labels)} labels")
-    if not torch.stack(vectors.aminmax()).isfinite().all():
-        raise InputError("the vectors hold NaN or infinite values")
     whole = labels.long()
     wrong = (whole != labels) | (whole < 0) | (whole >= classes)
     if wrong.any():

@@ -34,9 +34,9 @@ class Perceptron(nn.Sequential):
         require_positive(inputs=inputs, hidden=hidden, outputs=outputs)
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         super().__init__(
-            _uniform_layer(inputs, hidden, generator),
+            uniform_layer(inputs, hidden, generator),
             nn.ReLU(),
-            _uniform_layer(hidden, outputs, generator),
+            uniform_layer(hidden, outputs, generator),
             nn.Sigmoid(),
         )
 
@@ -109,7 +109,7 @@ class Perceptron(nn.Sequential):
         return History(errors, converged)
 
 
-def _uniform_layer(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:
+def uniform_layer(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, device="meta")  # draws nothing from the global generator
     for name, parameter in list(layer.named_parameters()):
         values = torch.empty(parameter.shape, device="cpu")

@@ -13,10 +13,10 @@ from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.lbp import LBP
 from hoglbp_torch.features.pixels import check_images
-from hoglbp_torch.features.primitive import Backend
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.perceptron import History, Perceptron
 from hoglbp_torch.models.base import Model, Result
+from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress, silent
 from hoglbp_torch.streams import batched
 

@@ -13,12 +13,13 @@ from torch import Tensor
 
 from hoglbp_torch.config import parse_config
 from hoglbp_torch.errors import InputError
-from hoglbp_torch.features.primitive import Backend
 from hoglbp_torch.files import atomic_file
 from hoglbp_torch.models.base import Model, model_class
+from hoglbp_torch.primitive import Backend
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
+_SHIPPED = Path(__file__).parents[1] / "pretrained"
 _HEADER_KEY = "hoglbp"  # a single key, since safetensors writes several in no fixed order
 
 
@@ -32,7 +33,7 @@ def save(model: Model, path: str | Path) -> None:
 
 
 def load(source: str | Path, device: str | torch.device = "cpu", backend: Backend = "auto") -> Any:
-    """Open the model in a run folder or a model file."""
+    """Open the model in a run folder or a model file, or a shipped one by its name."""
     path, device = find_model(source), check_device(device)
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -57,10 +58,17 @@ def load(source: str | Path, device: str | torch.device = "cpu", backend: Backen
     return model.to(device).eval()
 
 
+def _shipped_names() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.safetensors"))
+
+
 def find_model(source: str | Path) -> Path:
-    path = Path(source)
+    path = _SHIPPED / f"{source}.safetensors" if source in _shipped_names() else Path(source)
     if not path.exists():
-        raise InputError(f"no model at {source}: give a run folder or a model file")
+        shipped = ", ".join(_shipped_names())
+        raise InputError(
+            f"no model at {source}: give a run folder, a model file, or one of {shipped}"
+        )
     if path.is_dir() and not (path / MODEL_FILE).exists():
         inner = ", ".join(str(file.parent) for file in sorted(path.glob(f"*/{MODEL_FILE}"))[-8:])
         remedy = f"choose one of {inner}" if inner else "its training may not have finished"

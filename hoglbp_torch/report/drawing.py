@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from hoglbp_torch.report.tables import printable
 
 INK, RIGHT, WRONG, ACCENT = "#1f2933", "#1a7f4b", "#c8322b", "#2563c9"
+MARK = "#2ee66b"  # stands out on most photos
 _GAP = 8
 
 
@@ -23,7 +24,7 @@ def font(size: int = 12) -> ImageFont.FreeTypeFont:
 def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> Image.Image:
     """A picture with text under it, on a card wide enough for both."""
     size = max(12, picture.width // 40)
-    lines, step = [_shortened(printable(text)) for text in lines], size * 4 // 3
+    lines, step = [shortened(printable(text)) for text in lines], size * 4 // 3
     width = max(picture.width, *(math.ceil(font(size).getlength(text)) + 4 for text in lines))
     card = Image.new("RGB", (width, picture.height + step * len(lines) + size // 2), "white")
     card.paste(picture, ((width - picture.width) // 2, 0))
@@ -31,6 +32,18 @@ def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> 
         position = width / 2, picture.height + size // 4 + index * step
         ImageDraw.Draw(card).text(position, text, colour, font(size), anchor="ma")
     return card
+
+
+def draw_box(picture: Image.Image, corners: Sequence[float], text: str, colour: str = MARK) -> None:
+    """Outline a box in place, with its text on a tab. Both grow with the picture."""
+    pen, size = ImageDraw.Draw(picture), max(11, round(max(picture.size) / 70))
+    x1, y1, x2, y2 = corners
+    pen.rectangle((x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)), outline=colour, width=size // 5)
+    if text:
+        width, height = font(size).getlength(text) + size / 2, size * 1.3
+        left, top = max(min(x1, picture.width - width), 0), max(y1 - height, 0)
+        pen.rectangle((left, top, left + width, top + height), fill=colour)
+        pen.text((left + width / 2, top + height / 2), text, "black", font(size), anchor="mm")
 
 
 def sheet(cards: Sequence[Image.Image], columns: int = 8) -> Image.Image:
@@ -53,5 +66,5 @@ def fitted(picture: Image.Image, side: int = 160) -> Image.Image:
     return picture.resize(size, Image.Resampling.BILINEAR)
 
 
-def _shortened(text: str, most: int = 32) -> str:
+def shortened(text: str, most: int = 32) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

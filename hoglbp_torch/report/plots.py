@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from hoglbp_torch.ranking import Curve
 from hoglbp_torch.report.drawing import ACCENT
 from hoglbp_torch.report.tables import printable
 
@@ -32,6 +33,28 @@ def learning_curve(values: Sequence[float], name: str, step: str) -> Image.Image
     axes = new_chart(step, name)
     axes.plot(range(1, len(values) + 1), values, color=ACCENT, marker="." * (len(values) < 30))
     axes.locator_params(axis="x", integer=True)
+    return rendered(axes)
+
+
+def precision_recall_chart(curve: Curve) -> Image.Image:
+    axes = new_chart("recall", "precision", f"Average precision {curve.average_precision():.3f}")
+    axes.plot(curve.recall, curve.precision, color=ACCENT, marker="." * (len(curve.recall) < 30))
+    axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
+    axes.grid(alpha=0.3)
+    return rendered(axes)
+
+
+def miss_rate_chart(curve: Curve) -> Image.Image:
+    title = f"Log-average miss rate {curve.log_average_miss_rate():.1%}"
+    axes = new_chart("false alarms per image", "miss rate", title)
+    rates = np.logspace(-3, 1, 400)
+    axes.loglog(rates, curve.miss_rates(rates).clip(0.01), color=ACCENT, clip_on=False)
+    axes.axvspan(0.01, 1, color=ACCENT, alpha=0.06)  # the range that is averaged
+    axes.set(xlim=(rates[0], rates[-1]), ylim=(0.01, 1))
+    axes.xaxis.set_major_formatter("{x:g}")
+    ticks = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]
+    axes.set_yticks(ticks, [f"{tick:.0%}" for tick in ticks])
+    axes.grid(alpha=0.3)
     return rendered(axes)
 
 

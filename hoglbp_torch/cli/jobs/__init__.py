@@ -1,7 +1,8 @@
 """What the commands need to know about each kind of model: one module for each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -11,12 +12,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from hoglbp_torch.config import Config
+from hoglbp_torch.config import SEARCH, Config
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.features.primitive import Backend
+from hoglbp_torch.data.images import read_prepared
+from hoglbp_torch.errors import InputError
 from hoglbp_torch.models.base import Model, Result
+from hoglbp_torch.models.files import load
+from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress
 from hoglbp_torch.report.report import Report
+from hoglbp_torch.streams import batched, read_ahead
 
 
 @dataclass
@@ -52,13 +57,14 @@ class Job(ABC):
     sample: ClassVar[type[Sample]]
     trainer: ClassVar[type[Trainer]]
     batch: ClassVar[int] = 1  # images read and given to the model at a time
+    test_threshold: ClassVar[float | None] = None
 
     def __init__(self, model: Any) -> None:
         self.model = model
 
     @abstractmethod
-    def read_data(self, root: Path) -> Dataset:
-        """A folder's labelled images, in this model's terms."""
+    def read_data(self, root: Path, label: str) -> Dataset:
+        """A folder's labelled images, in this model's terms. `label` picks a class of box."""
 
     @abstractmethod
     def assess(self, dataset: Dataset, results: Sequence[Result]) -> Report:
@@ -77,9 +83,12 @@ class Job(ABC):
         """Check an image and shrink it to what the model uses, while it is being read."""
         return image
 
-    def test(self, images: Sequence[Tensor]) -> list[Result]:
-        """Results as `assess` needs them."""
-        return self.model(images)
+    def test(self, dataset: Dataset) -> Iterator[Result]:
+        """Each test image's result, as `assess` needs it."""
+        paths = map(dataset.path, dataset.test)
+        images = read_ahead(lambda path: read_prepared(path, self.prepare), paths, self.batch)
+        for some in batched(images, self.batch):
+            yield from self.model(some, threshold=self.test_threshold)
 
 
 def job_class(kind: str) -> type[Job]:
@@ -88,3 +97,14 @@ def job_class(kind: str) -> type[Job]:
 
 def job_for(model: Model) -> Job:
     return job_class(model.config.kind)(model)
+
+
+def open_job(source: str | Path, options: Namespace) -> Job:
+    """Load a model on the chosen device, with any options for a detector's search."""
+    model = load(source, options.device, options.backend)
+    if search := {key: vars(options)[key] for key in SEARCH if vars(options)[key] is not None}:
+        if not hasattr(model, "search"):
+            option = next(iter(search)).replace("_", "-")
+            raise InputError(f"--{option} is for detectors, and {source} is a {model.config.kind}")
+        model.search(**search)
+    return job_for(model)

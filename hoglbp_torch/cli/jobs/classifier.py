@@ -15,14 +15,14 @@ from hoglbp_torch.cli.jobs import Job, Trained, Trainer
 from hoglbp_torch.config import ClassifierConfig, override
 from hoglbp_torch.convert import to_pil
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes, read_classes
-from hoglbp_torch.data.dataset import Dataset, divide, hold_out, strata
+from hoglbp_torch.data.dataset import Dataset, divide
 from hoglbp_torch.data.images import read_prepared
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.features.hog import HOG
-from hoglbp_torch.features.primitive import Backend
 from hoglbp_torch.learners.perceptron import History
 from hoglbp_torch.models.base import Result
 from hoglbp_torch.models.classifier import Classifier, build_features, fit_to_size, stack
+from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress, counted
 from hoglbp_torch.report import classes, drawing
 from hoglbp_torch.report.features import feature_pictures
@@ -70,7 +70,6 @@ class ClassifierTrainer(Trainer):
         reading = counted(read_ahead(read, samples, batch=32), len(samples), "Reading", progress)
         crops, contents = zip(*reading, strict=True)
         held = self._choose_test_part(samples, contents, config)
-        dataset.train, dataset.test = divide(samples, held)
         parts = divide(crops, held)
         self.example = next(
             crop
@@ -83,22 +82,21 @@ class ClassifierTrainer(Trainer):
     def _choose_test_part(
         self, samples: list[Labelled], contents: Sequence[bytes], config: ClassifierConfig
     ) -> set[int]:
-        notes, given = self.dataset.notes, len(self.dataset.train)
-        if given < len(samples):
+        dataset, given = self.dataset, len(self.dataset.train)
+        dataset.train, dataset.test = samples[:given], samples[given:]
+        if dataset.test:
             if copies := len(set(contents[:given]) & set(contents[given:])):
-                notes.append(f"{copies} test images are also training images: scores will flatter.")
+                dataset.notes.append(
+                    f"{copies} test images are also training images: scores will flatter."
+                )
             return set(range(given, len(samples)))
-        if not config.test_share:
-            return set()
-        seed = config.seed if config.split == "random" else None
-        groups = strata([sample.label for sample in samples], contents, seed)
-        notes.append(
-            f"The data has no test part, so {config.test_share:.0%} of each class is held out "
-            f"({config.split} split)."
-        )
-        if alone := [samples[each[0][0]].label for each in groups if len(each) == 1]:
-            notes.append(f"One distinct image only, so trained but not tested: {', '.join(alone)}.")
-        return hold_out(groups, config.test_share)
+        held = dataset.split([sample.label for sample in samples], config, contents)
+        tested = {sample.label for sample in dataset.test}
+        if config.test_share and (alone := [name for name in self.classes if name not in tested]):
+            dataset.notes.append(
+                f"With one distinct image, these are not tested: {', '.join(alone)}."
+            )
+        return held
 
     def _describe(self, crops: Sequence[Tensor], progress: Progress) -> dict[str, Tensor]:
         vectors: dict[str, list[Tensor]] = {name: [] for name in self.features}
@@ -158,7 +156,7 @@ class ClassifierJob(Job):
     sample, trainer, batch = Labelled, ClassifierTrainer, 64
     model: Classifier
 
-    def read_data(self, root: Path) -> Dataset[Labelled]:
+    def read_data(self, root: Path, label: str) -> Dataset[Labelled]:
         dataset = read_classes(root)
         scored = dataset.test or dataset.train
         scored[:] = match_classes(scored, self.model.classes, self.model.positive)

@@ -29,13 +29,11 @@ _ARCTAN = tuple(
 
 
 @inline
-def _read_grey(image: NDArray, top: int, rows: int, grey: NDArray) -> None:
-    """Fill `grey` with a band and the rows beside it, after one spare pixel for the corner."""
+def _copy_grey(image: NDArray, first: int, last: int, grey: NDArray, offset: int) -> None:
+    """Write the grey levels of rows `first` to `last` into `grey`, from `offset` on."""
     channels, height, width = image.shape
-    first, last = max(top - 1, 0), min(top + rows + 1, height)
     pixels, plane = image.reshape(-1), at(height * width)
-    source, target = at(first * width), at(1 + (first - top + 1) * width)
-    count = at((last - first) * width)
+    source, target, count = at(first * width), at(offset), at((last - first) * width)
     if channels == 1:
         for i in range(count):
             grey[target + i] = pixels[source + i]
@@ -46,6 +44,22 @@ def _read_grey(image: NDArray, top: int, rows: int, grey: NDArray) -> None:
             blue = f32(pixels[source + plane + plane + i])
             thousandths = f32(299) * red + f32(587) * green + f32(114) * blue
             grey[target + i] = i32((thousandths + f32(500.5)) * f32(0.001))
+
+
+@inline
+def _read_grey(image: NDArray, top: int, rows: int, grey: NDArray) -> None:
+    """Fill `grey` with a band and the rows beside it, after one spare pixel for the corner."""
+    height, width = image.shape[1:]
+    first, last = max(top - 1, 0), min(top + rows + 1, height)
+    _copy_grey(image, first, last, grey, 1 + (first - top + 1) * width)
+
+
+@kernel()
+def grey_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
+    height, width = images.shape[2:]
+    for n in range(start // height, (stop + height - 1) // height):
+        first, last = max(start - n * height, 0), min(stop - n * height, height)
+        _copy_grey(images[n], first, last, out.reshape(-1), (n * height + first) * width)
 
 
 @inline
@@ -238,7 +252,13 @@ def block_kernel(block: int, bins: int) -> Kernel:
 def lbp_kernel(block: int, frame_code: int) -> Kernel:
     @kernel(block, frame_code)
     def lbp_histograms(
-        images: NDArray, bin_of_code: NDArray, unit: float, out: NDArray, start: int, stop: int
+        images: NDArray,
+        bin_of_code: NDArray,
+        unit: float,
+        root: bool,
+        out: NDArray,
+        start: int,
+        stop: int,
     ) -> None:
         height, width = images.shape[2:]
         rows, columns, bins = out.shape[1:]
@@ -264,6 +284,7 @@ def lbp_kernel(block: int, frame_code: int) -> Kernel:
                         # Two tallies, so that a run of equal codes does not queue on one counter.
                         counts[x & at(1), bin_of_code[codes[first + x]]] += 1
                 for k in range(at(bins)):
-                    out[n, row, column, k] = f32(counts[0, k] + counts[1, k]) / f32(unit)
+                    share = f32(counts[0, k] + counts[1, k]) / f32(unit)
+                    out[n, row, column, k] = np.sqrt(share) if root else share
 
     return lbp_histograms

@@ -1,5 +1,6 @@
 """One interface for an operation that has a torch definition and a CPU kernel."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, get_args
 
@@ -40,21 +41,32 @@ def suits_kernel(tensor: Tensor) -> bool:
 class Primitive:
     """Calls `kernel` for CPU tensors that need no gradient, and `definition` for all others.
 
-    Both take a batch and then the same settings.
+    Both take a tensor and then the same settings. If that tensor is `batched`, the definition
+    gets it a few items at a time.
     """
 
-    def __init__(self, definition: Callable[..., Tensor], kernel: Callable[..., NDArray]) -> None:
+    def __init__(
+        self,
+        definition: Callable[..., Tensor],
+        kernel: Callable[..., NDArray],
+        batched: bool = True,
+    ) -> None:
         self.definition, self.operator = definition, cpu_operator(definition, kernel)
+        self.batched = batched
 
     def __call__(self, batch: Tensor, *settings: Any, backend: Backend = "auto") -> Tensor:
         if backend == "auto" and suits_kernel(batch):
             return self.operator(batch.detach(), *settings)
-        if torch.compiler.is_compiling():
+        if not self.batched or torch.compiler.is_compiling():
             return self.definition(batch, *settings)
         step = max(1, (_CPU_CHUNK if batch.is_cpu else _GPU_CHUNK) // batch.shape[1:].numel())
         return torch.cat([self.definition(chunk, *settings) for chunk in batch.split(step)])
 
 
 def new_output(*shape: int, dtype: type = np.float32) -> NDArray:
-    """NumPy asks the system for huge pages, which makes a large result much quicker to fill."""
-    return np.empty(shape, dtype)
+    """An empty array that starts on a cache line.
+
+    NumPy, unlike torch, asks the system for huge pages, which fill much more quickly.
+    """
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-torch.from_numpy(memory).data_ptr() % 64)

@@ -1,0 +1,208 @@
+"""The detectors against OpenCV's and dlib's, on the same decoded images."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import dlib
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from benchmarks.timing import THREADS, duration, once, print_table, python
+from hoglbp_torch import Detector, load, read_config, read_image
+from hoglbp_torch import boxes as box
+from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.scenes import read_scenes
+from hoglbp_torch.models.detector.suppress import suppress
+from hoglbp_torch.ranking import Curve, match
+
+Found = tuple[NDArray, NDArray]
+PEOPLE, FACES = {"iou": 0.5, "aspect": 0.41}, {"iou": 0.3}
+
+
+class Scene(NamedTuple):
+    image: Tensor
+    array: NDArray  # the same pixels, as the peers take them
+    boxes: NDArray
+
+
+def run(data: Path) -> None:
+    people, faces = _scenes(data / "pedestrians", "test"), _scenes(data / "faces", "test")
+    header = ["Detector", "Average precision", "Miss rate", "Time for an image", "Of ours"]
+    ours = {"`pedestrian`": _ours(load("pedestrian")), "OpenCV HOG": _each(_opencv_people)}
+    print_table("INRIA, 288 scenes", header, _compare(ours, people, PEOPLE))
+    ours = {"`face`": _ours(load("face")), "OpenCV Haar": _each(_haar), "dlib": _dlib_faces}
+    print_table("CMU+MIT, 130 scenes", header, _compare(ours, faces, FACES))
+    header = ["Object", "Trainer", "Training time", "Average precision", "Miss rate"]
+    rows = [
+        *_twenty_boxes(data / "pedestrians", people, PEOPLE),
+        *_twenty_boxes(data / "faces", faces, FACES),
+    ]
+    print_table("Trained on twenty boxes", header, rows)
+    print_table("Large photos", ["Model", "Megapixels", "Time", "Memory"], _large_photos(people))
+
+
+def _scenes(root: Path, part: str) -> list[Scene]:
+    dataset = read_scenes(root)[0]
+    samples = [each for each in getattr(dataset, part) if part == "test" or each.boxes]
+    images = [read_image(dataset.path(sample)) for sample in samples]
+    return [
+        Scene(
+            image,
+            image.permute(1, 2, 0).squeeze(2).contiguous().numpy(),
+            box.as_boxes(sample.boxes),
+        )
+        for image, sample in zip(images, samples, strict=True)
+    ]
+
+
+def _compare(detectors: dict[str, Callable], scenes: list[Scene], protocol: dict) -> Iterator[list]:
+    first = None
+    for name, detect in detectors.items():
+        detect(scenes[:4])
+        elapsed, found = once(lambda detect=detect: detect(scenes))
+        first = first or elapsed
+        timing = duration(elapsed / len(scenes)), f"{elapsed / first:.1f}x"
+        yield [name, *_scores(found, scenes, protocol), *timing]
+
+
+def _scores(found: Sequence[Found], scenes: Sequence[Scene], protocol: dict) -> list[str]:
+    scores, matches = [], []
+    for (boxes, values), scene in zip(found, scenes, strict=True):
+        order = np.argsort(-values)
+        scores.append(values[order])
+        matches.append(match(boxes[order], scene.boxes, np.empty((0, 4)), **protocol))
+    curve = Curve.of(scores, matches, sum(len(scene.boxes) for scene in scenes))
+    return [f"{curve.average_precision():.3f}", f"{curve.log_average_miss_rate():.1%}"]
+
+
+def _ours(model: Detector) -> Callable:
+    def detect(scene: Scene) -> Found:
+        [result] = model([scene.image], threshold=0)
+        return box.as_boxes(result["boxes"]), result["scores"].numpy()
+
+    return _each(detect)
+
+
+def _each(detect: Callable[[Scene], Found]) -> Callable:
+    """One image at a time, for a detector that uses all threads by itself."""
+    return lambda scenes: [detect(scene) for scene in scenes]
+
+
+_PEOPLE = cv2.HOGDescriptor()
+_PEOPLE.setSVMDetector(_PEOPLE.getDefaultPeopleDetector())
+_HAAR = cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml")
+
+
+def _opencv_people(scene: Scene) -> Found:
+    windows, scores = _PEOPLE.detectMultiScale(
+        scene.array,
+        hitThreshold=-0.5,
+        winStride=(8, 8),
+        padding=(16, 16),
+        scale=1.05,
+        groupThreshold=0,
+    )
+    windows, scores = _corners(windows), np.ravel(scores)
+    people = box.with_aspect(box.around(box.centres(windows), 0.75 * box.sizes(windows)), 0.41)
+    kept = suppress(people, scores, overlap=1, cover=0.65)
+    return people[kept], scores[kept]
+
+
+def _haar(scene: Scene) -> Found:
+    windows, neighbours = _HAAR.detectMultiScale2(scene.array, scaleFactor=1.1, minNeighbors=1)
+    return _corners(windows), np.ravel(neighbours).astype(float)
+
+
+def _corners(windows: Sequence) -> NDArray:
+    windows = box.as_boxes(np.array(windows))
+    return np.hstack([windows[:, :2], windows[:, :2] + windows[:, 2:]])
+
+
+def _from_dlib(rectangles: Sequence, scores: Sequence[float], *_: object) -> Found:
+    corners = [[r.left(), r.top(), r.right() + 1, r.bottom() + 1] for r in rectangles]
+    return box.as_boxes(corners), np.array(scores)
+
+
+def _dlib_faces(scenes: Sequence[Scene]) -> list[Found]:
+    """dlib scans on one thread, so it gets a process for each of ours."""
+    with get_context("fork").Pool(THREADS) as pool:
+        return pool.map(_dlib_face, [scene.array for scene in scenes], chunksize=2)
+
+
+_FRONTAL = dlib.get_frontal_face_detector()
+
+
+def _dlib_face(array: NDArray) -> Found:
+    return _from_dlib(*_FRONTAL.run(array, 2, -1.0))
+
+
+def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[list]:
+    scenes = _scenes(root, "train")
+    scenes = scenes[: np.searchsorted(np.cumsum([len(scene.boxes) for scene in scenes]), 20) + 1]
+
+    def train() -> Detector:
+        images, boxes = [scene.image for scene in scenes], [scene.boxes for scene in scenes]
+        return Detector(read_config("detector")).fit(images, boxes)
+
+    train()  # start-up: imports and kernels
+    elapsed, model = once(train)
+    yield [root.name, "`detector`", duration(elapsed), *_scores(_ours(model)(test), test, protocol)]
+
+    options = dlib.simple_object_detector_training_options()
+    options.add_left_right_image_flips, options.C, options.num_threads = True, 5, THREADS
+    # dlib refuses boxes of unlike shapes, so it gets them at their median aspect.
+    aspect = np.median(np.divide(*np.vstack([box.sizes(scene.boxes) for scene in scenes]).T))
+    rectangles = [
+        [dlib.rectangle(*map(round, corners)) for corners in box.with_aspect(scene.boxes, aspect)]
+        for scene in scenes
+    ]
+    arrays = [scene.array for scene in scenes]
+    elapsed, peer = once(lambda: dlib.train_simple_object_detector(arrays, rectangles, options))
+    # It is given the doublings that it needs to reach objects as small as ours finds.
+    doublings = round(max(np.log2(peer.detection_window_height / model.config.smallest), 0))
+    with tempfile.NamedTemporaryFile() as file:
+        peer.save(file.name)
+        peers = [dlib.fhog_object_detector(file.name)]
+    found = [
+        _from_dlib(*dlib.fhog_object_detector.run_multiple(peers, scene.array, doublings, -1.0))
+        for scene in test
+    ]
+    yield [root.name, "dlib", duration(elapsed), *_scores(found, test, protocol)]
+
+
+_TIME_ONE_PHOTO = """
+import sys, time, hoglbp_torch
+model, image = hoglbp_torch.load(sys.argv[1]), hoglbp_torch.read_image(sys.argv[2])
+model([image[:, :800, :800]])
+start = time.perf_counter()
+model([image])
+print(time.perf_counter() - start)
+"""
+
+
+def _large_photos(scenes: list[Scene]) -> Iterator[list]:
+    """Real scenes side by side, so that the clutter grows with the area."""
+    tiles = [scene.image[:, :480, :640] for scene in scenes if scene.image.shape[1:] == (480, 640)]
+    for columns, rows in (4, 4), (13, 13):
+        strips = [
+            torch.cat([tiles[(r * columns + c) % len(tiles)] for c in range(columns)], 2)
+            for r in range(rows)
+        ]
+        picture = to_pil(torch.cat(strips, 1))
+        with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
+            picture.save(file.name)
+            for name in "pedestrian", "face":
+                done = python("-c", _TIME_ONE_PHOTO, name, file.name)
+                megapixels = f"{picture.width * picture.height / 1e6:.0f}"
+                yield [
+                    f"`{name}`",
+                    megapixels,
+                    duration(float(done.output)),
+                    f"{done.gigabytes:.2f} GB",
+                ]

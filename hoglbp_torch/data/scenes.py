@@ -1,0 +1,156 @@
+"""Scenes with boxes, crops in `positives/` and background in `negatives/`, as one data set."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image
+
+from hoglbp_torch.data import names
+from hoglbp_torch.data.dataset import Dataset, Sample
+from hoglbp_torch.data.formats import Entry
+from hoglbp_torch.data.images import read_picture, require_folder
+from hoglbp_torch.data.tree import Tree, part_in
+from hoglbp_torch.errors import InputError
+
+
+class Boxed(Sample):
+    boxes: list[list[float]] = []
+    ignored: list[list[float]] = []
+    is_crop: bool = False
+
+
+def read_scenes(root: Path, label: str = "", preferred: str = "") -> tuple[Dataset[Boxed], str]:
+    """Everything under `root`, and the class whose boxes were taken.
+
+    That class is `label` if one is given, and otherwise `preferred` or the only one there is.
+    """
+    require_folder(root)
+    tree = Tree(root)
+    remarks: dict[str, list[str]] = defaultdict(list)
+    entries = _by_image(tree, remarks)
+    label = _choose_label(list(entries.values()), label, preferred)
+    listed = tree.listed_parts() if entries else {}
+    # In these two formats, an image without a line or a file shows no object.
+    complete = [path.parent for path in tree.box_lists()]
+    complete += [root] * any(entry.relative for entry in entries.values())
+
+    parts: dict[str, list[Boxed]] = defaultdict(list)
+    for image in tree.images:
+        folder, entry = image.rpartition("/")[0], entries.get(image)
+        sign = next((s for s in map(names.sign_of, folder.split("/")) if s is not None), None)
+        part = listed.get(image) or part_in(folder)
+        if entry:
+            sample = _boxed(root, image, entry, label, remarks)
+            if len(entry.names) == 1 or entry.names[0] != f"{entry.source.stem}.*":
+                part = part or (None if entry.relative else part_in(tree.relative(entry.source)))
+        elif sign is not None or any(map((root / image).is_relative_to, complete)):
+            sample = Boxed(image, is_crop=bool(sign))
+        else:
+            remarks["images have no annotation and were left out"].append(image)
+            continue
+        parts[part or "train"].append(sample)
+    if not parts:
+        raise InputError(
+            f"{root} has neither box annotations (VOC, COCO, YOLO, imglab or boxes.txt) "
+            "nor a positives/ folder"
+        )
+
+    train, test = parts["train"], parts["test"] + parts["validation"]
+    if any(sample.boxes for sample in parts["test"]):
+        train, test = train + parts["validation"], parts["test"]
+    elif any(sample.boxes for sample in parts["validation"]):
+        test = parts["validation"]  # a challenge's test images come without answers
+    return Dataset(str(root.resolve()), train, test, notes=count_notes(remarks)), label
+
+
+def count_notes(files: Mapping[str, Sequence[str]]) -> list[str]:
+    """For each remark, a line that counts its cases and names the first few files."""
+    notes = []
+    for remark, cases in files.items():
+        distinct = list(dict.fromkeys(cases))
+        more = f" and {len(distinct) - 5:,} more" * (len(distinct) > 5)
+        notes.append(f"{len(cases):,} {remark}: {', '.join(distinct[:5])}{more}.")
+    return notes
+
+
+def _by_image(tree: Tree, remarks: dict[str, list[str]]) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for entry in tree.annotations():
+        image = tree.find(entry.source, *entry.names)
+        if image is None:
+            remarks["annotated images were not found"].append(
+                f"{entry.names[-1]} in {entry.source.name}"
+            )
+        elif image not in entries:
+            entries[image] = entry
+        elif entries[image].source == entry.source:
+            entries[image].marks += entry.marks
+        else:
+            remarks["images are annotated in two files, and one was used"].append(image)
+            if part_in(tree.relative(entry.source)) and not part_in(
+                tree.relative(entries[image].source)
+            ):
+                entries[image] = entry
+    if not entries and (missing := remarks.get("annotated images were not found")):
+        raise InputError(f"no annotated image is under {tree.root}; the first is {missing[0]}")
+    return entries
+
+
+def _choose_label(entries: Sequence[Entry], label: str, preferred: str) -> str:
+    marks = [mark for entry in entries for mark in entry.marks if mark.label]
+    labels = sorted(
+        {mark.label for mark in marks if not mark.ignore} or {mark.label for mark in marks}
+    )
+    if not labels:
+        return label or preferred
+    if chosen := names.find_name(label or preferred, labels):
+        return chosen
+    if len(labels) == 1 and not label:
+        return labels[0]
+    problem = f"no box is of the class {label}" if label else "the boxes are of several classes"
+    raise InputError(f"{problem}: give --class with one of {', '.join(labels[:30])}")
+
+
+def _boxed(
+    root: Path, image: str, entry: Entry, label: str, remarks: dict[str, list[str]]
+) -> Boxed:
+    marks = [mark for mark in entry.marks if mark.label.casefold() in ("", label.casefold())]
+    boxes = np.array([mark.box for mark in marks]).reshape(-1, 4)
+    ignore = np.array([mark.ignore for mark in marks], bool)
+    stored, orientation = read_picture(root / image, _stored_shape)
+    upright = stored[::-1] if orientation > 4 else stored
+    if entry.size not in (None, upright, stored):
+        raise InputError(
+            f"{entry.source} is for an image of {entry.size[0]:g} x {entry.size[1]:g}, but {image} "
+            f"is {upright[0]} x {upright[1]}: annotate the image as it now is"
+        )
+    if entry.size == stored != upright:
+        boxes = _turned_upright(boxes, stored, orientation)
+        remarks[
+            "images were annotated before their EXIF rotation, so their boxes were turned"
+        ].append(image)
+    elif orientation > 1 and marks and (entry.size is None or stored == upright):
+        remarks["images have an EXIF rotation, and their boxes were taken as upright"].append(image)
+    boxes = boxes * (upright * 2 if entry.relative else 1)
+    return Boxed(image, boxes[~ignore].round(2).tolist(), boxes[ignore].round(2).tolist())
+
+
+def _stored_shape(picture: Image.Image) -> tuple[tuple[int, int], int]:
+    """The width and height as the file stores them, and its EXIF orientation."""
+    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = orientation if orientation in range(1, 9) else 1
+    turned = picture.format == "TIFF" and orientation > 4  # Pillow reports a TIFF as upright
+    return picture.size[::-1] if turned else picture.size, orientation
+
+
+def _turned_upright(boxes: NDArray, stored: tuple[int, int], orientation: int) -> NDArray:
+    """Orientations 5 to 8 swap the axes, and then mirror none, x, both or y."""
+    boxes = boxes[:, [1, 0, 3, 2]]
+    if orientation in (6, 7):
+        boxes[:, [0, 2]] = stored[1] - boxes[:, [2, 0]]
+    if orientation in (7, 8):
+        boxes[:, [1, 3]] = stored[0] - boxes[:, [3, 1]]
+    return boxes

@@ -1,0 +1,85 @@
+"""K-means, with greedy k-means++ starts (Arthur and Vassilvitskii 2007)."""
+
+import math
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from hoglbp_torch.errors import require_positive
+from hoglbp_torch.learners.checks import check_vectors
+from hoglbp_torch.learners.products import dense
+
+_SCORES_AT_A_TIME = 2**21  # few enough to stay in a CPU's cache
+
+
+class KMeans(nn.Module):
+    """Gives the number of each vector's nearest centre.
+
+    With fewer distinct vectors than clusters, the spare centres are copies that stay empty.
+
+    Attributes:
+        inertia_: after `fit`, the sum of squared distances to the centres, before their last move.
+    """
+
+    centres: Tensor
+
+    def __init__(self, inputs: int, clusters: int) -> None:
+        super().__init__()
+        require_positive(inputs=inputs, clusters=clusters)
+        self.register_buffer("centres", torch.zeros(clusters, inputs))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return _nearest(vectors, self.centres)
+
+    @torch.no_grad()
+    def fit(
+        self, vectors: Tensor, seed: int = 0, tolerance: float = 3e-4, max_steps: int = 100
+    ) -> Self:
+        """Lloyd's algorithm, until a step lowers the inertia by less than the share `tolerance`."""
+        vectors = check_vectors(vectors, self.centres)
+        mean = vectors.mean(dim=0)
+        vectors = vectors - mean  # distances from products are only accurate near the origin
+        centres = _starts(vectors, len(self.centres), torch.Generator().manual_seed(seed))
+        scatter, self.inertia_ = float(vectors.square().sum()), math.inf
+        for _ in range(max_steps):
+            labels = _nearest(vectors, centres)
+            sums = torch.zeros_like(centres).index_add_(0, labels, vectors)
+            counts = labels.bincount(minlength=len(centres))[:, None]
+            centres = torch.where(counts > 0, sums / counts, centres)
+            before, self.inertia_ = self.inertia_, scatter - float((sums * centres).sum())
+            if before - self.inertia_ <= tolerance * abs(self.inertia_):
+                break
+        self.centres.copy_(centres + mean)
+        return self
+
+
+def _nearest(vectors: Tensor, centres: Tensor) -> Tensor:
+    """The nearest centre has the largest `x·c - |c|² / 2`."""
+    offsets = -centres.square().sum(dim=1) / 2
+    rows = max(256, _SCORES_AT_A_TIME // len(centres)) * (1 if vectors.is_cpu else 32)
+    labels = []
+    for some in vectors.detach().split(rows):
+        scores = dense(some, centres, offsets).float()
+        # NumPy's argmax is vectorised, and ten times as fast as torch's on a CPU.
+        labels.append(
+            torch.from_numpy(scores.numpy().argmax(1)) if some.is_cpu else scores.argmax(1)
+        )
+    return torch.cat(labels)
+
+
+def _starts(vectors: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Draw a few candidates by their squared distance from the centres so far; keep the best."""
+    sample = vectors[torch.randperm(len(vectors), generator=generator)[: max(10 * count, 4096)]]
+    squares, trials = sample.square().sum(dim=1), 2 + int(math.log(count))
+    chosen = [sample[0]]
+    nearest = (sample - sample[0]).square().sum(dim=1)
+    for draws in torch.rand(count - 1, trials, generator=generator).to(sample):
+        running = nearest.cumsum(dim=0)
+        picks = torch.searchsorted(running, draws * running[-1]).clamp(max=len(sample) - 1)
+        distances = torch.addmm(squares + squares[picks, None], sample[picks], sample.T, alpha=-2)
+        distances = distances.clamp_(min=0).minimum(nearest)
+        best = distances.sum(dim=1).argmin()
+        chosen.append(sample[picks[best]])
+        nearest = distances[best]
+    return torch.stack(chosen)

@@ -1,0 +1,19 @@
+"""The matrix product in which most learners spend their time."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`vectors @ weight.T + bias`.
+
+    A large product on a CPU is posed as a 1 x 1 convolution. Torch gives those to oneDNN, which
+    uses the widest registers of any maker's processor, and is up to twice as fast as its BLAS.
+    """
+    large = min(len(vectors), len(weight)) >= 32 and vectors.shape[1] >= 64
+    if not (large and vectors.is_cpu and vectors.dtype == torch.float32):
+        return functional.linear(vectors, weight, bias)
+    column, filters = vectors[None, :, None], weight[:, None, None]
+    products = functional.conv2d(column.permute(0, 3, 1, 2), filters.permute(0, 3, 1, 2), bias)
+    return products[0, :, :, 0].T

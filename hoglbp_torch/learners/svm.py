@@ -1,0 +1,112 @@
+"""A linear support vector machine with the squared hinge loss."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoglbp_torch.errors import require_positive
+from hoglbp_torch.learners.checks import check_samples
+
+
+class LinearSVM(nn.Module):
+    """Gives N x outputs margins: one output for two classes, or one for each against the rest.
+
+    Each output minimises `½ (|w|² + b²) + C Σ max(0, 1 - y (w·x + b))²`, as in LIBLINEAR.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, inputs: int, outputs: int = 1, C: float = 1.0) -> None:
+        super().__init__()
+        require_positive(inputs=inputs, outputs=outputs, C=C)
+        self.C = C
+        self.register_buffer("weight", torch.zeros(outputs, inputs))
+        self.register_buffer("bias", torch.zeros(outputs))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return functional.linear(vectors, self.weight, self.bias)
+
+    def fit(self, vectors: Tensor, labels: Tensor) -> Self:
+        """Learn from N vectors and labels: 0 or 1 for one output, or else the class's number."""
+        outputs = len(self.weight)
+        vectors, labels = check_samples(vectors, labels, self.weight, classes=max(outputs, 2))
+        signs = 2 * functional.one_hot(labels, max(outputs, 2))[:, -outputs:] - 1
+        return self.fit_signs(vectors, signs.to(vectors))
+
+    @torch.no_grad()
+    def fit_signs(self, vectors: Tensor, signs: Tensor, tolerance: float = 1e-4) -> Self:
+        """Newton's method from the current weights, for all outputs at once.
+
+        `signs` is N x outputs: above 0 for a positive, below 0 for a negative, and 0 to leave a
+        sample out. Its size multiplies that sample's C. Training stops when a step lowers no
+        output's objective by the share `tolerance`. After Keerthi and DeCoste (2005).
+        """
+        y, cost = signs.sign().T, 2 * self.C * signs.abs().T  # outputs x N
+        w = torch.cat([self.weight, self.bias[:, None]], dim=1)
+        slack, objective = 1 - y * _margins(w, vectors), None
+        for _ in range(200):
+            curvature = cost * (slack > 0)
+            before, objective = objective, _dot(w, w) + _dot(curvature, slack * slack)
+            if before is not None and (before - objective <= tolerance * objective).all():
+                break
+            # Only samples inside the margin shape the step, and they are soon few.
+            inside = curvature.any(dim=0)
+            rows = inside if 2 * inside.sum() < len(vectors) else slice(None)
+            x, c = vectors[rows], curvature[:, rows]
+            step = _solve(
+                partial(_hessian_times, x, c), _weighted_sum(c * (y * slack)[:, rows], x) - w
+            )
+            gain = y * _margins(step, vectors)
+            length = _best_length(w, step, slack, gain, cost)
+            w, slack = w + length * step, slack - length * gain
+        self.weight.copy_(w[:, :-1])
+        self.bias.copy_(w[:, -1])
+        return self
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(dim=1, keepdim=True)
+
+
+def _margins(w: Tensor, vectors: Tensor) -> Tensor:
+    return functional.linear(vectors, w[:, :-1].contiguous(), w[:, -1]).T
+
+
+def _weighted_sum(weights: Tensor, vectors: Tensor) -> Tensor:
+    """With the bias's constant input as a last column."""
+    return torch.cat([weights @ vectors, weights.sum(dim=1, keepdim=True)], dim=1)
+
+
+def _hessian_times(vectors: Tensor, curvature: Tensor, v: Tensor) -> Tensor:
+    return v + _weighted_sum(curvature * _margins(v, vectors), vectors)
+
+
+def _solve(times: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
+    """Conjugate gradients for each row of `times(x) = target`, to a tenth of the residual."""
+    x, residual, direction = torch.zeros_like(target), target, target
+    size = start = _dot(target, target)
+    for _ in range(100):
+        product = times(direction)
+        length = size / _dot(direction, product).clamp(min=1e-30)
+        x, residual = x + length * direction, residual - length * product
+        before, size = size, _dot(residual, residual)
+        if (size <= 0.01 * start).all():
+            break
+        direction = residual + size / before.clamp(min=1e-30) * direction
+    return x
+
+
+def _best_length(w: Tensor, step: Tensor, slack: Tensor, gain: Tensor, cost: Tensor) -> Tensor:
+    """The objective is piecewise quadratic along a step, so a few Newton steps find its least."""
+    length, along, squared = torch.ones_like(w[:, :1]), _dot(w, step), _dot(step, step)
+    for _ in range(6):
+        left = slack - length * gain
+        pull = cost * (left > 0) * gain
+        slope = along + length * squared - _dot(pull, left)
+        length = length - slope / (squared + _dot(pull, gain)).clamp(min=1e-30)
+    return length

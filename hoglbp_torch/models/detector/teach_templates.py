@@ -1,0 +1,126 @@
+"""Train the templates: objects against random windows, then against their own mistakes."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from hoglbp_torch.learners.kmeans import KMeans
+from hoglbp_torch.models.detector import views
+from hoglbp_torch.models.detector.scenes import Passes, Pool, Scene, Visit
+from hoglbp_torch.models.detector.suppress import suppress
+from hoglbp_torch.models.detector.templates import Templates
+
+_BACKGROUND_OVERLAP = 0.3
+_JITTER = 0.4  # of a window step and of a pyramid step, so positives sit as a scan will meet them
+_MOST_FROM_A_SCENE = 500
+
+
+class TemplateTeacher:
+    """Each positive belongs to one template, and each negative counts against all of them."""
+
+    def __init__(self, templates: Templates, passes: Passes) -> None:
+        self.templates, self.passes, self.settings = templates, passes, templates.settings
+        self.sides = 2 if passes.config.augment.mirror else 1
+        count, inputs = templates.svm.weight.shape
+        capacity = self.settings.most_positives + self.settings.most_negatives
+        self.pool = Pool(capacity, inputs, count, torch.float32)
+
+    def teach(self, scenes: Sequence[Scene], rounds: int) -> None:
+        """Add these scenes to what was learnt before."""
+        settings, pool = self.settings, self.pool
+        objects = [scene for scene in scenes if len(scene.boxes)]
+        grounds = [scene for scene in scenes if not scene.is_crop]
+        first = pool.count == 0
+        if first:
+            boxes = sum(len(scene.boxes) for scene in objects)
+            self.views = int(
+                np.clip(settings.most_positives // boxes // self.sides, 1, settings.views)
+            )
+        pool.fill(self.passes.over(objects, "Objects", self._positives), settings.most_positives)
+        if first:
+            self._find_poses()
+            each = min(-(-settings.random_negatives // len(grounds)), _MOST_FROM_A_SCENE)
+            randoms = self.passes.over(grounds, "Background", partial(self._randoms, each))
+            pool.fill(randoms, settings.most_negatives)
+            self._fit()
+        for number in range(1, rounds + 1 if grounds else 0):
+            self._review()
+            each = min(2 * pool.room // len(grounds) + 1, _MOST_FROM_A_SCENE)
+            task = f"Mining, round {number} of {rounds}"
+            pool.fill(self.passes.over(grounds, task, partial(self._mistakes, each)))
+            self._fit()
+
+    def _positives(self, visit: Visit) -> tuple[Tensor, Tensor]:
+        templates, boxes = self.templates, visit.scene.boxes.repeat(self.views * self.sides, axis=0)
+        owners = templates.nearest_shape(boxes)
+        reach = _JITTER * (self.settings.views > 1)
+        shift = reach * templates.cell / templates.shapes[owners]
+        boxes = views.jitter(visit.dice, boxes, shift, -reach * np.log(visit.config.scale_step))
+        turns = visit.mirrored(len(boxes)), visit.tilts(len(boxes))
+        maps = views.turn(templates.maps(boxes), templates.cut_size, *turns)
+        signs = functional.one_hot(torch.from_numpy(owners), len(templates.shapes))
+        return templates.describe(visit.photo, maps), signs
+
+    def _randoms(self, count: int, visit: Visit) -> tuple[Tensor, Tensor]:
+        dice, shapes = visit.dice, self.templates.shapes
+        boxes = views.random_boxes(dice, count, visit.photo.size, shapes, shapes[:, 1].max())
+        boxes = boxes[visit.is_background(boxes, _BACKGROUND_OVERLAP)]
+        # Half are warped, as in the published method, unless that could bring an object in.
+        warped = (dice.random(len(boxes)) < 0.5) & (len(visit.scene.boxes) == 0)
+        return self._negatives(
+            visit, boxes, *dice.uniform(-1, 1, (2, len(boxes))) * [[45], [16]] * warped
+        )
+
+    def _mistakes(self, count: int, visit: Visit) -> tuple[Tensor, Tensor]:
+        boxes, margins = self.templates.explore(visit.photo, visit.config, visit.dice, floor=-1)
+        clear = visit.is_background(boxes, _BACKGROUND_OVERLAP)
+        return self._negatives(
+            visit, boxes[clear][suppress(boxes[clear], margins[clear], 0.5)[:count]]
+        )
+
+    def _negatives(self, visit: Visit, boxes: NDArray, *warps: NDArray) -> tuple[Tensor, Tensor]:
+        templates = self.templates
+        maps = views.turn(
+            templates.maps(boxes), templates.cut_size, visit.mirrored(len(boxes)), *warps
+        )
+        return templates.describe(visit.photo, maps), -torch.ones(len(boxes), len(templates.shapes))
+
+    def _find_poses(self) -> None:
+        """Share each shape's positives among its templates, by their looks."""
+        poses, vectors, signs = self.settings.poses, self.pool.vectors, self.pool.targets
+        for first in range(0, signs.shape[1] if poses > 1 else 0, poses):
+            rows = signs[:, first] > 0
+            if rows.any():
+                clusters = KMeans(vectors.shape[1], poses).fit(
+                    vectors[rows], self.passes.config.seed
+                )
+                chosen = functional.one_hot(clusters(vectors[rows]), poses)
+                signs[rows, first : first + poses] = chosen.float()
+
+    def _review(self) -> None:
+        """Give each positive to the pose that suits it, and drop what is not worth keeping."""
+        settings, signs, svm = self.settings, self.pool.targets, self.templates.svm
+        margins = svm(self.pool.vectors.to(svm.weight.device)).cpu()
+        positive, best = signs.amax(dim=1) > 0, margins.amax(dim=1)
+        shape = torch.arange(signs.shape[1]) // settings.poses
+        alike = shape == shape[signs[positive].argmax(dim=1), None]
+        owners = margins[positive].masked_fill(~alike, -torch.inf).argmax(dim=1)
+        signs[positive] = functional.one_hot(owners, len(shape)).float()
+
+        # Negatives well outside the margin have no say, and the rest may fill half the room.
+        hardest = best[~positive].sort(descending=True).values[: settings.most_negatives // 2]
+        bar = max(-1.1, float(hardest[-1])) if len(hardest) else 0
+        self.pool.keep(positive | (best >= bar))
+
+    def _fit(self) -> None:
+        svm = self.templates.svm
+        self.passes.progress("Fitting templates", 0, 1)
+        vectors, signs = (
+            each.to(svm.weight.device) for each in (self.pool.vectors, self.pool.targets)
+        )
+        svm.fit_signs(vectors, signs, tolerance=0.02)
