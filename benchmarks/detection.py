@@ -18,7 +18,7 @@ from hoglbp_torch import Detector, load, read_config, read_image
 from hoglbp_torch import boxes as box
 from hoglbp_torch.convert import to_pil
 from hoglbp_torch.data.scenes import read_scenes
-from hoglbp_torch.models.detector.suppress import suppress
+from hoglbp_torch.models.suppress import suppress
 from hoglbp_torch.ranking import Curve, match
 
 Found = tuple[NDArray, NDArray]

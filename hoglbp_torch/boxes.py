@@ -27,6 +27,12 @@ def around(centres: NDArray, sizes: NDArray) -> NDArray:
     return np.hstack([centres - sizes / 2, centres + sizes / 2])
 
 
+def central(height: int, width: int, share: float) -> NDArray:
+    """The one box in the middle of an image that has this share of each side."""
+    size = np.array([[width, height]], float)
+    return around(size / 2, size * share)
+
+
 def with_aspect(boxes: NDArray, aspect: float) -> NDArray:
     """Keep heights and centres, and make each width `aspect` of its height; 0 changes nothing."""
     return around(centres(boxes), sizes(boxes)[:, 1:] * [aspect, 1]) if aspect else boxes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
 from hoglbp_torch.errors import InputError, require_choice
 from hoglbp_torch.files import read_text
@@ -24,14 +24,13 @@ Pixels = Annotated[int, Meta(ge=0, le=100_000)]  # 0 leaves the choice to the mo
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
-FEATURES = {"hog": ["hog"], "lbp": ["lbp"], "hoglbp": ["hog", "lbp"]}
-LEARNERS = ["perceptron"]
+FEATURES = ("hog", "lbp", "hoglbp", "fhog", "pooled-lbp", "steerable", "bow")
+LEARNERS = ("perceptron", "svm", "rbf-svm", "pairwise-svm")
 SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a detector is trained
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    def keywords(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self)
+    """A table of settings."""
 
 
 class HOGSettings(Settings, frozen=True):
@@ -44,6 +43,45 @@ class HOGSettings(Settings, frozen=True):
 class LBPSettings(Settings, frozen=True):
     block: Side = 16
     normalise: bool = True
+    root: bool = False
+
+
+class FHOGSettings(Settings, frozen=True):
+    cell: Annotated[int, Meta(ge=1, le=128)] = 8
+
+
+class PooledLBPSettings(Settings, frozen=True):
+    scales: Annotated[int, Meta(ge=1, le=8)] = 3
+    rows: Side = 3
+    columns: Side = 1
+
+
+class SteerableSettings(Settings, frozen=True):
+    orientations: Annotated[int, Meta(ge=1, le=72)] = 8
+    grid: Side = 4
+
+
+class BagSettings(Settings, frozen=True):
+    words: Annotated[int, Meta(ge=1, le=20_000)] = 1000
+    cell: Annotated[int, Meta(ge=1, le=64)] = 6
+    step: Annotated[int, Meta(ge=1, le=256)] = 3
+    root: bool = True
+
+
+class SVMSettings(Settings, frozen=True):
+    C: Positive = 1.0
+
+
+class RBFSettings(Settings, frozen=True):
+    C: Positive = 1.0
+    gamma: Annotated[float, Meta(ge=0)] = 0.0
+
+
+class PairwiseSettings(Settings, frozen=True):
+    passes: Count = 5
+    learning_rate: Positive = 0.005
+    decay: Share = 0.01
+    length: Positive = 15.0
 
 
 class PerceptronSettings(Settings, frozen=True):
@@ -63,6 +101,12 @@ class CommonSettings(Settings, frozen=True, tag_field="kind"):
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
     test_share: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     split: Literal["random", "ordered"] = "random"
+    folds: Annotated[int, Meta(ge=0, le=1000)] = 0  # cross-validation, of which this run is `fold`
+    fold: Annotated[int, Meta(ge=0, le=1000)] = 0
+
+    def __post_init__(self) -> None:
+        if self.folds == 1 or self.fold > self.folds:
+            raise ValueError("folds must be 2 or more, and fold no more than that")
 
     @property
     def kind(self) -> str:
@@ -75,20 +119,34 @@ class ClassifierConfig(CommonSettings, frozen=True, tag="classifier"):
     size: tuple[Side, Side] = (160, 96)
     positive: str = ""
     pos_neg_names: tuple[str, str] = ("positive", "negative")
+    lda: bool = False
+    shrinkage: Share = 0.0
+    standardise: bool = False
     hog: HOGSettings = HOGSettings()
     lbp: LBPSettings = LBPSettings()
+    fhog: FHOGSettings = FHOGSettings()
+    pooled_lbp: PooledLBPSettings = field(default=PooledLBPSettings(), name="pooled-lbp")
+    steerable: SteerableSettings = SteerableSettings()
+    bow: BagSettings = BagSettings()
     perceptron: PerceptronSettings = PerceptronSettings()
+    svm: SVMSettings = SVMSettings()
+    rbf_svm: RBFSettings = field(default=RBFSettings(), name="rbf-svm")
+    pairwise_svm: PairwiseSettings = field(default=PairwiseSettings(), name="pairwise-svm")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in self.feature.split("+"):
-            require_choice("feature", name, tuple(FEATURES))
-        require_choice("learner", self.learner, tuple(LEARNERS))
+            require_choice("feature", name, FEATURES)
+        require_choice("learner", self.learner, LEARNERS)
 
     @property
     def parts(self) -> list[str]:
         """The layers that `feature` names, in order."""
-        names = self.feature.split("+")
-        return list(dict.fromkeys(part for name in names for part in FEATURES[name]))
+        return list(dict.fromkeys(self.feature.replace("hoglbp", "hog+lbp").split("+")))
+
+    def table(self, name: str) -> dict[str, Any]:
+        """The settings of one layer or learner."""
+        return msgspec.structs.asdict(getattr(self, name.replace("-", "_")))
 
 
 class TemplateSettings(Settings, frozen=True):
@@ -157,12 +215,41 @@ class DetectorConfig(CommonSettings, frozen=True, tag="detector"):
     scoring: ScoringSettings = ScoringSettings()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if 0 < self.largest < self.smallest:
             raise ValueError(f"largest ({self.largest}) is below smallest ({self.smallest})")
 
 
-Config = ClassifierConfig | DetectorConfig
-KINDS: dict[str, type[Config]] = {"classifier": ClassifierConfig, "detector": DetectorConfig}
+class ColourSettings(Settings, frozen=True):
+    channels: Literal["Lab", "ab"] = "Lab"
+    components: Annotated[int, Meta(ge=1, le=32)] = 5
+    backgrounds: Annotated[int, Meta(ge=1, le=16)] = 3
+    lookalikes: bool = True
+    limits: Annotated[tuple[float, ...], Meta(min_length=1)] = (0.0, 4.0)
+    dimming: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+
+class ShapeSettings(Settings, frozen=True):
+    learn: bool = True
+    C: Positive = 1.0
+    weights: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)
+    ratio: Share = 0.0
+    reach: Annotated[float, Meta(ge=0)] = 0.5
+
+
+class LocatorConfig(CommonSettings, frozen=True, tag="locator"):
+    blocks: Annotated[int, Meta(ge=32, le=10_000)] = 400
+    threshold: Share = 0.0
+    colour: ColourSettings = ColourSettings()
+    shape: ShapeSettings = ShapeSettings()
+
+
+Config = ClassifierConfig | DetectorConfig | LocatorConfig
+KINDS: dict[str, type[Config]] = {
+    "classifier": ClassifierConfig,
+    "detector": DetectorConfig,
+    "locator": LocatorConfig,
+}
 
 
 def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Any:

@@ -64,8 +64,8 @@ class Curve(NamedTuple):
         """The geometric mean of the miss rate at nine rates from 0.01 to 1 false boxes an image."""
         return float(np.exp(np.log(self.miss_rates(np.logspace(-2, 0, 9)).clip(1e-10)).mean()))
 
-    def best_threshold(self) -> float:
-        """Just under the score with the best F-measure."""
+    def best_threshold(self, floor: float = 0.0) -> float:
+        """Halfway from the score with the best F-measure to the next, or else to `floor`."""
         measure = self.precision * self.recall / (self.precision + self.recall + 1e-12)
         best = int(measure.argmax())
-        return float(self.scores[best : best + 2].mean())
+        return float(np.append(self.scores, floor)[best : best + 2].mean())

@@ -18,6 +18,8 @@ def main(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     options = build_parser().parse_args(arguments)
     try:
+        if "TORCHELASTIC_RUN_ID" in os.environ and options.command not in ("predict", "features"):
+            raise InputError(f"{options.command} runs as one process: start it without torchrun")
         return import_module(f"hoglbp_torch.cli.{options.command}").run(options) or 0
     except InputError as error:
         say(f"error: {error}")

@@ -10,7 +10,6 @@ from hoglbp_torch.cli.inputs import Gallery
 from hoglbp_torch.cli.jobs import Job, open_job
 from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.errors import InputError
-from hoglbp_torch.models.files import find_model
 from hoglbp_torch.progress import counted
 
 
@@ -38,7 +37,7 @@ def run(options: Namespace) -> None:
 
 def find_test_data(job: Job, source: str | Path, root: Path | None, label: str = "") -> Dataset:
     """The run's own test images or, under `root`, the test part or else all unseen images."""
-    recorded = runs.read_dataset(find_model(source), job.sample)
+    recorded = job.recorded
     if root is None:
         if recorded is None or not recorded.test:
             raise InputError(f"{source} has no test images of its own: give --data DIR")
@@ -48,6 +47,8 @@ def find_test_data(job: Job, source: str | Path, root: Path | None, label: str =
 
     dataset = job.read_data(root, label)
     say(*dataset.notes)
+    if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
+        recorded.root = dataset.root
     if not dataset.test:
         seen = set(recorded.trained_on if recorded else [])
         unseen = [each for each in dataset.train if file_digest(dataset.path(each)) not in seen]

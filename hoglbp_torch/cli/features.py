@@ -1,7 +1,7 @@
 """`hoglbp features`: feature vectors of images, streamed to a file."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,65 +12,89 @@ from torch import Tensor
 from hoglbp_torch.cli.console import progress_display, say
 from hoglbp_torch.cli.inputs import Gallery, list_inputs, require_not_input
 from hoglbp_torch.cli.parser import overrides
-from hoglbp_torch.config import override, read_config
-from hoglbp_torch.data.images import is_image, read_prepared
+from hoglbp_torch.cli.workers import join_team
+from hoglbp_torch.config import ClassifierConfig, override, read_config
+from hoglbp_torch.data.images import is_image, read_image, read_prepared
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.features.hog import HOG
+from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.pixels import check_images
+from hoglbp_torch.features.resize import resize
 from hoglbp_torch.files import atomic_file
-from hoglbp_torch.models.classifier import build_features, fit_to_size, stack
-from hoglbp_torch.models.files import check_device
-from hoglbp_torch.progress import counted
+from hoglbp_torch.models.classifier import stack
+from hoglbp_torch.models.files import check_device, load
+from hoglbp_torch.models.parts import build_features, fit_features
 from hoglbp_torch.report.features import hog_picture, magnitude_picture
 from hoglbp_torch.report.tables import printable
-from hoglbp_torch.streams import batched, read_ahead
+from hoglbp_torch.streams import read_ahead
 
-_PIXELS_PER_BATCH = 1_000_000
+_PIXELS_PER_BATCH, _PIXELS_FOR_WORDS = 1_000_000, 20_000_000
 
 
 def run(options: Namespace) -> None:
-    changes = overrides(options)
-    config = read_config(options.config, changes)
-    config = override(config, {"feature": options.feature or config.feature})
-    device = check_device(options.device)
-    layer = build_features(config, options.backend).to(device)
     files = list_inputs(options.inputs)
     require_not_input(options.out, files)
     if is_image(options.out.name):
         raise InputError(f"--out {options.out} names an image: use .npy or .txt, and --draw DIR")
+    config, layer = _choose_layer(options)
     gallery = (
         Gallery(options.draw, files, suffixes=["-magnitude", "-hog"]) if options.draw else None
     )
-    size = config.size if "size" in changes else read_prepared(files[0], _size)
-    batch = max(1, _PIXELS_PER_BATCH // (size[0] * size[1]))
+    resizing = options.model or "size" in overrides(options)
+    height, width = config.size if resizing else read_image(files[0]).shape[1:]
 
     def prepare(image: Tensor) -> Tensor:
-        crop = fit_to_size(image, size, layer)
-        if "size" not in changes and _size(image) != size:
+        if not resizing and image.shape[1:] != (height, width):
             raise InputError(
-                f"it is {image.shape[1]} x {image.shape[2]}, but {files[0]} is {size[0]} x "
-                f"{size[1]}, so their vectors would differ in length: give --size HEIGHT WIDTH"
+                f"it is {image.shape[1]} x {image.shape[2]}, but {files[0]} is {height} x {width}, "
+                "so their vectors would not compare: give --size HEIGHT WIDTH"
             )
+        crop = resize(image, (height, width))
+        check_images(crop[None], layer.smallest)
         return crop
 
-    def crops() -> Iterator[Tensor]:
-        images = read_ahead(lambda file: read_prepared(file, prepare), files, batch)
-        for index, crop in enumerate(images):
-            if gallery:
-                hog = HOG(**config.hog.keywords(), backend=options.backend)
-                gallery.save(index, magnitude_picture(crop), hog_picture(crop, hog))
-            yield crop
+    def read(batch: range) -> tuple[range, Tensor]:
+        return batch, stack([read_prepared(files[index], prepare) for index in batch])
 
-    with progress_display() as progress, atomic_file(options.out) as file:
-        for some in batched(counted(crops(), len(files), "Features", progress), batch):
-            vectors = layer(stack(some).to(device)).cpu().numpy()
-            _append(file, options.out, vectors, rows=len(files))
-    for name in files:
-        print(printable(name))
-    say(f"Wrote {len(files):,} x {vectors.shape[1]:,} values to {options.out}.")
+    def describe(batch: range, crops: Tensor) -> NDArray:
+        for index, crop in zip(batch, crops, strict=True) if gallery else ():
+            assert gallery
+            gallery.save(
+                index, magnitude_picture(crop), hog_picture(crop, HOG(**config.table("hog")))
+            )
+        return layer(crops.to(device)).cpu().numpy()
+
+    with join_team(files) as team:
+        layer.to(device := check_device(team.device(options.device)))
+        if layer.state_dict() and not options.model:
+            say("The words are learnt from these images. For those of a trained run, give --model.")
+            spacing = len(files) * height * width // _PIXELS_FOR_WORDS + 1
+            fit_features(layer, read(range(0, len(files), spacing))[1], config.seed)
+        batch, done = max(1, _PIXELS_PER_BATCH // (height * width)), 0
+        own = (describe(*each) for each in read_ahead(read, team.share(len(files), batch)))
+        with (
+            atomic_file(options.out) if team.leads else nullcontext() as file,
+            progress_display(team.leads) as progress,
+        ):
+            for vectors in team.collect(own, len(files), batch):
+                assert file
+                _append(file, options.out, vectors, rows=len(files))
+                done += len(vectors)
+                progress("Features", done, len(files))
+    if team.leads:
+        print(*map(printable, files), sep="\n")
+        say(f"Wrote {len(files):,} x {vectors.shape[1]:,} values to {options.out}.")
 
 
-def _size(image: Tensor) -> tuple[int, int]:
-    return image.shape[1], image.shape[2]
+def _choose_layer(options: Namespace) -> tuple[ClassifierConfig, Joined]:
+    changes = overrides(options) | ({"feature": options.feature} if options.feature else {})
+    model = load(options.model, backend=options.backend) if options.model else None
+    config = model.config if model else read_config(options.config, changes)
+    if not isinstance(config, ClassifierConfig):
+        raise InputError(f"features needs a classifier's settings, not a {config.kind}'s")
+    if model and override(config, changes) != config:
+        raise InputError("--model brings its own features and size: leave the other settings out")
+    return config, model.features if model else build_features(config, options.backend)
 
 
 def _append(file: BinaryIO, path: Path, vectors: NDArray, rows: int) -> None:
@@ -81,4 +105,4 @@ def _append(file: BinaryIO, path: Path, vectors: NDArray, rows: int) -> None:
     if file.tell() == 0:
         header = np.lib.format.header_data_from_array_1_0(vectors)
         np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, vectors.shape[1])})
-    file.write(vectors.data)
+    file.write(np.ascontiguousarray(vectors).data)

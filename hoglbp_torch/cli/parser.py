@@ -11,6 +11,7 @@ from hoglbp_torch.config import FEATURES, LEARNERS, SEARCH
 _SETTINGS = {
     "test_share": "test_share",
     "split": "split",
+    "folds": "folds",
     "seed": "seed",
     "size": "size",
     "positive": "positive",
@@ -66,6 +67,8 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--positive", metavar="CLASS", help="of two classes, the one that a high score means")
     add("--test-share", type=float, metavar="X", help="share to hold out; 0 trains on everything")
     add("--split", choices=["random", "ordered"], help="ordered holds out the last files")
+    add("--folds", type=int, metavar="K", help="cross-validate over all the images")
+    add("--repeats", type=_count, default=1, metavar="N", help="repeat with so many seeds")
     add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
     add(
         "--no-mirror",
@@ -108,7 +111,17 @@ def _features(parser: argparse.ArgumentParser) -> None:
     add("--feature", metavar="F", help=f"{', '.join(FEATURES)}, or a join: hog+lbp")
     add("--out", type=Path, required=True, metavar="PATH", help=".npy, or .txt for a value a line")
     add("--draw", type=Path, metavar="DIR", help="save pictures of the magnitude and the HOG")
+    add("--model", metavar="RUN", help="use a trained classifier's features, size and words")
     _add_config(parser, default="human")
+
+
+def _view(parser: argparse.ArgumentParser) -> None:
+    """Try a model on a page in your browser, and see why it decides."""
+    add = parser.add_argument
+    add("run", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
+    add("--data", type=Path, metavar="DIR", help="labelled images for the gallery instead")
+    add("--port", type=int, default=8765, metavar="N", help="8765 by default; 0 takes a free one")
+    _add_search(parser)
 
 
 def _add_class(parser: argparse.ArgumentParser) -> None:
@@ -146,6 +159,12 @@ def _setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def _count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 1000):
+        raise argparse.ArgumentTypeError(f"give a whole number from 1 to 1000, not {text!r}")
+    return int(text)
+
+
 def _share(text: str) -> float:
     try:
         if 0 <= float(text) <= 1:
@@ -155,4 +174,10 @@ def _share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"give a number from 0 to 1, not {text!r}")
 
 
-_COMMANDS = {"train": _train, "evaluate": _evaluate, "predict": _predict, "features": _features}
+_COMMANDS = {
+    "train": _train,
+    "evaluate": _evaluate,
+    "predict": _predict,
+    "features": _features,
+    "view": _view,
+}

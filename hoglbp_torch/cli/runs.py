@@ -74,17 +74,16 @@ def _contents(folder: Path) -> list[Path]:
     return [path for pattern in _CONTENTS for path in folder.glob(pattern)]
 
 
-def write_run(
-    folder: Path,
-    model: Model,
-    dataset: Dataset,
-    metrics: dict[str, Any],
-    pictures: dict[str, Image.Image],
-) -> None:
-    """The model is written last, so a folder that has one is complete."""
+def write_pictures(folder: Path, pictures: dict[str, Image.Image]) -> dict[str, Path]:
     (folder / _PLOTS).mkdir()
+    files = {name: folder / _PLOTS / f"{name}.png" for name in pictures}
     for name, picture in pictures.items():
-        picture.save(folder / _PLOTS / f"{name}.png", compress_level=1)
+        picture.save(files[name], compress_level=1)
+    return files
+
+
+def write_run(folder: Path, model: Model, dataset: Dataset, metrics: dict[str, Any]) -> None:
+    """The model is written last, so a folder that has one is complete."""
     for name, content in (_DATA, msgspec.to_builtins(dataset)), (_METRICS, metrics):
         with atomic_file(folder / name) as file:
             file.write(json.dumps(content, indent=1).encode())

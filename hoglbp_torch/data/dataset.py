@@ -3,11 +3,12 @@
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from hoglbp_torch.config import CommonSettings
 
@@ -16,7 +17,6 @@ class Sample(msgspec.Struct):
     file: str  # relative to the data set's root
 
 
-A = TypeVar("A")
 S = TypeVar("S", bound=Sample)
 
 
@@ -33,25 +33,31 @@ class Dataset(msgspec.Struct, Generic[S]):
 
     def split(
         self,
-        labels: Sequence[Hashable],
         config: CommonSettings,
-        contents: Sequence[Hashable] | None = None,
-    ) -> set[int]:
-        """Move a share of each label's samples from `train` to `test`, and return their places.
+        stratum: Callable[[S], Hashable],
+        contents: Mapping[str, Hashable] | None = None,
+    ) -> "Dataset[S]":
+        """The data as one run uses it: a fold, or the given test part, or a share held out.
 
-        Samples with equal `contents`, by default their files' bytes, stay on one side.
+        Each stratum is divided alike. Files with equal `contents`, by default their bytes, stay on
+        one side.
         """
-        if not config.test_share:
-            return set()
-        contents = contents or [file_digest(self.path(sample)) for sample in self.train]
-        groups = strata(labels, contents, config.seed if config.split == "random" else None)
-        held = hold_out(groups, config.test_share)
-        self.train, self.test = divide(self.train, held)
-        self.notes.append(
-            f"The data has no test part, so {config.test_share:.0%} of each class is held out "
-            f"({config.split} split)."
+        if not config.folds and (self.test or not config.test_share):
+            return replace(self, notes=[])
+        samples = self.train + self.test
+        keys = [contents[s.file] if contents else file_digest(self.path(s)) for s in samples]
+        seed = config.seed if config.split == "random" else None
+        groups = strata([*map(stratum, samples)], keys, seed)
+        if config.folds:
+            held, notes = fold(groups, config.fold, config.folds), []
+        else:
+            held = hold_out(groups, config.test_share)
+            share = f"{config.test_share:.0%} of each class"
+            notes = [f"The data has no test part, so {share} is held out ({config.split} split)."]
+        train = [sample for index, sample in enumerate(samples) if index not in held]
+        return replace(
+            self, train=train, test=[samples[index] for index in sorted(held)], notes=notes
         )
-        return held
 
 
 def file_digest(path: Path) -> str:
@@ -84,6 +90,11 @@ def hold_out(classes: list[list[list[int]]], share: float) -> set[int]:
     return held
 
 
-def divide(items: Sequence[A], held: set[int]) -> tuple[list[A], list[A]]:
-    """The items that are not held out, and those that are."""
-    return [item for i, item in enumerate(items) if i not in held], [items[i] for i in sorted(held)]
+def fold(classes: list[list[list[int]]], number: int, folds: int) -> set[int]:
+    """Run `number`, from 1, of so many equal runs of each stratum that has two groups or more."""
+    held: set[int] = set()
+    for offset, groups in enumerate(groups for groups in classes if len(groups) > 1):
+        turn = (number - 1 + offset * (len(groups) < folds)) % folds  # small strata take turns
+        chosen = groups[turn * len(groups) // folds : (turn + 1) * len(groups) // folds]
+        held.update(index for group in chosen for index in group)
+    return held

@@ -27,7 +27,7 @@ def read_image(path: str | Path | BinaryIO) -> Tensor:
     return read_picture(path, from_pil)
 
 
-def read_prepared(path: str | Path, prepare: Callable[[Tensor], A]) -> A:
+def read_prepared(path: str | Path | BinaryIO, prepare: Callable[[Tensor], A]) -> A:
     """`prepare(read_image(path))`, naming the file if `prepare` refuses the image."""
     return read_picture(path, lambda picture: prepare(from_pil(picture)))
 
@@ -55,18 +55,18 @@ def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A
         raise InputError(f"{name} is damaged ({error}): replace or remove it") from None
 
 
-class ImageFiles(Sequence[Tensor]):
-    """A sequence of images that reads each from its file when it is asked for."""
+class LazyFiles(Sequence[Any]):
+    """A sequence that reads each item from its file when it is asked for."""
 
-    def __init__(self, paths: Sequence[str | Path]) -> None:
-        self.paths = paths
+    def __init__(self, paths: Sequence[Path], read: Callable[[Path], Any] = read_image) -> None:
+        self.paths, self.read = paths, read
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: Any) -> Any:
         chosen = self.paths[index]
-        return ImageFiles(chosen) if isinstance(index, slice) else read_image(chosen)
+        return LazyFiles(chosen, self.read) if isinstance(index, slice) else self.read(chosen)
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

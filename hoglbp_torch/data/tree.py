@@ -25,7 +25,7 @@ class Tree:
         self.images = [file for file in self.files if is_image(file)]
         self._by_name = defaultdict(list)
         for image in self.images:
-            name = _folded(image.rpartition("/")[2])
+            name = folded(image.rpartition("/")[2])
             self._by_name[name].append(image)
             self._by_name[f"{name.rpartition('.')[0]}.*"].append(image)
 
@@ -37,7 +37,7 @@ class Tree:
 
     def named(self, name: str) -> list[str]:
         """The images with this file name, in any folder. `stem.*` stands for any extension."""
-        return self._by_name.get(_folded(name.replace("\\", "/").rpartition("/")[2]), [])
+        return self._by_name.get(folded(name.replace("\\", "/").rpartition("/")[2]), [])
 
     def find(self, source: Path, *options: str) -> str | None:
         """The image that a file refers to. Of several with one name, the nearest in the tree."""
@@ -148,7 +148,7 @@ def part_in(path: str) -> str | None:
     return next(filter(None, map(names.part_of, path.split("/"))), None)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 

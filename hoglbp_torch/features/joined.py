@@ -38,7 +38,7 @@ class Joined(nn.ModuleDict):
         fast = suits_kernel(images) and all(layer.backend == "auto" for layer in self.values())
         if fast:
             images = as_uint8(images)  # once, rather than in each layer
-        vectors = [layer(images) for layer in self.values()]
+        vectors = [layer(images).flatten(1) for layer in self.values()]
         if len(vectors) == 1:
             return vectors[0]
         return _side_by_side_on_cpu(vectors) if fast else side_by_side(vectors)

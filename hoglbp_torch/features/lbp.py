@@ -35,10 +35,10 @@ def _bin_of_code(device: torch.device | str) -> Tensor:
     return torch.where(uniform, uniform.cumsum(dim=0) - 1, BINS - 1)
 
 
-def lbp_blocks(images: Tensor, block: int, unit: int, root: bool) -> Tensor:
-    """Each block's counts, divided by `unit`: N x (H // block) x (W // block) x 59."""
+def lbp_blocks(images: Tensor, height: int, width: int, unit: int, root: bool) -> Tensor:
+    """Each block's counts, divided by `unit`: N x (H // height) x (W // width) x 59."""
     bins = _bin_of_code(images.device)[lbp_codes(images).int()]
-    blocks = bins.unfold(1, block, block).unfold(2, block, block).flatten(3)
+    blocks = bins.unfold(1, height, height).unfold(2, width, width).flatten(3)
     counts = blocks.new_zeros(*blocks.shape[:3], BINS)
     shares = counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
     return shares.sqrt() if root else shares
@@ -49,13 +49,13 @@ def _bin_table() -> NDArray:
     return _bin_of_code("cpu").to(torch.uint8).numpy()
 
 
-def _on_cpu(images: Tensor, block: int, unit: int, root: bool) -> NDArray:
+def _on_cpu(images: Tensor, height: int, width: int, unit: int, root: bool) -> NDArray:
     from hoglbp_torch.features.kernels.histograms import lbp_kernel
 
-    count, _, height, width = images.shape
-    out = new_output(count, height // block, width // block, BINS)
-    arguments = as_array(images), _bin_table(), unit, root, out
-    spread(lbp_kernel(block, FRAME_CODE), count * out.shape[1], count * height * width, *arguments)
+    count, _, high, wide = images.shape
+    out = new_output(count, high // height, wide // width, BINS)
+    arguments = as_array(images), height, width, _bin_table(), FRAME_CODE, unit, root, out
+    spread(lbp_kernel, count * out.shape[1], count * high * wide, *arguments)
     return out
 
 
@@ -86,7 +86,9 @@ class LBP(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
         unit = self.block**2 if self.normalise else 1
-        blocks = lbp_histograms(images.detach(), self.block, unit, self.root, backend=self.backend)
+        blocks = lbp_histograms(
+            images.detach(), self.block, self.block, unit, self.root, backend=self.backend
+        )
         return blocks.flatten(1)
 
     def extra_repr(self) -> str:

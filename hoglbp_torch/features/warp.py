@@ -72,26 +72,38 @@ def _level_table(height: int, width: int) -> NDArray:
     return np.array(levels)
 
 
+def half_size(images: Tensor) -> Tensor:
+    """N x C x H x W uint8 at half the size, rounded up. A pixel is the mean of up to four."""
+    even = functional.pad(images.float(), (0, 1, 0, 1), "replicate")
+    return (functional.avg_pool2d(even, 2) + 0.5).to(torch.uint8).contiguous()
+
+
 def halvings(image: Tensor) -> Tensor:
-    """C x L uint8: an image and its halvings, end to end. A pixel is the mean of up to four."""
+    """C x L uint8: an image and its halvings, end to end."""
     levels = [image]
     while max(levels[-1].shape[1:]) > 1:
-        even = functional.pad(levels[-1].float(), (0, 1, 0, 1), "replicate")
-        levels.append((functional.avg_pool2d(even, 2) + 0.5).to(torch.uint8))
+        levels.append(half_size(levels[-1][None])[0])
     return torch.cat([level.flatten(1) for level in levels], dim=1)
 
 
-def _halve_on_cpu(image: Tensor) -> NDArray:
+def _halvings_on_cpu(image: Tensor) -> NDArray:
     from hoglbp_torch.features.kernels.warp import halving_kernel
 
     levels = _level_table(*image.shape[1:])
     out = np.empty((len(image), levels[-1, 0] + 1), np.uint8)
-    out[:, : image[0].numel()] = image.flatten(1).numpy()
+    out[:, : image.shape[1:].numel()] = image.flatten(1).numpy()
     halving_kernel(out, levels)
     return out
 
 
-_halvings = Primitive(halvings, _halve_on_cpu, batched=False)
+def _half_size_on_cpu(images: Tensor) -> NDArray:
+    (first, rows, columns), planes = _level_table(*images.shape[2:])[1], images.flatten(0, 1)
+    half = _halvings_on_cpu(planes)[:, first : first + rows * columns]
+    return np.ascontiguousarray(half).reshape(*images.shape[:2], rows, columns)
+
+
+_halvings = Primitive(halvings, _halvings_on_cpu, batched=False)
+halved = Primitive(half_size, _half_size_on_cpu)
 
 
 def box_maps(boxes: NDArray, size: tuple[int, int]) -> NDArray:

@@ -1,11 +1,12 @@
 """A run's TensorBoard log."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
@@ -15,13 +16,18 @@ class Board:
 
     def __init__(self, folder: Path) -> None:
         self.writer = SummaryWriter(str(folder))
+        self.steps: Counter[str] = Counter()
 
     def __call__(self, task: str, done: int, total: int, **figures: float) -> None:
         for name, value in figures.items():
-            self.writer.add_scalar(f"train/{name}", value, done)
+            self.steps[name] += 1
+            self.writer.add_scalar(f"train/{name}", value, self.steps[name])
 
-    def add_picture(self, name: str, picture: Image.Image) -> None:
-        self.writer.add_image(name, np.asarray(picture.convert("RGB")), dataformats="HWC")
+    def add_png(self, name: str, file: Path, size: tuple[int, int]) -> None:
+        """Log a picture as it was saved; `add_image` would compress it again, slowly."""
+        image = Summary.Image(width=size[0], height=size[1], encoded_image_string=file.read_bytes())
+        assert self.writer.file_writer
+        self.writer.file_writer.add_summary(Summary(value=[Summary.Value(tag=name, image=image)]))
 
     def add_ranking(self, ranking: Sequence[tuple[bool, float]]) -> None:
         truths, scores = map(np.array, zip(*ranking, strict=True))

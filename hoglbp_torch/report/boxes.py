@@ -12,7 +12,6 @@ from hoglbp_torch.convert import to_pil
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.scenes import Boxed
-from hoglbp_torch.errors import InputError
 from hoglbp_torch.models.base import Result
 from hoglbp_torch.models.detector import Detector
 from hoglbp_torch.ranking import FALSE_ALARM, IGNORED, Curve, match
@@ -42,8 +41,6 @@ def assess(model: Detector, dataset: Dataset[Boxed], results: Sequence[Result]) 
         right.append(bool(len(reported) == len(truth) == (reported >= 0).sum()))
         scores.append(values)
         matches.append(matched)
-    if not objects:
-        raise InputError(f"the test images in {dataset.root} have no boxes to score against")
     curve = Curve.of(scores, matches, len(objects))
     precision, miss_rate = curve.average_precision(), curve.log_average_miss_rate()
     hits, false = (

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
 
-from hoglbp_torch.convert import to_pil
 from hoglbp_torch.data.classes import Labelled
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.models.base import Result
 from hoglbp_torch.models.classifier import BORDERLINE, Classifier
 from hoglbp_torch.report import drawing
@@ -25,7 +24,7 @@ _MOST_LISTED, _MOST_DRAWN, _MOST_COLUMNS = 50, 32, 10
 def assess(model: Classifier, dataset: Dataset[Labelled], results: Sequence[Result]) -> Report:
     """Accuracy, in which borderline is not correct; mean error; and the confusion matrix."""
     samples, classes = dataset.test, model.classes
-    verdicts = classes + [BORDERLINE] * bool(model.positive and BORDERLINE not in classes)
+    verdicts = classes + [BORDERLINE] * (model.has_borderline and BORDERLINE not in classes)
     number = {name: index for index, name in enumerate(verdicts)}
     truth = [number[sample.label] for sample in samples]
     counts = np.zeros((len(classes), len(verdicts)), int)
@@ -51,7 +50,11 @@ def assess(model: Classifier, dataset: Dataset[Labelled], results: Sequence[Resu
         text.append(line(f"Synthetic check: {sum(right)} of {len(right)} drawings told apart"))
     else:
         text.append(line(f"Accuracy: {accuracy:.1%} ({sum(right):,} of {len(right):,})"))
-    text += [line(f"Mean error: {mean_error:.4f}"), "", _confusion_table(counts, classes, verdicts)]
+    figures: dict[str, float | None] = {"count": len(samples), "accuracy": accuracy}
+    if model.positive or model.config.learner == "perceptron":  # votes are not meant to reach 0
+        figures["mean_error"] = mean_error
+        text.append(line(f"Mean error: {mean_error:.4f}"))
+    text += ["", _confusion_table(counts, classes, verdicts)]
 
     def pictures() -> dict[str, Image.Image]:
         from hoglbp_torch.report.plots import confusion_chart
@@ -64,9 +67,8 @@ def assess(model: Classifier, dataset: Dataset[Labelled], results: Sequence[Resu
                 drawn[name] = drawing.sheet(cards, columns=5 if len(cards) <= 10 else 8)
         return drawn
 
-    figures = {"count": len(samples), "accuracy": accuracy, "mean_error": mean_error}
     ranking = [(sample.label == model.positive, result["score"]) for sample, result in pairs]
-    return Report(dict(figures), text, right, pictures, ranking if model.positive else [])
+    return Report(figures, text, right, pictures, ranking if model.positive else [])
 
 
 def _confusion_table(counts: NDArray, classes: list[str], verdicts: list[str]) -> RenderableType:
@@ -83,7 +85,7 @@ def _confusion_table(counts: NDArray, classes: list[str], verdicts: list[str]) -
 
 
 def _card(dataset: Dataset[Labelled], sample: Labelled, result: Result) -> Image.Image:
-    picture = drawing.fitted(to_pil(read_image(dataset.path(sample))))
+    picture = read_picture(dataset.path(sample), drawing.thumbnail)
     lines = [
         Path(sample.file).name,
         f"is {sample.label}",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from hoglbp_torch.convert import from_pil, to_pil
 from hoglbp_torch.report.tables import printable
 
 INK, RIGHT, WRONG, ACCENT = "#1f2933", "#1a7f4b", "#c8322b", "#2563c9"
@@ -18,6 +18,8 @@ _GAP = 8
 @cache
 def font(size: int = 12) -> ImageFont.FreeTypeFont:
     """Matplotlib's font covers far more alphabets than Pillow's own."""
+    import matplotlib
+
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
 
 
@@ -34,9 +36,11 @@ def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> 
     return card
 
 
-def draw_box(picture: Image.Image, corners: Sequence[float], text: str, colour: str = MARK) -> None:
-    """Outline a box in place, with its text on a tab. Both grow with the picture."""
-    pen, size = ImageDraw.Draw(picture), max(11, round(max(picture.size) / 70))
+def draw_box(
+    picture: Image.Image, corners: Sequence[float], text: str, colour: str = MARK, letters: int = 70
+) -> None:
+    """Outline a box in place, with its text on a tab. A picture is `letters` letters long."""
+    pen, size = ImageDraw.Draw(picture), max(11, round(max(picture.size) / letters))
     x1, y1, x2, y2 = corners
     pen.rectangle((x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)), outline=colour, width=size // 5)
     if text:
@@ -44,6 +48,12 @@ def draw_box(picture: Image.Image, corners: Sequence[float], text: str, colour: 
         left, top = max(min(x1, picture.width - width), 0), max(y1 - height, 0)
         pen.rectangle((left, top, left + width, top + height), fill=colour)
         pen.text((left + width / 2, top + height / 2), text, "black", font(size), anchor="mm")
+
+
+def draw_cross(picture: Image.Image, x: float, y: float, radius: float) -> None:
+    width, radius = max(2, max(picture.size) // 400), max(radius, 4)
+    for dx, dy in (radius, 0), (0, radius):
+        ImageDraw.Draw(picture).line((x - dx, y - dy, x + dx, y + dy), "white", width)
 
 
 def sheet(cards: Sequence[Image.Image], columns: int = 8) -> Image.Image:
@@ -59,11 +69,25 @@ def sheet(cards: Sequence[Image.Image], columns: int = 8) -> Image.Image:
     return result
 
 
+def beside(left: Image.Image, right: Image.Image) -> Image.Image:
+    size = left.width + right.width + 3 * _GAP, max(left.height + _GAP, right.height)
+    result = Image.new("RGB", size, "white")
+    result.paste(left, (_GAP, _GAP))
+    result.paste(right, (left.width + 3 * _GAP, 0))
+    return result
+
+
 def fitted(picture: Image.Image, side: int = 160) -> Image.Image:
     """A picture scaled so that its longer side is `side`."""
     scale = side / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     return picture.resize(size, Image.Resampling.BILINEAR)
+
+
+def thumbnail(file: Image.Image) -> Image.Image:
+    """Of an image file that is open but not yet read, so that a JPEG is decoded small."""
+    file.draft(None, (320, 320))
+    return fitted(to_pil(from_pil(file)))
 
 
 def shortened(text: str, most: int = 32) -> str:

@@ -7,9 +7,13 @@ from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.convert import to_pil
+from hoglbp_torch.features.fhog import FHOG
 from hoglbp_torch.features.gradients import Sobel
 from hoglbp_torch.features.hog import HOG
-from hoglbp_torch.features.lbp import lbp_codes
+from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.lbp import LBP, lbp_codes
+from hoglbp_torch.features.pooled_lbp import PooledLBP
+from hoglbp_torch.features.steerable import Steerable
 
 
 def magnitude_picture(image: Tensor) -> Image.Image:
@@ -24,8 +28,7 @@ def lbp_picture(image: Tensor) -> Image.Image:
 
 def hog_picture(image: Tensor, layer: HOG) -> Image.Image:
     """Strokes for each cell, enlarged if the image is a small one."""
-    zoom = 3 if max(image.shape[1:]) <= 320 else 1
-    return strokes(layer.cells(image[None])[0].cpu(), layer.cell * zoom)
+    return strokes(layer.cells(image[None])[0].cpu(), layer.cell * _zoom(image))
 
 
 def strokes(cells: Tensor, side: int) -> Image.Image:
@@ -49,15 +52,29 @@ def strokes(cells: Tensor, side: int) -> Image.Image:
     return Image.fromarray((canvas.view(rows * side, -1) ** 0.7 * 255).to(torch.uint8).numpy())
 
 
-def feature_pictures(image: Tensor, layer: HOG) -> dict[str, Image.Image]:
-    """An image with its gradient magnitude, HOG and LBP, all at one size."""
-    hog = hog_picture(image, layer)
+def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
+    """An image, its gradient magnitude, and what each of the layers sees, all at one size."""
     magnitude = magnitude_picture(image)
     brightest = max(magnitude.tobytes()) or 1
     pictures = {
         "image": to_pil(image),
         "gradient magnitude": magnitude.point(lambda level: level * 255 // brightest),
-        "HOG": hog,
-        "LBP": lbp_picture(image),
     }
-    return {name: one.resize(hog.size, Image.Resampling.NEAREST) for name, one in pictures.items()}
+    for layer in features.values():
+        if isinstance(layer, HOG | FHOG):
+            pictures["HOG"] = hog_picture(
+                image, layer if isinstance(layer, HOG) else HOG(layer.cell, 1)
+            )
+        elif isinstance(layer, LBP | PooledLBP):
+            pictures["LBP"] = lbp_picture(image)
+        elif isinstance(layer, Steerable):
+            energy = layer.maps(image[None])[0].square().amax(dim=0).sqrt()
+            pictures["filter response"] = to_pil(
+                (energy / (energy.max() + 1e-6) * 255).byte()[None]
+            )
+    size = image.shape[2] * _zoom(image), image.shape[1] * _zoom(image)
+    return {name: one.resize(size, Image.Resampling.NEAREST) for name, one in pictures.items()}
+
+
+def _zoom(image: Tensor) -> int:
+    return 3 if max(image.shape[1:]) <= 320 else 1

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from hoglbp_torch.ranking import Curve
@@ -56,6 +56,17 @@ def miss_rate_chart(curve: Curve) -> Image.Image:
     axes.set_yticks(ticks, [f"{tick:.0%}" for tick in ticks])
     axes.grid(alpha=0.3)
     return rendered(axes)
+
+
+def add_ellipse(axes: Axes, centre: ArrayLike, covariance: ArrayLike, colour: str) -> None:
+    """A Gaussian's centre, and its outline at two standard deviations."""
+    (variances, directions), angles = (
+        np.linalg.eigh(np.asarray(covariance)),
+        np.linspace(0, 2 * np.pi, 60),
+    )
+    outline = directions * 2 * variances.clip(0) ** 0.5 @ [np.cos(angles), np.sin(angles)]
+    axes.plot(*(outline.T + np.asarray(centre)).T, color=colour, linewidth=1)
+    axes.plot(*np.asarray(centre), "o", color=colour, markeredgecolor="black", markersize=5)
 
 
 def confusion_chart(counts: NDArray, truths: Sequence[str], verdicts: Sequence[str]) -> Image.Image:

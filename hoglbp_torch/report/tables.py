@@ -1,5 +1,6 @@
 """Text for the terminal. A user's names are shown as they are, never as markup or control codes."""
 
+import statistics
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -12,6 +13,10 @@ def printable(text: object) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted_noun(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def line(text: str) -> Text:
@@ -30,11 +35,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int =
     return result
 
 
-def figure_text(name: str, value: float | None) -> str:
-    if value is None:
+def spread_text(name: str, values: Sequence[float | None]) -> str:
+    """A figure, or the mean and standard deviation of several."""
+    known = [value for value in values if value is not None]
+    if not known:
         return "-"
-    if isinstance(value, int):
-        return f"{value:,}"
-    return (
-        f"{value:.4f}" if name.endswith(("error", "mae", "average_precision")) else f"{value:.1%}"
-    )
+    form = ".4f" if name.endswith(("error", "mae", "average_precision")) else ".1%"
+    form = ",.0f" if isinstance(known[0], int) else form
+    spread = f" ± {statistics.stdev(known):{form}}" if len(set(known)) > 1 else ""
+    return f"{statistics.mean(known):{form}}{spread}"

@@ -248,43 +248,41 @@ def block_kernel(block: int, bins: int) -> Kernel:
     return normalised_blocks
 
 
-@cache
-def lbp_kernel(block: int, frame_code: int) -> Kernel:
-    @kernel(block, frame_code)
-    def lbp_histograms(
-        images: NDArray,
-        bin_of_code: NDArray,
-        unit: float,
-        root: bool,
-        out: NDArray,
-        start: int,
-        stop: int,
-    ) -> None:
-        height, width = images.shape[2:]
-        rows, columns, bins = out.shape[1:]
-        grey = np.zeros((block + 2) * width + 2, np.uint8)
-        codes = np.empty(block * width, np.uint8)
-        counts = np.empty((2, bins), i32)
+@kernel()
+def lbp_kernel(
+    images: NDArray,
+    tall: int,
+    wide: int,
+    bin_of_code: NDArray,
+    frame_code: int,
+    unit: int,
+    root: bool,
+    out: NDArray,
+    start: int,
+    stop: int,
+) -> None:
+    height, width = images.shape[2:]
+    rows, columns, bins = out.shape[1:]
+    grey, codes = np.zeros((tall + 2) * width + 2, np.uint8), np.empty(tall * width, np.uint8)
+    counts = np.empty((2, columns * bins), i32)
+    first_bin = np.arange(columns * wide) // wide * bins
 
-        for band in range(start, stop):
-            n, row = divmod(band, rows)
-            _read_grey(images[n], row * block, block, grey)
-            for i in range(at(block * width)):
-                centre, code = grey[i + at(width + 1)], 0
-                for neighbour in _neighbours(grey, i, width):
-                    code = 2 * code + (neighbour > centre)
-                codes[i] = code
-            _fill_frame(codes, frame_code, row * block, block, height, width)
+    for band in range(start, stop):
+        n, row = divmod(band, rows)
+        _read_grey(images[n], row * tall, tall, grey)
+        for i in range(at(tall * width)):
+            centre, code = grey[i + at(width + 1)], 0
+            for neighbour in _neighbours(grey, i, width):
+                code = 2 * code + (neighbour > centre)
+            codes[i] = code
+        _fill_frame(codes, frame_code, row * tall, tall, height, width)
 
-            for column in range(columns):
-                counts[:] = 0
-                for y in range(block):
-                    first = at(y * width + column * block)
-                    for x in range(at(block)):
-                        # Two tallies, so that a run of equal codes does not queue on one counter.
-                        counts[x & at(1), bin_of_code[codes[first + x]]] += 1
-                for k in range(at(bins)):
-                    share = f32(counts[0, k] + counts[1, k]) / f32(unit)
-                    out[n, row, column, k] = np.sqrt(share) if root else share
-
-    return lbp_histograms
+        counts[:] = 0
+        for y in range(tall):
+            for x in range(at(columns * wide)):
+                # Two tallies, so that a run of equal codes does not queue on one counter.
+                counts[x & at(1), at(first_bin[x]) + bin_of_code[codes[at(y * width) + x]]] += 1
+        shares = out[n, row].reshape(-1)
+        for k in range(at(columns * bins)):
+            share = f32(counts[0, k] + counts[1, k]) / f32(unit)
+            shares[k] = np.sqrt(share) if root else share

@@ -1,7 +1,8 @@
-"""Any accepted images to the contiguous uint8 planes that the other kernels read."""
+"""Kernels that take each pixel by itself: rounding to bytes, and colour tables."""
 
 from functools import cache
 
+import numpy as np
 from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import uint64 as at
@@ -33,3 +34,27 @@ def byte_kernel(floating: bool, interleaved: bool) -> Kernel:
                         target[to + i] = value
 
     return planar_bytes
+
+
+@kernel()
+def lookup_kernel(
+    images: NDArray, table: NDArray, step: int, out: NDArray, start: int, stop: int
+) -> None:
+    rows, columns = out.shape[1:]
+    near, far = step // 4, step - 1 - step // 4
+    shades = np.empty((3, columns * step), np.uint8)
+    for band in range(start, stop):
+        n, row = divmod(band, rows)
+        for channel in range(3):  # every pixel, since a whole row vectorises and a stride does not
+            upper, lower = (
+                images[n, channel, row * step + near],
+                images[n, channel, row * step + far],
+            )
+            for x in range(at((columns - 1) * step + 1)):
+                a, b = x + at(near), x + at(far)
+                shades[channel, x] = (upper[a] + upper[b] + lower[a] + lower[b]) >> at(4)
+        for column in range(at(columns)):
+            x = column * at(step)
+            out[n, row, column] = table[
+                shades[0, x] << at(12) | shades[1, x] << at(6) | shades[2, x]
+            ]

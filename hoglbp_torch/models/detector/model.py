@@ -14,9 +14,9 @@ from hoglbp_torch.convert import Picture, Pictures, as_images
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.models.base import Model, Result
 from hoglbp_torch.models.detector.photo import Photo
-from hoglbp_torch.models.detector.suppress import suppress
 from hoglbp_torch.models.detector.templates import PROPOSAL_OVERLAP, Templates
 from hoglbp_torch.models.detector.verifier import HOPELESS, Verifier
+from hoglbp_torch.models.suppress import suppress
 from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress, silent
 

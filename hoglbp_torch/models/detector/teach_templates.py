@@ -12,8 +12,8 @@ from torch.nn import functional
 from hoglbp_torch.learners.kmeans import KMeans
 from hoglbp_torch.models.detector import views
 from hoglbp_torch.models.detector.scenes import Passes, Pool, Scene, Visit
-from hoglbp_torch.models.detector.suppress import suppress
 from hoglbp_torch.models.detector.templates import Templates
+from hoglbp_torch.models.suppress import suppress
 
 _BACKGROUND_OVERLAP = 0.3
 _JITTER = 0.4  # of a window step and of a pyramid step, so positives sit as a scan will meet them

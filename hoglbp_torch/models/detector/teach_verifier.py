@@ -12,9 +12,9 @@ from torch import Tensor
 from hoglbp_torch import boxes as box
 from hoglbp_torch.models.detector import views
 from hoglbp_torch.models.detector.scenes import Passes, Pool, Scene, Visit
-from hoglbp_torch.models.detector.suppress import suppress
 from hoglbp_torch.models.detector.templates import PROPOSAL_OVERLAP, Templates
 from hoglbp_torch.models.detector.verifier import CORRECTION_UNIT, HOPELESS, Verifier
+from hoglbp_torch.models.suppress import suppress
 
 # The IoU from which a window is an object, below which it is not, and from which it is corrected.
 _OBJECT, _BACKGROUND, _CORRECTABLE = 0.62, 0.42, 0.4

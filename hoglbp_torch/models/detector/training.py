@@ -57,16 +57,16 @@ def gather(
     ):
         kept += image.numel()
         read = partial(as_image, image) if kept < _KEPT_BYTES else partial(fetch, index)
-        size = np.array(image.shape[:0:-1], float)[None]
+        height, width = image.shape[1:]
         if index < len(images):
             scene = Scene(
                 read, box.as_boxes(boxes[index]), box.regions(box.as_boxes(ignored[index]))
             )
         else:
-            scene = Scene(read, box.around(size / 2, size * config.crop_fill), is_crop=True)
-        faults = box.faults(scene.boxes, *image.shape[1:])
+            scene = Scene(read, box.central(height, width, config.crop_fill), is_crop=True)
+        faults = box.faults(scene.boxes, height, width)
         with np.errstate(all="ignore"):
-            inside = box.sizes(box.clipped(scene.boxes, *image.shape[1:])) / box.sizes(scene.boxes)
+            inside = box.sizes(box.clipped(scene.boxes, height, width)) / box.sizes(scene.boxes)
             faults[(faults == "") & (inside.prod(axis=1) < 0.6)] = "largely outside the image"
             faults[(faults == "") & (box.sizes(scene.boxes).min(axis=1) < _LEAST_SIDE)] = "tiny"
         for fault in faults[faults != ""]:
@@ -140,7 +140,9 @@ def _threshold(model: "Detector", scenes: list[Scene], progress: Progress) -> fl
         matches.append(matched)
     if not any((matched >= 0).any() for matched in matches):
         return 0.5
-    return round(Curve.of(scores, matches, sum(len(s.boxes) for s in scenes)).best_threshold(), 4)
+    return round(
+        Curve.of(scores, matches, sum(len(s.boxes) for s in scenes)).best_threshold(0.3), 4
+    )
 
 
 def _collages(crops: Sequence[Scene], seed: int, count: int = 40) -> list[Scene]:

@@ -49,7 +49,9 @@ def _survivors(
         stays = True
         for square in touched:
             for better in residents[square]:
-                stays = stays and not _gives_way(boxes[index], boxes[better], overlap, cover, centres)
+                stays = stays and not _gives_way(
+                    boxes[index], boxes[better], overlap, cover, centres
+                )
         if stays:
             kept[index] = True
             for square in touched:

@@ -1,0 +1,1 @@
+"""The page of `hoglbp view`: what it shows, and how it is served."""

@@ -1,0 +1,51 @@
+"""Classify pixels by a table with an entry for every colour."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hoglbp_torch.features.pixels import as_array
+from hoglbp_torch.primitive import Primitive, new_output
+from hoglbp_torch.threads import spread
+
+SHADES = 64  # of each channel, so that the table stays in a CPU's cache
+
+
+def table_colours(device: torch.device) -> Tensor:
+    """SHADES³ x 3 RGB in [0, 1]: the colour in the middle of each entry."""
+    shades = (torch.arange(SHADES, device=device) * 4 + 1.5) / 255
+    return torch.cartesian_prod(shades, shades, shades)
+
+
+def block_colours(images: Tensor, step: int) -> Tensor:
+    """One uint8 colour for each `step` x `step` block: the mean of four pixels near its middle."""
+    rows, columns = images.shape[2] // step, images.shape[3] // step
+    places = step // 4, step - 1 - step // 4
+    pixels = [images[:, :, y::step, x::step][:, :, :rows, :columns] for y in places for x in places]
+    return (torch.stack(pixels).sum(dim=0, dtype=torch.int16) // 4).to(torch.uint8)
+
+
+def colour_entries(images: Tensor, table: Tensor, step: int) -> Tensor:
+    """N x (H // step) x (W // step) uint8: the table's entry for each block of RGB images."""
+    red, green, blue = (block_colours(images, step).int() // 4).unbind(1)
+    return table[(red * SHADES + green) * SHADES + blue]
+
+
+def _on_cpu(images: Tensor, table: Tensor, step: int) -> NDArray:
+    from hoglbp_torch.features.kernels.pixels import lookup_kernel
+
+    out = new_output(len(images), images.shape[2] // step, images.shape[3] // step, dtype=np.uint8)
+    spread(
+        lookup_kernel,
+        len(out) * out.shape[1],
+        2 * out.size,
+        as_array(images),
+        table.numpy(),
+        step,
+        out,
+    )
+    return out
+
+
+look_up = Primitive(colour_entries, _on_cpu)

@@ -1,0 +1,84 @@
+"""A Gaussian mixture with full covariances, fitted by expectation-maximisation."""
+
+import math
+from collections.abc import Callable
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoglbp_torch.errors import InputError, require_positive
+from hoglbp_torch.learners.checks import check_vectors
+from hoglbp_torch.learners.kmeans import KMeans
+
+
+class GaussianMixture(nn.Module):
+    """Gives each vector's log density.
+
+    Args:
+        floor: added to every variance, so that a cloud of identical points is not singular.
+    """
+
+    weights: Tensor
+    means: Tensor
+    covariances: Tensor
+
+    def __init__(self, inputs: int, components: int, floor: float = 1e-6) -> None:
+        super().__init__()
+        require_positive(inputs=inputs, components=components, floor=floor)
+        self.floor = floor
+        self.register_buffer("weights", torch.ones(components).double() / components)
+        self.register_buffer("means", torch.zeros(components, inputs).double())
+        self.register_buffer("covariances", torch.eye(inputs).double().repeat(components, 1, 1))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self._joint(vectors.to(self.means)).logsumexp(dim=0)
+
+    def shares(self, vectors: Tensor) -> Tensor:
+        """Components x N: how far each explains each vector."""
+        return self._joint(vectors.to(self.means)).softmax(dim=0)
+
+    def _joint(self, vectors: Tensor) -> Tensor:
+        """Components x N: log(weight x density)."""
+        roots = torch.linalg.cholesky_ex(self.covariances).L
+        whitened = torch.linalg.inv_ex(roots).inverse @ (vectors.T - self.means[:, :, None])
+        volumes = roots.diagonal(dim1=1, dim2=2).log().sum(dim=1) + vectors.shape[1] / 2 * math.log(
+            math.tau
+        )
+        return (self.weights.log() - volumes)[:, None] - whitened.square().sum(dim=1) / 2
+
+    def fit(
+        self,
+        vectors: Tensor,
+        seed: int = 0,
+        tolerance: float = 1e-3,
+        max_steps: int = 100,
+        on_step: Callable[[int, float], None] | None = None,
+    ) -> Self:
+        """From a k-means start, until the mean log-likelihood gains less than `tolerance`.
+
+        `on_step` is called with each step's number, from 1, and that mean.
+        """
+        vectors = check_vectors(vectors, self.means)
+        components, inputs = self.means.shape
+        if len(vectors) < components:
+            raise InputError(f"{len(vectors)} samples are too few for {components} components")
+        clusters = KMeans(inputs, components).to(vectors).fit(vectors, seed, tolerance=1e-2)
+        shares, before = functional.one_hot(clusters(vectors), components).T.to(vectors), -math.inf
+        for step in range(1, max_steps + 1):
+            totals = shares.sum(dim=1) + 1e-12
+            self.weights, self.means = totals / totals.sum(), shares @ vectors / totals[:, None]
+            offsets = vectors.T - self.means[:, :, None]
+            self.covariances = (offsets * shares[:, None]) @ offsets.mT / totals[:, None, None]
+            self.covariances.diagonal(dim1=1, dim2=2).add_(self.floor)
+
+            joint = self._joint(vectors)
+            densities = joint.logsumexp(dim=0)
+            shares, likelihood = (joint - densities).exp(), float(densities.mean())
+            if on_step:
+                on_step(step, likelihood)
+            if likelihood - before < tolerance:
+                break
+            before = likelihood
+        return self

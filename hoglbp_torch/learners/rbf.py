@@ -1,0 +1,129 @@
+"""A support vector classifier with a Gaussian kernel for each pair of classes, as in LIBSVM."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from hoglbp_torch.errors import InputError, require_positive
+from hoglbp_torch.learners.checks import check_samples
+from hoglbp_torch.learners.pairs import class_pairs, pair_samples, require_room, vote
+from hoglbp_torch.learners.products import dense
+
+MOST_SAMPLES = 15_000  # their kernel matrix takes 0.9 GB
+_TOLERANCE = 1e-3
+
+
+class RBFSVM(nn.Module):
+    """Gives N x classes scores from the pairs' votes. The kernel is `exp(-gamma |x - x'|²)`.
+
+    Args:
+        C: the cost of the hinge loss.
+        gamma: 0 takes 1 / (inputs x the variance of all training values).
+
+    Attributes:
+        support: S x inputs, the training vectors that matter.
+        owners: S, their classes.
+        alphas: S x classes, each one's weight in the pair of its own class and that class.
+    """
+
+    support: Tensor
+    owners: Tensor
+    alphas: Tensor
+    bias: Tensor
+    gamma_: Tensor
+
+    def __init__(self, inputs: int, classes: int, C: float = 1.0, gamma: float = 0.0) -> None:
+        super().__init__()
+        require_positive(inputs=inputs, C=C)
+        require_room(classes, 1000)
+        self.classes, self.C, self.gamma = classes, C, gamma
+        self.register_buffer("support", torch.zeros(0, inputs))
+        self.register_buffer("owners", torch.zeros(0, dtype=torch.long))
+        self.register_buffer("alphas", torch.zeros(0, classes))
+        self.register_buffer("bias", torch.zeros(classes * (classes - 1) // 2))
+        self.register_buffer("gamma_", torch.tensor(float(gamma)))
+        self.register_load_state_dict_pre_hook(_make_room)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        batches = vectors.split(max(1, 2**22 // self.classes**2))
+        return torch.cat([vote(self.margins(some), self.classes) for some in batches])
+
+    def margins(self, vectors: Tensor) -> Tensor:
+        """N x pairs, above 0 for a pair's lower class."""
+        sizes = self.owners.bincount(minlength=self.classes).tolist()
+        likeness = self._kernel(vectors, self.support).split(sizes, dim=1)
+        pulls = torch.stack([*map(torch.mm, likeness, self.alphas.split(sizes))], dim=1)
+        first, second = class_pairs(self.classes, vectors.device)
+        return pulls[:, first, second] - pulls[:, second, first] + self.bias
+
+    def fit(self, vectors: Tensor, labels: Tensor) -> Self:
+        require_few(len(vectors))
+        vectors, labels = check_samples(vectors, labels, self.support, self.classes)
+        self.gamma_.fill_(
+            self.gamma or 1 / (vectors.shape[1] * float(vectors.var(correction=0)) or 1)
+        )
+        rows, signs = pair_samples(labels, self.classes)
+        weights, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, self.C)
+        first, second = class_pairs(self.classes, vectors.device)[:, :, None]
+        alphas = vectors.new_zeros(len(vectors), self.classes)
+        alphas.index_put_(
+            (rows, torch.where(signs > 0, second, first)), weights.abs(), accumulate=True
+        )
+        kept = alphas.any(dim=1).nonzero()[:, 0]
+        kept = kept[labels[kept].argsort(stable=True)]
+        self.support, self.owners, self.alphas = vectors[kept], labels[kept], alphas[kept]
+        return self
+
+    def _kernel(self, vectors: Tensor, others: Tensor) -> Tensor:
+        mean = others.mean(dim=0)  # distances from products are only accurate near the origin
+        vectors, others = vectors - mean, others - mean
+        halves = dense(vectors, others, -others.square().sum(dim=1) / 2)
+        halves -= vectors.square().sum(dim=1, keepdim=True) / 2
+        return halves.mul_(2 * self.gamma_).clamp_(-80, 0).exp_()
+
+
+def require_few(samples: int) -> None:
+    if samples > MOST_SAMPLES:
+        raise InputError(
+            f"rbf-svm takes at most {MOST_SAMPLES:,} training images, not {samples:,}: "
+            "use the linear learner, svm"
+        )
+
+
+def _make_room(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """The number of support vectors is only known from the state that is being loaded."""
+    for name in "support", "owners", "alphas":
+        setattr(module, name, getattr(module, name).new_empty(state[prefix + name].shape))
+
+
+def _solve_duals(kernel: Tensor, rows: Tensor, y: Tensor, C: float) -> tuple[Tensor, Tensor]:
+    """Each pair's `y * alpha` and bias, by sequential minimal optimisation.
+
+    Each step moves weight between two samples of every unfinished pair. They are chosen by the
+    second-order rule of Fan, Chen and Lin (2005).
+    """
+    weights, biases = torch.zeros_like(y), torch.zeros_like(y[:, 0])
+    pairs, w = torch.arange(len(y), device=y.device), torch.zeros_like(y)
+    high, low, error = (C * y).clamp(min=0), (C * y).clamp(max=0), y.clone()  # y - K w
+    last = 100 * y.shape[1] + 1000
+    for step in range(last + 1):
+        top, i = error.masked_fill(w >= high, -torch.inf).max(dim=1, keepdim=True)
+        gap = (top - error).masked_fill_(w <= low, -torch.inf)
+        if step % 20 == 0:  # setting finished pairs aside stalls a GPU, so it is done seldom
+            widest = gap.amax(dim=1)
+            weights[pairs], biases[pairs] = w, (top[:, 0] - widest / 2).nan_to_num(0, 0, 0)
+            going = widest > _TOLERANCE
+            if step == last or not going.any():
+                break
+            pairs, rows, w, high, low, error, gap, i = (
+                each[going] for each in (pairs, rows, w, high, low, error, gap, i)
+            )
+        from_i = kernel.take(rows.gather(1, i) * len(kernel) + rows)
+        curvature = (2 - 2 * from_i).clamp_(min=1e-6)
+        j = (gap.clamp_(min=0).square() / curvature).max(dim=1, keepdim=True).indices
+        room = torch.minimum((high - w).gather(1, i), (w - low).gather(1, j)).clamp_(min=0)
+        moved = torch.minimum(gap.gather(1, j) / curvature.gather(1, j), room)
+        w.scatter_add_(1, i, moved).scatter_add_(1, j, -moved)
+        error -= moved * (from_i - kernel.take(rows.gather(1, j) * len(kernel) + rows))
+    return weights, biases
