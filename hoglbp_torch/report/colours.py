@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from rich.console import RenderableType
 from torch import Tensor
 
 from hoglbp_torch import boxes as box
@@ -50,7 +51,7 @@ def assess(model: Locator, dataset: Dataset[Masked], results: Sequence[Result]) 
     precision, recall = hits / boxes if boxes else 1.0, hits / objects if objects else 1.0
     depth_error = float(np.mean(errors)) if errors else None
     shown = [row for row, ok in zip(rows, right, strict=True) if len(rows) <= 50 or not ok]
-    text = [
+    text: list[RenderableType] = [
         table(["Photo", "Found", "False boxes", "Depth (m)"], shown),
         "",
         line(f"Recall: {recall:.1%} ({hits:,} of {objects:,} objects)"),
@@ -76,7 +77,7 @@ def assess(model: Locator, dataset: Dataset[Masked], results: Sequence[Result]) 
         "recall": recall,
         "depth_mae": depth_error,
     }
-    return Report(figures, list(text), right, pictures)
+    return Report(figures, text, right, pictures)
 
 
 def draw_located(model: Locator, image: Tensor, result: Result, letters: int = 70) -> Image.Image:
@@ -86,11 +87,11 @@ def draw_located(model: Locator, image: Tensor, result: Result, letters: int = 7
         picture, picture.convert("L").point(lambda level: level * 2 // 3).convert("RGB"), mask
     )
     found = (result[key].tolist() for key in ("boxes", "centroids", "depths", "scores"))
-    for corners, centroid, depth, score in zip(*found, strict=True):
+    for corners, (x, y), depth, score in zip(*found, strict=True):
         drawing.draw_box(
             picture, corners, f"{depth:.1f} m" if model.camera else f"{score:.2f}", letters=letters
         )
-        drawing.draw_cross(picture, *centroid, radius=(corners[2] - corners[0]) / 8)
+        drawing.draw_cross(picture, x, y, radius=(corners[2] - corners[0]) / 8)
     return picture
 
 
@@ -119,7 +120,13 @@ def class_charts(model: Locator) -> dict[str, Image.Image]:
                     in_space(layer, colours)[:, 1:],
                 )
                 axes.scatter(
-                    *points.T, s=4, color=ink, alpha=0.3, linewidths=0, label=names[number]
+                    points[:, 0],
+                    points[:, 1],
+                    s=4,
+                    color=ink,
+                    alpha=0.3,
+                    linewidths=0,
+                    label=names[number],
                 )
                 # The mixtures live in Lab, so each is carried over by the pixels that it explains.
                 for shares in mixture.shares(palette.values(colours)).cpu().float():

@@ -99,7 +99,9 @@ def _checked(
         samples, counted(sizes, len(samples), "Reading", progress), strict=True
     ):
         boxes = (
-            box.central(*size, config.crop_fill) if sample.is_crop else box.as_boxes(sample.boxes)
+            box.central(size[0], size[1], config.crop_fill)
+            if sample.is_crop
+            else box.as_boxes(sample.boxes)
         )
         faults = box.faults(boxes, *size)
         ignored = sample.ignored + boxes[faults == "inverted"].tolist()

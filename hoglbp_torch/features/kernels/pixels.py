@@ -54,7 +54,7 @@ def lookup_kernel(
                 a, b = x + at(near), x + at(far)
                 shades[channel, x] = (upper[a] + upper[b] + lower[a] + lower[b]) >> at(4)
         for column in range(at(columns)):
-            x = column * at(step)
+            i = column * at(step)
             out[n, row, column] = table[
-                shades[0, x] << at(12) | shades[1, x] << at(6) | shades[2, x]
+                shades[0, i] << at(12) | shades[1, i] << at(6) | shades[2, i]
             ]

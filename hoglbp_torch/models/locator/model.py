@@ -39,6 +39,7 @@ class Locator(Model):
     """
 
     config: LocatorConfig
+    depth_samples_: NDArray  # after `fit`: each training object's size and depth
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class Locator(Model):
         distances: Sequence[Sequence[float] | None] | None = None,
         progress: Progress = silent,
     ) -> Self:
-        """Learn from photos, their H x W masks, and each photo's objects' distances in any order."""
+        """Learn from photos, their H x W masks, and the distances of each one's objects."""
         from hoglbp_torch.models.locator.training import train
 
         train(self, images, masks, distances, progress)
@@ -155,7 +156,7 @@ class Locator(Model):
         return regions.take(kept), scores[kept]
 
     def sizes(self, regions: Regions, side: float) -> NDArray:
-        """Apparent sizes as shares of `side`. A hidden part shortens one axis, so the other counts."""
+        """Sizes as shares of `side`. A hidden part shortens one axis, so the other counts."""
         long, short = regions.axes()
         root = self.config.shape.ratio**0.5
         return np.maximum(long * root, short / root) / side

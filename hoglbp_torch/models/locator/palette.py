@@ -25,6 +25,7 @@ class Palette(nn.Module):
     """Class 0 is the object. The background's classes follow, and last its lookalikes, if any."""
 
     table: Tensor
+    samples_: tuple[Tensor, Tensor]  # after `fit`: its colours, for charts
 
     def __init__(self, settings: ColourSettings) -> None:
         super().__init__()
@@ -49,7 +50,7 @@ class Palette(nn.Module):
     def fit(self, inside: Tensor, outside: Tensor, seed: int, progress: Progress) -> None:
         """Learn from N x 3 colours of the object and of the background, in random order."""
         settings, generator = self.settings, torch.Generator().manual_seed(seed)
-        self.samples_ = inside, outside  # for charts
+        self.samples_ = inside, outside
         gains = settings.dimming ** (torch.randn(len(inside), 1, generator=generator) / 2)
         own, rest = self.values((inside / 255 * gains).clamp(max=1)), self.values(outside)
 

@@ -122,7 +122,7 @@ def candidates(parts: Regions, reach: float) -> Regions:
 
 
 def true_objects(mask: NDArray, count: int | None) -> Regions:
-    """A mask's objects, largest first: its parts, merged down to `count`, or while gaps are small."""
+    """A mask's objects, largest first: its parts merged to `count`, or while gaps are small."""
     parts = connected(mask, mask.view(np.uint8))
     if count is None:
         steps = mergers(relative_gaps(parts), 0.25)

@@ -180,7 +180,8 @@ def _fit_score(model: "Locator", examples: list[Example], odds: list[NDArray]) -
 def _fit_threshold_and_camera(
     model: "Locator", examples: list[Example], odds: list[NDArray]
 ) -> None:
-    scores, matches, products = [], [], []
+    scores, matches = [], []
+    samples: list[tuple[float, float]] = []
     for example, entries in zip(examples, odds, strict=True):
         regions, values = model.locate(entries, 0)
         matched = match(regions.boxes * example.step, example.objects.boxes, np.empty((0, 4)), 0.5)
@@ -190,12 +191,11 @@ def _fit_threshold_and_camera(
         sizes[matched[matched >= 0]] = model.sizes(regions, example.side / example.step)[
             matched >= 0
         ]
-        products += zip(sizes, example.depths, strict=False)
-    model.depth_samples_ = np.array(products).reshape(-1, 2)
-    model.camera = float(np.median(model.depth_samples_.prod(axis=1))) if products else None
+        samples += zip(sizes, example.depths, strict=False)
+    model.depth_samples_ = np.array(samples).reshape(-1, 2)
+    model.camera = float(np.median(model.depth_samples_.prod(axis=1))) if samples else None
     if not model.config.threshold:
         curve = Curve.of(scores, matches, sum(len(each.objects.area) for each in examples))
-        model.config = override(
-            model.config,
-            {"threshold": round(curve.best_threshold(), 4) if curve.recall.any() else 0.5},
-        )
+        # A few dozen photos show little clutter, so never go below the SVM's own boundary.
+        threshold = max(curve.best_threshold(), 0.5) if curve.recall.any() else 0.5
+        model.config = override(model.config, {"threshold": round(threshold, 4)})
