@@ -5,7 +5,17 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-SECTIONS = ["layers", "perceptron", "detection"]
+SECTIONS = [
+    "layers",
+    "perceptron",
+    "detection",
+    "classes",
+    "colour",
+    "page",
+    "streaming",
+    "interfaces",
+    "shipped",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")

@@ -22,6 +22,7 @@ from hoglbp_torch.models.suppress import suppress
 from hoglbp_torch.ranking import Curve, match
 
 Found = tuple[NDArray, NDArray]
+HEADER = ["Detector", "Average precision", "Miss rate", "Time for an image", "Of ours"]
 PEOPLE, FACES = {"iou": 0.5, "aspect": 0.41}, {"iou": 0.3}
 
 
@@ -32,12 +33,11 @@ class Scene(NamedTuple):
 
 
 def run(data: Path) -> None:
-    people, faces = _scenes(data / "pedestrians", "test"), _scenes(data / "faces", "test")
-    header = ["Detector", "Average precision", "Miss rate", "Time for an image", "Of ours"]
-    ours = {"`pedestrian`": _ours(load("pedestrian")), "OpenCV HOG": _each(_opencv_people)}
-    print_table("INRIA, 288 scenes", header, _compare(ours, people, PEOPLE))
-    ours = {"`face`": _ours(load("face")), "OpenCV Haar": _each(_haar), "dlib": _dlib_faces}
-    print_table("CMU+MIT, 130 scenes", header, _compare(ours, faces, FACES))
+    people, faces = scenes_in(data / "pedestrians", "test"), scenes_in(data / "faces", "test")
+    rivals = {"`pedestrian`": ours(load("pedestrian")), "OpenCV HOG": _each(_opencv_people)}
+    print_table("INRIA, 288 scenes", HEADER, compare(rivals, people, PEOPLE))
+    rivals = {"`face`": ours(load("face")), "OpenCV Haar": _each(_haar), "dlib": dlib_faces}
+    print_table("CMU+MIT, 130 scenes", HEADER, compare(rivals, faces, FACES))
     header = ["Object", "Trainer", "Training time", "Average precision", "Miss rate"]
     rows = [
         *_twenty_boxes(data / "pedestrians", people, PEOPLE),
@@ -47,7 +47,7 @@ def run(data: Path) -> None:
     print_table("Large photos", ["Model", "Megapixels", "Time", "Memory"], _large_photos(people))
 
 
-def _scenes(root: Path, part: str) -> list[Scene]:
+def scenes_in(root: Path, part: str) -> list[Scene]:
     dataset = read_scenes(root)[0]
     samples = [each for each in getattr(dataset, part) if part == "test" or each.boxes]
     images = [read_image(dataset.path(sample)) for sample in samples]
@@ -61,7 +61,7 @@ def _scenes(root: Path, part: str) -> list[Scene]:
     ]
 
 
-def _compare(detectors: dict[str, Callable], scenes: list[Scene], protocol: dict) -> Iterator[list]:
+def compare(detectors: dict[str, Callable], scenes: list[Scene], protocol: dict) -> Iterator[list]:
     first = None
     for name, detect in detectors.items():
         detect(scenes[:4])
@@ -81,7 +81,7 @@ def _scores(found: Sequence[Found], scenes: Sequence[Scene], protocol: dict) -> 
     return [f"{curve.average_precision():.3f}", f"{curve.log_average_miss_rate():.1%}"]
 
 
-def _ours(model: Detector) -> Callable:
+def ours(model: Detector) -> Callable:
     def detect(scene: Scene) -> Found:
         [result] = model([scene.image], threshold=0)
         return box.as_boxes(result["boxes"]), result["scores"].numpy()
@@ -129,7 +129,7 @@ def _from_dlib(rectangles: Sequence, scores: Sequence[float], *_: object) -> Fou
     return box.as_boxes(corners), np.array(scores)
 
 
-def _dlib_faces(scenes: Sequence[Scene]) -> list[Found]:
+def dlib_faces(scenes: Sequence[Scene]) -> list[Found]:
     """dlib scans on one thread, so it gets a process for each of ours."""
     with get_context("fork").Pool(THREADS) as pool:
         return pool.map(_dlib_face, [scene.array for scene in scenes], chunksize=2)
@@ -143,7 +143,7 @@ def _dlib_face(array: NDArray) -> Found:
 
 
 def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[list]:
-    scenes = _scenes(root, "train")
+    scenes = scenes_in(root, "train")
     scenes = scenes[: np.searchsorted(np.cumsum([len(scene.boxes) for scene in scenes]), 20) + 1]
 
     def train() -> Detector:
@@ -152,7 +152,7 @@ def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[lis
 
     train()  # start-up: imports and kernels
     elapsed, model = once(train)
-    yield [root.name, "`detector`", duration(elapsed), *_scores(_ours(model)(test), test, protocol)]
+    yield [root.name, "`detector`", duration(elapsed), *_scores(ours(model)(test), test, protocol)]
 
     options = dlib.simple_object_detector_training_options()
     options.add_left_right_image_flips, options.C, options.num_threads = True, 5, THREADS

@@ -1,11 +1,12 @@
 """Pictures as people hold them (PIL, NumPy, torch) to one form: uint8, C x H x W, C = 1 or 3."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 from torch import Tensor
 
 from hoglbp_torch.errors import InputError
@@ -13,6 +14,11 @@ from hoglbp_torch.features.pixels import as_uint8, check_images
 
 Picture = Tensor | NDArray | Image.Image
 Pictures = Iterable[Picture]
+
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE", 6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90",
+}  # fmt: skip
 
 
 def as_image(picture: Picture) -> Tensor:
@@ -43,7 +49,7 @@ def as_images(pictures: Pictures) -> Iterable[Tensor]:
     """`as_image` of each picture in a list, or along the first axis of a batch."""
     if isinstance(pictures, Tensor):
         check_images(pictures)
-    elif isinstance(pictures, Image.Image | str) or _is_one_array(pictures):
+    elif isinstance(pictures, Image.Image | str | Path) or _is_one_array(pictures):
         raise InputError("a model takes a list of images: for one image, pass [image]")
     return map(as_image, pictures)
 
@@ -55,7 +61,7 @@ def _is_one_array(pictures: Pictures) -> bool:
 
 
 def _from_array(array: NDArray) -> Tensor:
-    if array.dtype == np.uint16:
+    if array.dtype.str[1:] == "u2":
         array = (array >> 8).astype(np.uint8)
     if array.ndim == 3 and array.shape[2] == 4 and array.dtype == np.uint8:
         return from_pil(Image.fromarray(array))
@@ -65,17 +71,26 @@ def _from_array(array: NDArray) -> Tensor:
     return tensor[None] if array.ndim == 2 else tensor
 
 
+def upright(picture: Image.Image) -> Image.Image:
+    """Unlike Pillow's `exif_transpose`, this does not fail on a flaw elsewhere in the EXIF data."""
+    picture.load()
+    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return picture if turn is None else picture.transpose(Image.Transpose[turn])
+
+
 def from_pil(picture: Image.Image) -> Tensor:
     """Turn a picture upright, bring it to 8 bits, and composite any alpha on white."""
-    picture.load()
-    if picture.getexif().get(0x0112, 1) != 1:
-        picture = ImageOps.exif_transpose(picture)
+    inverted = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+    is_tiff, picture = picture.format == "TIFF", upright(picture)
     if picture.mode == "F":
         return as_image(np.array(picture))
     if picture.mode.startswith("I"):
         deep = np.array(picture)
         if deep.min() < 0 or deep.max() > 65535:
             raise InputError("its integer pixels do not fit in 16 bits: save it with 8 or 16")
+        if is_tiff and picture.mode == "I" and deep.max() < 256:  # bytes in a wide container
+            return as_image(deep.astype(np.uint8))
+        deep = 65535 - deep if inverted else deep
         deep[deep == picture.info.get("transparency", -1)] = 65535
         return as_image(deep.astype(np.uint16))
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"

@@ -7,14 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from charset_normalizer import from_bytes
+
 from hoglbp_torch.errors import InputError
 
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it with that encoding") from None
+    """As UTF-8, or as Windows editors and spreadsheets save it."""
+    text = from_bytes(
+        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    ).best()
+    if text is None:
+        raise InputError(f"{path} is not text that can be read: save it as UTF-8")
+    return str(text)
 
 
 @contextmanager

@@ -1,9 +1,14 @@
 """Generated inputs that several tests use."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
+
+from hoglbp_torch.convert import from_pil, to_pil
+from hoglbp_torch.data.sample import draw_background, draw_figure
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -41,3 +46,49 @@ def write_images(folder, count=3, seed=0, size=(160, 96), upright=True, suffix="
         pixels = (stripes + dice.integers(0, 60, size)).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"{number}{suffix}")
     return folder
+
+
+def figure_scene(seed, size=(200, 260), heights=(90,)):
+    """A cluttered scene with a drawn figure of each height, and their boxes."""
+    dice = random.Random(seed)
+    picture, boxes = draw_background(dice, size[1], size[0]), []
+    for slot, height in enumerate(heights):
+        x = (slot + dice.uniform(0.4, 0.6)) * size[1] / len(heights)
+        top = dice.uniform(5, size[0] - height - 5)
+        draw_figure(dice, picture, x, top, height)
+        boxes.append([x - 0.2 * height, top, x + 0.2 * height, top + height])
+    return from_pil(picture), boxes
+
+
+def bin_photo(seed, depths=(), tilt=0, zoom=1, post=False):
+    """Blue bins, 2 wide by 3 high, among other colours; and their mask."""
+    dice, size = random.Random(seed), (round(400 * zoom), round(300 * zoom))
+    picture = Image.new("RGB", size, (170, 160, 150))
+    for _ in range(25):
+        x, y = dice.uniform(0, size[0]), dice.uniform(0, size[1])
+        colour = dice.randint(60, 230), dice.randint(60, 200), dice.randint(20, 70)
+        ImageDraw.Draw(picture).ellipse((x, y, x + 50 * zoom, y + 30 * zoom), colour)
+    mask = Image.new("L", size)
+    for slot, depth in enumerate(depths):
+        solid = Image.new("L", (round(200 * zoom / depth), round(300 * zoom / depth)), 255)
+        solid = solid.rotate(tilt, expand=True)
+        x, y = round((slot + 0.5) * size[0] / len(depths)), size[1] // 2
+        mask.paste(solid, (x - solid.width // 2, y - solid.height // 2))
+        if post:
+            ImageDraw.Draw(mask).line((x, 0, x, size[1]), 0, width=round(8 * zoom))
+    picture.paste((20, 60, dice.randint(170, 220)), mask=mask)
+    grain = np.random.default_rng(seed).integers(-6, 7, (3, size[1], size[0]))
+    return (from_pil(picture) + torch.from_numpy(grain)).clamp(0, 255).byte(), np.array(mask) > 0
+
+
+def write_bins(root):
+    """`images/N.png` shows a bin N metres away."""
+    for folder in "images", "masks":
+        (root / folder).mkdir(parents=True)
+    for depth in range(2, 8):
+        photo, mask = bin_photo(depth, [depth])
+        to_pil(photo).save(root / f"images/{depth}.png")
+        Image.fromarray(mask).save(root / f"masks/{depth}.png")
+    rows = [f"{depth}.png,{depth}\n" for depth in range(2, 8)]
+    (root / "distances.csv").write_text("".join(["image,metres\n", *rows]))
+    return root

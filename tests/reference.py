@@ -108,3 +108,36 @@ def perceptron_epoch(first, second, vectors, targets, order, a):
         first += a * np.outer(d, x)
         errors.append(np.abs(err).mean())
     return np.mean(errors)
+
+
+def fhog(image, cell):
+    """31 x rows x columns."""
+    signed = cells(centred(image), cell, 18, signed=True, split=False, bilinear=True)
+    unsigned = signed[..., :9] + signed[..., 9:]
+    energy = np.pad((unsigned**2).sum(axis=2), 1, "edge")
+    maps = np.zeros((31, *signed.shape[:2]))
+    for y, x in np.ndindex(signed.shape[:2]):
+        for block, (dy, dx) in enumerate(np.ndindex(2, 2)):
+            norm = math.sqrt(energy[y + dy : y + dy + 2, x + dx : x + dx + 2].sum() + 1e-4)
+            clipped = np.minimum(np.append(signed[y, x], unsigned[y, x]) / norm, 0.2)
+            maps[:27, y, x] += clipped / 2
+            maps[27 + block, y, x] = clipped[:18].sum() / math.sqrt(18)
+    return maps
+
+
+def sift(image, cell, step, top, left):
+    """The descriptor whose first cell is centred `top` and `left` steps from the first place."""
+    gx, gy, magnitude = centred(grey(image)[None])
+    first = math.gcd(cell, step) / 2
+    vector = np.zeros((4, 4, 8))
+    for y, x in np.ndindex(gx.shape):
+        position = math.degrees(math.atan2(gy[y, x], gx[y, x])) % 360 / 45
+        lower = math.floor(position)
+        for row, column in np.ndindex(4, 4):
+            down = max(1 - abs(y + 0.5 - (first + top * step + row * cell)) / cell, 0)
+            across = max(1 - abs(x + 0.5 - (first + left * step + column * cell)) / cell, 0)
+            vote = magnitude[y, x] * down * across
+            vector[row, column, lower % 8] += vote * (1 - (position - lower))
+            vector[row, column, (lower + 1) % 8] += vote * (position - lower)
+    clipped = np.minimum(vector.ravel() / np.linalg.norm(vector), 0.2)
+    return clipped / np.linalg.norm(clipped)

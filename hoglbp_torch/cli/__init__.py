@@ -1,9 +1,11 @@
 """The `hoglbp` command. Results go to standard output, and everything else to standard error."""
 
+import errno
 import gc
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -26,7 +28,8 @@ def main(arguments: Sequence[str]) -> int:
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+        remedy = "; make room and run it again" * (error.errno in (errno.ENOSPC, errno.EFBIG))
+        say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}{remedy}")
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130
@@ -38,6 +41,10 @@ def run(*command: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
     warnings.filterwarnings("ignore", module="PIL")  # a file that cannot be used gets an error
     warnings.filterwarnings("ignore", message="Glyph .* missing")
+    # TensorBoard's thread hands a failed write to the main one, which reports it.
+    threading.excepthook = lambda fault: (
+        isinstance(fault.exc_value, OSError) or threading.__excepthook__(fault)
+    )
     # Imports make a great many lasting objects. Searching them for cycles, as they come and again
     # at exit, would take a third of a short command's time.
     gc.set_threshold(500_000)

@@ -11,6 +11,7 @@ from hoglbp_torch.cli.jobs import Job, open_job
 from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.progress import counted
+from hoglbp_torch.report.tables import counted_noun
 
 
 def run(options: Namespace) -> None:
@@ -49,12 +50,12 @@ def find_test_data(job: Job, source: str | Path, root: Path | None, label: str =
     say(*dataset.notes)
     if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
         recorded.root = dataset.root
-    if not dataset.test:
-        seen = set(recorded.trained_on if recorded else [])
-        unseen = [each for each in dataset.train if file_digest(dataset.path(each)) not in seen]
-        if not unseen:
-            say("The model was trained on all of these images, so its scores will flatter it.")
-        elif len(unseen) < len(dataset.train):
-            say(f"Left out {len(dataset.train) - len(unseen):,} images that the model trained on.")
-        dataset.test = unseen or dataset.train
+    seen, offered = set(recorded.trained_on if recorded else []), dataset.test or dataset.train
+    unseen = [each for each in offered if not seen or file_digest(dataset.path(each)) not in seen]
+    known = counted_noun(len(offered) - len(unseen), "image")
+    if len(unseen) < len(offered) and (dataset.test or not unseen):
+        say(f"The model was trained on {known} of these, so its scores will flatter it.")
+    elif len(unseen) < len(offered):
+        say(f"Left out {known} that the model was trained on.")
+    dataset.test = dataset.test or unseen or offered
     return dataset

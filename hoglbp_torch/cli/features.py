@@ -14,7 +14,7 @@ from hoglbp_torch.cli.inputs import Gallery, list_inputs, require_not_input
 from hoglbp_torch.cli.parser import overrides
 from hoglbp_torch.cli.workers import join_team
 from hoglbp_torch.config import ClassifierConfig, override, read_config
-from hoglbp_torch.data.images import is_image, read_image, read_prepared
+from hoglbp_torch.data.images import read_image, read_prepared
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
@@ -34,14 +34,17 @@ _PIXELS_PER_BATCH, _PIXELS_FOR_WORDS = 1_000_000, 20_000_000
 def run(options: Namespace) -> None:
     files = list_inputs(options.inputs)
     require_not_input(options.out, files)
-    if is_image(options.out.name):
-        raise InputError(f"--out {options.out} names an image: use .npy or .txt, and --draw DIR")
+    if options.out.suffix.lower() not in (".npy", ".txt", ".dat"):
+        raise InputError(f"--out {options.out} must end in .npy, or in .txt or .dat for text")
     config, layer = _choose_layer(options)
     gallery = (
         Gallery(options.draw, files, suffixes=["-magnitude", "-hog"]) if options.draw else None
     )
-    resizing = options.model or "size" in overrides(options)
+    resizing = options.model or options.config or "size" in overrides(options)
     height, width = config.size if resizing else read_image(files[0]).shape[1:]
+    if resizing and min(height, width) < layer.smallest:
+        raise InputError(f"--size {height} {width} is too small: one block needs {layer.smallest}")
+    strokes = HOG(config.hog.cell, 1, config.hog.bins, config.hog.voting)
 
     def prepare(image: Tensor) -> Tensor:
         if not resizing and image.shape[1:] != (height, width):
@@ -59,9 +62,7 @@ def run(options: Namespace) -> None:
     def describe(batch: range, crops: Tensor) -> NDArray:
         for index, crop in zip(batch, crops, strict=True) if gallery else ():
             assert gallery
-            gallery.save(
-                index, magnitude_picture(crop), hog_picture(crop, HOG(**config.table("hog")))
-            )
+            gallery.save(index, magnitude_picture(crop), hog_picture(crop, strokes))
         return layer(crops.to(device)).cpu().numpy()
 
     with join_team(files) as team:
@@ -89,7 +90,7 @@ def run(options: Namespace) -> None:
 def _choose_layer(options: Namespace) -> tuple[ClassifierConfig, Joined]:
     changes = overrides(options) | ({"feature": options.feature} if options.feature else {})
     model = load(options.model, backend=options.backend) if options.model else None
-    config = model.config if model else read_config(options.config, changes)
+    config = model.config if model else read_config(options.config or "human", changes)
     if not isinstance(config, ClassifierConfig):
         raise InputError(f"features needs a classifier's settings, not a {config.kind}'s")
     if model and override(config, changes) != config:

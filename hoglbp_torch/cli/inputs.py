@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from hoglbp_torch.data.images import find_images, require_folder
+from hoglbp_torch.data.images import find_images, read_picture, require_folder
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.files import atomic_file
+
+_MARK = PngImagePlugin.PngInfo()
+_MARK.add_text("Software", "hoglbp")
 
 
 def list_inputs(inputs: Sequence[Path]) -> list[str]:
@@ -30,7 +34,7 @@ def require_not_input(target: Path, files: Sequence[str]) -> None:
 
 
 class Gallery:
-    """Saves a PNG for each input and suffix, never over an input or over another input's PNG."""
+    """Saves a PNG for each input and suffix, and replaces only drawings of an earlier call."""
 
     def __init__(
         self,
@@ -51,6 +55,9 @@ class Gallery:
             for parent, name in _locations(file)
             if parent.casefold() == real
         }
+        taken |= {
+            path.name.casefold() for path in folder.glob("*.[pP][nN][gG]") if not _is_drawing(path)
+        }
         numbers: dict[str, Iterator[int]] = {}
         self.stems = []
         for plain in stems or (Path(file).stem for file in files):
@@ -66,7 +73,13 @@ class Gallery:
         """Save the pictures of input number `index`, one for each suffix."""
         for suffix, picture in zip(self.suffixes, pictures, strict=True):
             with atomic_file(self.folder / f"{self.stems[index]}{suffix}.png") as file:
-                picture.save(file, "PNG", compress_level=1)
+                picture.save(file, "PNG", compress_level=1, pnginfo=_MARK)
+
+
+def _is_drawing(path: Path) -> bool:
+    with suppress(InputError):
+        return read_picture(path, lambda picture: picture.info.get("Software") == "hoglbp")
+    return False
 
 
 def _locations(file: str) -> list[tuple[str, str]]:

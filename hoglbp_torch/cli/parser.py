@@ -57,7 +57,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="your images; by default a synthetic sample")
     add("--out", type=Path, metavar="DIR", help="the run folder; by default a new one in runs/")
-    _add_config(parser, default=None)
+    _add_config(parser)
     add("--feature", nargs="+", metavar="F", help=f"{', '.join(FEATURES)}, or a join: hog+lbp")
     add("--learner", nargs="+", metavar="L", help=", ".join(LEARNERS))
     add("--hidden", nargs="+", type=int, metavar="H", help="the perceptron's hidden units")
@@ -112,7 +112,7 @@ def _features(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="PATH", help=".npy, or .txt for a value a line")
     add("--draw", type=Path, metavar="DIR", help="save pictures of the magnitude and the HOG")
     add("--model", metavar="RUN", help="use a trained classifier's features, size and words")
-    _add_config(parser, default="human")
+    _add_config(parser)
 
 
 def _view(parser: argparse.ArgumentParser) -> None:
@@ -136,16 +136,17 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--scale-step", type=float, metavar="X", help="from one pyramid level to the next, as 0.9")
 
 
-def _add_config(parser: argparse.ArgumentParser, default: str | None) -> None:
+def _add_config(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config", default=default, metavar="NAME|FILE", help="the settings to start from")
+    add("--config", metavar="NAME|FILE", help="the settings to start from")
     add("--size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="resize images to this")
-    _add_set(parser, "change any setting of the config, as in hog.cell=4")
-
-
-def _add_set(parser: argparse.ArgumentParser, summary: str) -> None:
-    parser.add_argument(
-        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=summary
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change any setting of the config, as in hog.cell=4",
     )
 
 

@@ -48,6 +48,7 @@ def require_free(folder: Path) -> None:
 def claimed(folder: Path, config: Config) -> Iterator[None]:
     """Take a folder for one run. If that ends without a model, remove what it wrote."""
     require_free(folder)
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     file = (folder / _CONFIG).open("xb")  # fails for all but one of several rivals
     try:
@@ -55,17 +56,21 @@ def claimed(folder: Path, config: Config) -> Iterator[None]:
             file.write(msgspec.toml.encode(config))
         yield
     finally:
-        remove_if_unused(folder)
+        clear_unfinished(folder)
+        if is_new:
+            remove_if_empty(folder)
 
 
-def remove_if_unused(folder: Path) -> None:
-    """Take back what a failed run wrote, and nothing else."""
-    if (folder / MODEL_FILE).exists():
-        return
-    has_experiments = any(folder.glob(f"*/{MODEL_FILE}"))
-    for path in _contents(folder):
-        if not (has_experiments and path.name == SAMPLE):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+def clear_unfinished(folder: Path) -> None:
+    """Take back what a run without a model wrote, and nothing else."""
+    if not (folder / MODEL_FILE).exists():
+        has_experiments = any(folder.glob(f"*/{MODEL_FILE}"))
+        for path in _contents(folder):
+            if not (has_experiments and path.name == SAMPLE):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
 

@@ -42,9 +42,11 @@ def run(options: Namespace) -> None:
     several = len(configs) > 1
 
     with ExitStack() as claims:
+        if not options.out or not folder.exists():  # a folder that the user made stays
+            claims.callback(runs.remove_if_empty, folder)
         if several:
             runs.require_free(folder)
-            claims.callback(runs.remove_if_unused, folder)
+            claims.callback(runs.clear_unfinished, folder)
         for name, trial in (pair for trials in experiments.values() for pair in trials.items()):
             claims.enter_context(runs.claimed(folder / name if several else folder, trial))
         root = options.data or folder / runs.SAMPLE
@@ -54,6 +56,11 @@ def run(options: Namespace) -> None:
         with progress_display() as progress:
             trainer = job_class(config.kind).trainer(
                 root, configs, device, options.backend, progress
+            )
+
+        if trainer.dataset.test and not config.folds and options.test_share is not None:
+            say(
+                "The data has a test part of its own, so that is kept and --test-share is not used."
             )
 
         rows: dict[str, list[dict]] = {experiment: [] for experiment in experiments}
@@ -90,9 +97,15 @@ def _experiments(config: Config, options: Namespace) -> dict[str, dict[str, Conf
             for s in seeds
             for name, each in trials.items()
         }
+    learners = options.learner or [getattr(config, "learner", None)]
+    if options.hidden and "perceptron" not in learners:
+        raise InputError("--hidden is for a classifier's perceptron: add --learner perceptron")
     experiments = {}
     for values in product(*choices.values()):
-        chosen, name = dict(zip(choices, values, strict=True)), _named(*values)
+        chosen = dict(zip(choices, values, strict=True))
+        if chosen.get("learner", getattr(config, "learner", "perceptron")) != "perceptron":
+            chosen.pop("perceptron.hidden", None)
+        name = _named(*chosen.values())
         experiments[name] = {
             _named(name, key): override(config, chosen | trials[key]) for key in trials
         }

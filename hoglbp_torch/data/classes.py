@@ -44,33 +44,56 @@ def read_classes(root: Path) -> Dataset[Labelled]:
 
 
 def _class_folders(root: Path) -> list[_ClassFolder]:
-    top = entries(root)[0]
-    below = {name: entries(root / name)[0] for name in top}
-    if len(top) == 1 and len(below[top[0]]) > 1 and not names.part_of(top[0]):
-        if any(map(is_image, entries(root / top[0])[1])):
-            return [_ClassFolder("train", top[0], top[0])]
+    below = {
+        name: entries(root / name)[0] for name in entries(root)[0] if not _holds_runs(root / name)
+    }
+    top, parts = list(below), {name: names.part_of(name) for name in below}
+    nested = [
+        name for name in top if below[name] and not any(map(is_image, entries(root / name)[1]))
+    ]
+    if top == nested and len(top) == 1 and len(below[top[0]]) > 1 and not parts[top[0]]:
         inner = _class_folders(root / top[0])  # a wrapper, as unpacking an archive leaves
         return [folder._replace(path=f"{top[0]}/{folder.path}") for folder in inner]
 
-    parts = {name: names.part_of(name) for name in top}
-    levels = [name for name in top if parts[name] and below[name] and _is_bare(name)]
+    # A level holds class folders: `train`, or `seg_train` beside a `seg_test` with the same ones.
+    levels = [
+        name
+        for name in top
+        if parts[name] and below[name] and names.sign_of(name) is None
+        if _is_bare(name)
+        or any(parts[o] not in (None, parts[name]) and below[o] == below[name] for o in top)
+    ]
     # A vehicle called "train" is a class; it takes more than that word to make a part.
+    if {parts[name] for name in levels} == {"train"} and len(set(top) - set(nested)) > 1:
+        levels = []
     signed = [name for name in top if parts[name] and names.sign_of(name) is not None]
     paired = all(parts.values()) and len(set(parts.values())) > 1
     if not (levels or signed or paired):
-        if all(inner and all(map(names.part_of, inner)) for inner in below.values()):
+        if all(any(names.part_of(each) and _is_bare(each) for each in below[name]) for name in top):
             return [_ClassFolder(names.part_of(p), c, f"{c}/{p}") for c in top for p in below[c]]
         return [_ClassFolder("train", name, name) for name in top]
 
     folders = []
     for name in top:
         if name in levels:
-            folders += [_ClassFolder(parts[name], c, f"{name}/{c}") for c in below[name]]
-        elif parts[name] and _is_bare(name):
+            level = f"{name}/{name}" if below[name] == [name] else name
+            folders += [
+                _ClassFolder(parts[name], c, f"{level}/{c}") for c in entries(root / level)[0]
+            ]
+        elif not parts[name]:
+            folders.append(_ClassFolder(None if "train" in parts.values() else "train", name, name))
+        elif _is_bare(name):
             raise InputError(f"{root / name} has no class folders: put each class in its own")
         else:
             folders.append(_ClassFolder(parts[name], names.without_part(name), name))
     return folders
+
+
+def _holds_runs(folder: Path) -> bool:
+    """Training from inside the data folder writes there too."""
+    inner, files = entries(folder)
+    is_run = "config.toml" in files and set(inner) <= {"plots"}
+    return (is_run or folder.name == "runs") and not any(map(is_image, files))
 
 
 def _is_bare(name: str) -> bool:

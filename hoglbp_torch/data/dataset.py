@@ -54,6 +54,7 @@ class Dataset(msgspec.Struct, Generic[S]):
             held = hold_out(groups, config.test_share)
             share = f"{config.test_share:.0%} of each class"
             notes = [f"The data has no test part, so {share} is held out ({config.split} split)."]
+            notes = notes if held else ["There are too few images to hold any out for a test."]
         train = [sample for index, sample in enumerate(samples) if index not in held]
         return replace(
             self, train=train, test=[samples[index] for index in sorted(held)], notes=notes

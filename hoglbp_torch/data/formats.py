@@ -30,11 +30,16 @@ class Entry:
     size: tuple[float, float] | None = None  # the declared width and height
     relative: bool = False  # boxes are in shares of the image's sides
 
+    @property
+    def has_own_file(self) -> bool:
+        """As in VOC and YOLO, where a file's name is its image's and says nothing of its part."""
+        return self.names[0] == f"{self.source.stem}.*"
+
 
 def read_xml(path: Path) -> list[Entry]:
     """Pascal VOC or dlib's imglab. Any other XML gives nothing."""
     try:
-        root = ElementTree.parse(path).getroot()
+        root = ElementTree.fromstring(read_text(path).lstrip())
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not valid XML: {error}") from None
     if root.tag == "annotation":
@@ -67,10 +72,10 @@ def _imglab(path: Path, image: ElementTree.Element) -> Entry:
 def read_coco(path: Path) -> list[Entry]:
     """Any other JSON gives nothing."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_text(path))
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
-    if not (isinstance(content, dict) and {"images", "annotations", "categories"} <= set(content)):
+    if not (isinstance(content, dict) and {"images", "annotations"} <= set(content)):
         return []
     try:
         labels = {str(each["id"]): str(each["name"]) for each in content["categories"]}
@@ -98,7 +103,7 @@ def read_coco(path: Path) -> list[Entry]:
             ignore = _flag(item.get("iscrowd")) or _flag(item.get("ignore"))
             entries[image].marks.append(Mark(labels[category], box, ignore))
     except KeyError as error:
-        raise InputError(f"{path}: an entry has no field {error}") from None
+        raise InputError(f"{path}: the field {error} is missing") from None
     except (TypeError, AttributeError):
         raise InputError(f"{path}: images, annotations and categories must list objects") from None
     return list(entries.values())
@@ -111,13 +116,13 @@ def read_yolo(path: Path, labels: Mapping[int, str], keypoints: bool) -> Entry:
         number, *values = (_number(word, path, place) for word in line.split())
         if len(values) < 4 or number != int(number) or (labels and number not in labels):
             raise InputError(f"{path}: {place} must be a known class number, x, y, width, height")
-        if len(values) >= 6 and not keypoints:
+        if len(values) >= 6 and len(values) % 2 == 0 and max(values) < 2 and not keypoints:
             xs, ys = values[:-1:2], values[1::2]
             box = [min(xs), min(ys), max(xs), max(ys)]
         else:
             x, y, width, height = values[:4]
             box = _from_extent([x - width / 2, y - height / 2, width, height])
-        if min(values[:4]) > 2:
+        if max(values[:4]) > 5:
             raise InputError(f"{path}: {place} is in pixels, but YOLO's numbers run from 0 to 1")
         marks.append(Mark(labels.get(int(number), str(int(number))), box))
     return Entry(path, [f"{path.stem}.*"], marks, relative=True)
@@ -130,14 +135,20 @@ def read_box_lines(path: Path) -> list[Entry]:
     """Lines of `name xmin ymin xmax ymax`, 1-based and inclusive. A name may hold spaces."""
     marks = defaultdict(list)
     for place, line in _lines(path):
-        if not (fields := BOX_LINE.fullmatch(line)):
+        fields = BOX_LINE.fullmatch(line)
+        if not fields or re.search(
+            r"\.[a-zA-Z]{3,4}[\s,;]+[-\d.]+$", fields[1]
+        ):  # a number too many
             raise InputError(f"{path}: {place} must be name xmin ymin xmax ymax")
         name, *words = fields.groups()
         if words[0].lower() not in ("xmin", "x1"):  # a header
             named = zip(words, ("xmin", "ymin", "xmax", "ymax"), strict=True)
             box = [_number(word, path, f"{field} on {place}") for word, field in named]
             marks[name].append(Mark("", _from_inclusive(box)))
-    return [Entry(path, [name, f"{name}.*"], found) for name, found in marks.items()]
+    return [
+        Entry(path, [name, f"{name}.*", f"{Path(name).stem}.*"], found)
+        for name, found in marks.items()
+    ]
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -148,9 +159,9 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 
 def _number(text: Any, path: Path, field: str) -> float:
     try:
-        if math.isfinite(value := float(text)):
+        if math.isfinite(value := float(str(text).replace(",", "."))):
             return value
-    except (TypeError, ValueError):
+    except ValueError:
         pass
     raise InputError(
         f"{path}: {field} {'is missing' if text is None else f'is not a number: {text!r}'}"

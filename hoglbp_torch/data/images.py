@@ -2,7 +2,9 @@
 
 import os
 import re
+import struct
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -29,15 +31,24 @@ def read_image(path: str | Path | BinaryIO) -> Tensor:
 
 def read_prepared(path: str | Path | BinaryIO, prepare: Callable[[Tensor], A]) -> A:
     """`prepare(read_image(path))`, naming the file if `prepare` refuses the image."""
-    return read_picture(path, lambda picture: prepare(from_pil(picture)))
+    image = read_image(path)
+    try:
+        return prepare(image)
+    except InputError as error:
+        raise InputError(f"{_name(path)}: {error}") from None
+
+
+def _name(path: str | Path | BinaryIO) -> object:
+    return path if isinstance(path, str | Path) else getattr(path, "name", "the file")
 
 
 def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A]) -> A:
     """`convert` of the opened file. Whatever goes wrong, the error names the file."""
-    name = path if isinstance(path, str | Path) else getattr(path, "name", "the file")
-    limit = Image.MAX_IMAGE_PIXELS
+    name, limit = _name(path), Image.MAX_IMAGE_PIXELS
     try:
-        with Image.open(path, formats=_FORMATS) as picture:
+        # Given a path, Pillow maps a plain TIFF into memory and then scrambles it if it is rotated.
+        file = open(path, "rb") if isinstance(path, str | Path) else nullcontext(path)  # noqa: PTH123, SIM115
+        with file as stream, Image.open(stream, formats=_FORMATS) as picture:
             if limit and picture.width * picture.height > limit:
                 raise Image.DecompressionBombError
             return convert(picture)
@@ -51,7 +62,7 @@ def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A
         raise InputError(f"{name}: {error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{name}: {error.strerror}") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise InputError(f"{name} is damaged ({error}): replace or remove it") from None
 
 

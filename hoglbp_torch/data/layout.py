@@ -12,9 +12,12 @@ def config_for_layout(root: Path) -> str:
     require_folder(root)
     tree = Tree(root)
     folders = {name.lower() for file in tree.files for name in file.split("/")[:-1]}
-    if {"images", "masks"} <= folders:
-        return "barrel"
     if any(tree.annotations()):
         return "detector"
+    if {"images", "masks"} <= folders:
+        return "barrel"
     labels = {sample.label for sample in read_classes(root).train}
-    return "human" if len(labels) <= 2 or None not in map(names.sign_of, labels) else "building"
+    signs = {names.sign_of(label) for label in labels}
+    if signs == {True}:  # crops of an object, and no second class
+        return "detector"
+    return "human" if len(labels) <= 2 or None not in signs else "building"

@@ -20,7 +20,8 @@ _NEGATIONS = ("no", "non", "not", "without")
 def words(name: str) -> list[str]:
     """`TrainingImages (Pos)` gives training, images, pos."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", unicodedata.normalize("NFC", name))
-    return re.findall(r"[^\s_\-.,()\[\]]+", spaced.casefold())
+    spaced = re.sub(r"\b(train|test)(ing)?(?=set|data|ima?g|pos|neg)", r"\1 ", spaced.casefold())
+    return re.findall(r"(?:\d[-_.](?=\d)|[^\s_\-.,()\[\]])+", spaced)
 
 
 def part_of(name: str) -> str | None:

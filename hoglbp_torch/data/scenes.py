@@ -12,7 +12,7 @@ from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.formats import Entry
 from hoglbp_torch.data.images import read_picture, require_folder
-from hoglbp_torch.data.tree import Tree, part_in
+from hoglbp_torch.data.tree import Tree, folder_of, part_in
 from hoglbp_torch.errors import InputError
 
 
@@ -34,22 +34,24 @@ def read_scenes(root: Path, label: str = "", preferred: str = "") -> tuple[Datas
     label = _choose_label(list(entries.values()), label, preferred)
     listed = tree.listed_parts() if entries else {}
     # In these two formats, an image without a line or a file shows no object.
-    complete = [path.parent for path in tree.box_lists()]
-    complete += [root] * any(entry.relative for entry in entries.values())
+    complete = {folder_of(image) for image, entry in entries.items() if entry.relative}
+    for path in tree.box_lists():
+        complete |= {folder_of(image) for image, entry in entries.items() if entry.source == path}
+        complete |= {tree.relative(path.parent / "images")}
 
     parts: dict[str, list[Boxed]] = defaultdict(list)
     for image in tree.images:
-        folder, entry = image.rpartition("/")[0], entries.get(image)
+        folder, entry = folder_of(image), entries.get(image)
         sign = next((s for s in map(names.sign_of, folder.split("/")) if s is not None), None)
         part = listed.get(image) or part_in(folder)
         if entry:
             sample = _boxed(root, image, entry, label, remarks)
-            if len(entry.names) == 1 or entry.names[0] != f"{entry.source.stem}.*":
-                part = part or (None if entry.relative else part_in(tree.relative(entry.source)))
-        elif sign is not None or any(map((root / image).is_relative_to, complete)):
+            if not part and not entry.has_own_file:
+                part = part_in(tree.relative(entry.source))
+        elif sign is not None or folder in complete:
             sample = Boxed(image, is_crop=bool(sign))
         else:
-            remarks["images have no annotation and were left out"].append(image)
+            remarks["Images left out for want of an annotation"].append(image)
             continue
         parts[part or "train"].append(sample)
     if not parts:
@@ -63,6 +65,8 @@ def read_scenes(root: Path, label: str = "", preferred: str = "") -> tuple[Datas
         train, test = train + parts["validation"], parts["test"]
     elif any(sample.boxes for sample in parts["validation"]):
         test = parts["validation"]  # a challenge's test images come without answers
+    if not train:  # a folder such as test_tubes only looks like a part
+        train, test = test, []
     return Dataset(str(root.resolve()), train, test, notes=count_notes(remarks)), label
 
 
@@ -72,7 +76,7 @@ def count_notes(files: Mapping[str, Sequence[str]]) -> list[str]:
     for remark, cases in files.items():
         distinct = list(dict.fromkeys(cases))
         more = f" and {len(distinct) - 5:,} more" * (len(distinct) > 5)
-        notes.append(f"{len(cases):,} {remark}: {', '.join(distinct[:5])}{more}.")
+        notes.append(f"{remark} ({len(cases):,}): {', '.join(distinct[:5])}{more}.")
     return notes
 
 
@@ -81,20 +85,20 @@ def _by_image(tree: Tree, remarks: dict[str, list[str]]) -> dict[str, Entry]:
     for entry in tree.annotations():
         image = tree.find(entry.source, *entry.names)
         if image is None:
-            remarks["annotated images were not found"].append(
-                f"{entry.names[-1]} in {entry.source.name}"
+            remarks["Annotated images that were not found"].append(
+                f"{entry.names[0]} in {entry.source.name}"
             )
         elif image not in entries:
             entries[image] = entry
         elif entries[image].source == entry.source:
             entries[image].marks += entry.marks
         else:
-            remarks["images are annotated in two files, and one was used"].append(image)
+            remarks["Images annotated in two files, of which one was used"].append(image)
             if part_in(tree.relative(entry.source)) and not part_in(
                 tree.relative(entries[image].source)
             ):
                 entries[image] = entry
-    if not entries and (missing := remarks.get("annotated images were not found")):
+    if not entries and (missing := remarks.get("Annotated images that were not found")):
         raise InputError(f"no annotated image is under {tree.root}; the first is {missing[0]}")
     return entries
 
@@ -104,9 +108,12 @@ def _choose_label(entries: Sequence[Entry], label: str, preferred: str) -> str:
     labels = sorted(
         {mark.label for mark in marks if not mark.ignore} or {mark.label for mark in marks}
     )
+    labels = list({name.casefold(): name for name in labels}.values())
     if not labels:
         return label or preferred
-    if chosen := names.find_name(label or preferred, labels):
+    if chosen := names.find_name(label or preferred, labels) or next(
+        (mark.label for mark in marks if mark.label == label), None
+    ):
         return chosen
     if len(labels) == 1 and not label:
         return labels[0]
@@ -129,11 +136,11 @@ def _boxed(
         )
     if entry.size == stored != upright:
         boxes = _turned_upright(boxes, stored, orientation)
-        remarks[
-            "images were annotated before their EXIF rotation, so their boxes were turned"
-        ].append(image)
+        remarks["Images annotated before their EXIF rotation, whose boxes were turned"].append(
+            image
+        )
     elif orientation > 1 and marks and (entry.size is None or stored == upright):
-        remarks["images have an EXIF rotation, and their boxes were taken as upright"].append(image)
+        remarks["Images with an EXIF rotation, whose boxes were taken as upright"].append(image)
     boxes = boxes * (upright * 2 if entry.relative else 1)
     return Boxed(image, boxes[~ignore].round(2).tolist(), boxes[ignore].round(2).tolist())
 

@@ -1,12 +1,11 @@
 """All the files under a data folder, and the annotations among them, in any tool's layout."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from hoglbp_torch.data import formats, names
 from hoglbp_torch.data.formats import Entry
@@ -14,7 +13,7 @@ from hoglbp_torch.data.images import find_files, is_image
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.files import read_text
 
-_YOLO_LINE = re.compile(r"\d+(\.0*)?(\s+[-+.\de]+){4,}")
+_YOLO_LINE = re.compile(r"\d+(\.0*)?(\s+[-+.,\de]+){4,}")
 
 
 class Tree:
@@ -42,34 +41,41 @@ class Tree:
     def find(self, source: Path, *options: str) -> str | None:
         """The image that a file refers to. Of several with one name, the nearest in the tree."""
         for name in options:
-            written, candidates = name.replace("\\", "/"), self.named(name)
-            if len(candidates) < 2:
-                if candidates:
-                    return candidates[0]
-                continue
-            own = PurePosixPath(self.relative(source))
-            hints = {*own.parent.parts, *written.split("/")[:-1]}
-            part = part_in(own.as_posix())
-            nearness = [
-                (
-                    image == os.path.normpath(own.parent / written).replace(os.sep, "/"),
-                    image.endswith(f"/{written}") and "/" in written,
-                    part is not None and part_in(image.rpartition("/")[0]) == part,
-                    len(hints.intersection(image.split("/")[:-1])),
-                    any(word in image.lower() for word in ("images/", "img/")),
-                    image.rpartition("/")[2] in options,
-                )
-                for image in candidates
+            written = name.replace("\\", "/")
+            candidates = [
+                each for each in self.named(name) if self._could_be(each, source, written)
             ]
-            best = [
-                image
-                for image, near in zip(candidates, nearness, strict=True)
-                if near == max(nearness)
-            ]
-            if len(best) > 1:
-                raise InputError(f"{source} could mean {best[0]} or {best[1]}: rename one")
-            return best[0]
+            if len(candidates) > 1:
+                nearness = {each: self._nearness(each, source, written) for each in candidates}
+                candidates = [
+                    each for each in candidates if nearness[each] == max(nearness.values())
+                ]
+            if len(candidates) > 1:
+                raise InputError(f"{source} could mean {' or '.join(candidates[:2])}: rename one")
+            if candidates:
+                return candidates[0]
         return None
+
+    def _could_be(self, image: str, source: Path, written: str) -> bool:
+        """Not if the reference plainly leads elsewhere, to an image that is missing."""
+        if self._describes_image(source):
+            parts = {part_in(folder_of(each)) for each in (image, self.relative(source))}
+            return len(parts - {None}) < 2
+        folder = source.parent / folder_of(written)
+        return (
+            "/" not in written or not folder.is_dir() or folder.samefile((self.root / image).parent)
+        )
+
+    def _nearness(self, image: str, source: Path, written: str) -> tuple:
+        own, folder = self.relative(source), folder_of(image)
+        return (
+            "/" in written and f"/{image}".endswith(f"/{written}"),
+            part_in(folder) == part_in(own) is not None,
+            len({*own.split("/")[:-1], *written.split("/")[:-1]}.intersection(folder.split("/"))),
+            "images" in folder.lower(),  # as against VOC's SegmentationClass
+            -folder.count("/") - bool(folder),
+            image.rpartition("/")[2] == written,
+        )
 
     def annotations(self) -> Iterator[Entry]:
         """A file that does not look like an annotation is passed over, however it is damaged."""
@@ -77,7 +83,7 @@ class Tree:
             if re.search(r"<(annotation|dataset)\b", _head(path)) or self._describes_image(path):
                 yield from formats.read_xml(path)
         for path in self.with_suffix(".json"):
-            if re.search(r'"(images|annotations|categories|licenses)"\s*:', _head(path)):
+            if re.search(r'"(images|annotations|categories|licenses|info)"\s*:', _head(path)):
                 yield from formats.read_coco(path)
         for path in self.box_lists():
             yield from formats.read_box_lines(path)
@@ -108,12 +114,12 @@ class Tree:
         """The class names that hold in a folder, and whether its lines end in keypoints."""
         import yaml
 
-        above = [
-            path
-            for path in self.with_suffix(".yaml", ".yml", ".names", "classes.txt")
-            if folder.is_relative_to(path.parent)
-        ]
-        for path in sorted(above, key=lambda path: -len(path.parts)):
+        def nearness(path: Path) -> tuple:
+            stock = path.stem in ("coco", "voc", "openimages", "9k")  # they come with Darknet
+            return not stock, folder.is_relative_to(path.parent), len(path.parts)
+
+        lists = self.with_suffix(".yaml", ".yml", ".names", ".labels", "classes.txt")
+        for path in sorted(lists, key=nearness, reverse=True):
             if path.suffix.lower() not in (".yaml", ".yml"):
                 return dict(enumerate(map(str.strip, read_text(path).strip().splitlines()))), False
             try:
@@ -135,7 +141,10 @@ class Tree:
         for wanted in "trainval", "train", "validation", "test":  # the later, the more specific
             for path in self.with_suffix(".txt"):
                 stem, sets = path.stem.lower(), path.parent.name
-                is_list = names.part_of(stem) == wanted and not names.without_part(stem)
+                is_list = names.part_of(stem) == wanted and names.without_part(stem) in (
+                    "",
+                    "autosplit",
+                )
                 if (is_list or stem == wanted) and sets not in ("Layout", "Segmentation", "Action"):
                     for line in filter(None, map(str.strip, read_text(path).splitlines())):
                         if image := self.find(path, line, f"{line}.*"):
@@ -143,9 +152,13 @@ class Tree:
         return parts
 
 
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
 def part_in(path: str) -> str | None:
-    """The part that a relative path's first such folder or file names."""
-    return next(filter(None, map(names.part_of, path.split("/"))), None)
+    """The part that a relative path's innermost such folder or file names."""
+    return next(filter(None, map(names.part_of, path.split("/")[::-1])), None)
 
 
 def folded(name: str) -> str:

@@ -9,6 +9,7 @@ from torch.nn import functional
 from hoglbp_torch.errors import require_positive
 from hoglbp_torch.learners.checks import check_samples
 from hoglbp_torch.learners.pairs import pair_samples, require_room, vote
+from hoglbp_torch.learners.projections import Standardise
 
 
 class PairwiseSVM(nn.Module):
@@ -48,9 +49,8 @@ class PairwiseSVM(nn.Module):
     def fit(self, vectors: Tensor, labels: Tensor, seed: int = 0) -> Self:
         """At each step, every pair takes the next of its own samples, in an order of its own."""
         vectors, labels = check_samples(vectors, labels, self.weight, self.classes)
-        mean, spread = vectors.mean(dim=0), float(vectors.var(dim=0, correction=0).sum().sqrt())
-        scale = self.length / spread if spread > 1e-12 else 1.0
-        vectors = (vectors - mean) * scale
+        scaling = Standardise(vectors.shape[1], self.length).to(vectors).fit(vectors)
+        vectors = scaling(vectors)
         rows, signs = pair_samples(labels, self.classes)
         w, b, rate = self.weight.zero_(), self.bias.zero_(), self.learning_rate
         generator = torch.Generator().manual_seed(seed)
@@ -61,5 +61,5 @@ class PairwiseSVM(nn.Module):
                 step = rate * y * (y * (torch.linalg.vecdot(w, x) + b) < 1)
                 w.mul_(1 - rate * self.decay * y.abs()[:, None]).addcmul_(step[:, None], x)
                 b.add_(step)
-        b.sub_(w.mul_(scale) @ mean)
+        b.sub_(w.div_(scaling.scale) @ scaling.mean)
         return self

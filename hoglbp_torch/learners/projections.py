@@ -12,13 +12,18 @@ _LARGEST_SYSTEM = 12_000
 
 
 class Standardise(nn.Module):
-    """Gives each value a mean of 0 and a variance of 1. A constant value is only centred."""
+    """Gives each value a mean of 0 and a variance of 1. A constant value is only centred.
+
+    Args:
+        length: if above 0, scale all values alike instead, to this root-mean-square vector length.
+    """
 
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, length: float = 0.0) -> None:
         super().__init__()
+        self.length = length
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
 
@@ -27,8 +32,10 @@ class Standardise(nn.Module):
 
     def fit(self, vectors: Tensor, labels: Tensor | None = None) -> Self:
         spread, mean = torch.std_mean(check_vectors(vectors, self.mean), dim=0, correction=0)
+        spread = spread.where(spread > 1e-5 * spread.max() + 1e-6 * mean.abs(), 0)
+        spread = spread.norm() / self.length if self.length else spread
         self.mean.copy_(mean)
-        self.scale.copy_(spread.where(spread > 1e-5 * spread.max() + 1e-6 * mean.abs(), 1))
+        self.scale.copy_(spread.where(spread > 0, 1))
         return self
 
 

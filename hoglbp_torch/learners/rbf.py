@@ -103,7 +103,7 @@ def _solve_duals(kernel: Tensor, rows: Tensor, y: Tensor, C: float) -> tuple[Ten
     Each step moves weight between two samples of every unfinished pair. They are chosen by the
     second-order rule of Fan, Chen and Lin (2005).
     """
-    weights, biases = torch.zeros_like(y), torch.zeros_like(y[:, 0])
+    weights, biases = torch.zeros_like(y), y.new_zeros(len(y))
     pairs, w = torch.arange(len(y), device=y.device), torch.zeros_like(y)
     high, low, error = (C * y).clamp(min=0), (C * y).clamp(max=0), y.clone()  # y - K w
     last = 100 * y.shape[1] + 1000

@@ -48,11 +48,13 @@ class LinearSVM(nn.Module):
         """
         y, cost = signs.sign().T, 2 * self.C * signs.abs().T  # outputs x N
         w = torch.cat([self.weight, self.bias[:, None]], dim=1)
-        slack, objective = 1 - y * _margins(w, vectors), None
+        slack, objective = 1 - y * _margins(w, vectors), torch.full_like(w[:, :1], torch.inf)
+        length = torch.ones_like(objective)
         for _ in range(200):
             curvature = cost * (slack > 0)
             before, objective = objective, _dot(w, w) + _dot(curvature, slack * slack)
-            if before is not None and (before - objective <= tolerance * objective).all():
+            # A step that was cut short ran into new samples, so its small gain proves little.
+            if (before - objective <= tolerance * objective * length.clamp(1e-2, 1) ** 2).all():
                 break
             # Only samples inside the margin shape the step, and they are soon few.
             inside = curvature.any(dim=0)
@@ -102,11 +104,16 @@ def _solve(times: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
 
 
 def _best_length(w: Tensor, step: Tensor, slack: Tensor, gain: Tensor, cost: Tensor) -> Tensor:
-    """The objective is piecewise quadratic along a step, so a few Newton steps find its least."""
+    """Newton's method on the objective along a step, kept within what is known of the answer."""
     length, along, squared = torch.ones_like(w[:, :1]), _dot(w, step), _dot(step, step)
-    for _ in range(6):
+    low, high = torch.zeros_like(length), torch.full_like(length, torch.inf)
+    for _ in range(16):
         left = slack - length * gain
         pull = cost * (left > 0) * gain
         slope = along + length * squared - _dot(pull, left)
-        length = length - slope / (squared + _dot(pull, gain)).clamp(min=1e-30)
+        low, high = low.where(slope > 0, length), high.where(slope <= 0, length)
+        guess = length - slope / (squared + _dot(pull, gain)).clamp(min=1e-30)
+        if ((guess - length).abs() <= 1e-3 * length).all():
+            break
+        length = guess.where((low <= guess) & (guess <= high), (low + high) / 2)
     return length

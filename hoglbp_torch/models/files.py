@@ -25,7 +25,10 @@ _HEADER_KEY = "hoglbp"  # a single key, since safetensors writes several in no f
 
 def save(model: Model, path: str | Path) -> None:
     """Write a model to a file, whole or not at all."""
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    tensors = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in model.state_dict().items()
+    }
     header = {"format": FORMAT, "config": msgspec.to_builtins(model.config), "facts": model.facts()}
     header["checksum"] = _checksum(header, tensors)
     with atomic_file(Path(path)) as file:

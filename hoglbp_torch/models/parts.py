@@ -69,4 +69,6 @@ def build_learner(
             f"{inputs:,} features and {settings['hidden']:,} hidden units are past the limit of "
             f"{_MOST_WEIGHTS:,} weights: lower size or hidden"
         )
+    if not has_positive:  # many outputs start on a plateau, which short vectors never leave
+        steps.append(Standardise(inputs, length=6))
     return steps, Perceptron(inputs, settings["hidden"], outputs, config.seed)

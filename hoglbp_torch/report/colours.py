@@ -55,7 +55,7 @@ def assess(model: Locator, dataset: Dataset[Masked], results: Sequence[Result]) 
         table(["Photo", "Found", "False boxes", "Depth (m)"], shown),
         "",
         line(f"Recall: {recall:.1%} ({hits:,} of {objects:,} objects)"),
-        line(f"Precision: {precision:.1%} ({hits:,} of {boxes:,} boxes)"),
+        line(f"Precision: {precision:.1%} ({hits:,} of {boxes:,} boxes)" if boxes else "No boxes"),
         *([line(f"Mean depth error: {depth_error:.2f} m")] if errors else []),
     ]
 

@@ -36,6 +36,14 @@ def test_drawings_overwrite_neither_inputs_nor_each_other(hoglbp, run):
     assert sorted(path.name for path in a.iterdir()) == ["1-2.png", "1-3.png", "1.png"]
 
 
+def test_a_drawing_replaces_only_an_earlier_drawing(hoglbp, run):
+    before = Path("stripes/fence/1.png").read_bytes()
+    for _ in range(2):
+        hoglbp("predict", run, write_images(Path("query"), 1), "--draw", "stripes/fence")
+    assert Path("stripes/fence/1.png").read_bytes() == before
+    assert [path.name for path in Path("stripes/fence").glob("*-*")] == ["1-2.png"]
+
+
 def test_a_truncated_model_is_named(hoglbp, run):
     model = Path("run/model.safetensors")
     model.write_bytes(model.read_bytes()[:5000])

@@ -102,7 +102,12 @@ def test_says_why_it_stopped_and_when_it_learnt_nothing(hoglbp, stripes):
     ],
 )
 def test_mistakes_get_one_line_and_leave_nothing(hoglbp, stripes, options, message):
-    assert hoglbp("train", "--data", stripes, *options, fails=message).err.count("\n") == 1
+    assert (
+        hoglbp("train", "--data", stripes, "--config", "human", *options, fails=message).err.count(
+            "\n"
+        )
+        == 1
+    )
     assert not list(Path("runs").glob("*"))
 
 
@@ -117,6 +122,12 @@ def test_an_unclear_positive_class_is_asked_for(hoglbp, stripes):
     (stripes / "no-fence").rename(stripes / "[red]blind")
     hoglbp("train", "--data", stripes, fails="--positive")
     assert "[red]blind" in hoglbp("train", "--data", stripes, "--positive", "fence", *QUICK).out
+
+
+def test_training_inside_the_data_folder_does_not_learn_from_runs(hoglbp, stripes, monkeypatch):
+    monkeypatch.chdir(stripes)
+    for out in [], ["--out", "mine"], []:
+        assert "in 2 classes" in hoglbp("train", "--data", ".", *QUICK, *out).err
 
 
 def test_runs_never_share_a_folder(hoglbp, stripes, monkeypatch):

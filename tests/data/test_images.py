@@ -41,14 +41,15 @@ def test_alpha_is_composited_on_white(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["png", "tiff", "webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_every_exif_orientation_comes_upright(tmp_path, orientation, suffix):
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_every_exif_orientation_comes_upright(tmp_path, orientation, suffix, mode):
     stored = {
         1: COLOUR, 2: COLOUR.flip(2), 3: COLOUR.flip(1, 2), 4: COLOUR.flip(1),
         5: COLOUR.mT, 6: COLOUR.mT.flip(1), 7: COLOUR.mT.flip(1, 2), 8: COLOUR.mT.flip(2),
     }[orientation]  # fmt: skip
     exif = Image.Exif()
     exif[0x0112] = orientation
-    to_pil(stored).save(tmp_path / f"a.{suffix}", exif=exif, lossless=True)
+    to_pil(stored).convert(mode).save(tmp_path / f"a.{suffix}", exif=exif, lossless=True)
     assert torch.equal(read_image(tmp_path / f"a.{suffix}"), COLOUR)
 
 

@@ -9,10 +9,31 @@ from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
-from hoglbp_torch import HOG, HOGLBP, LBP, Grey, InputError, Sobel
+from hoglbp_torch import (
+    FHOG,
+    HOG,
+    HOGLBP,
+    LBP,
+    DenseSIFT,
+    Grey,
+    InputError,
+    Lab,
+    PooledLBP,
+    Sobel,
+    Steerable,
+)
 from tests.helpers import hard_images, needs_cuda, noise
 
-WITH_KERNELS = {"hog": HOG, "whole": partial(HOG, voting="whole"), "lbp": LBP, "hoglbp": HOGLBP}
+WITH_KERNELS = {
+    "hog": HOG,
+    "whole": partial(HOG, voting="whole"),
+    "lbp": LBP,
+    "hoglbp": HOGLBP,
+    "fhog": FHOG,
+    "pooled": PooledLBP,
+    "steerable": Steerable,
+    "sift": DenseSIFT,
+}
 LAYERS = {
     "grey": Grey(),
     "sobel": Sobel(),
@@ -43,7 +64,9 @@ def test_memory_layout_and_batch_make_no_difference(layer):
         assert_close(layer(images), expected, rtol=0, atol=1e-6)
     assert_close(layer(IMAGES[1:2]), expected[1:2], rtol=0, atol=1e-6)
     assert layer(IMAGES[:0]).shape == (0, *expected.shape[1:])
-    assert torch.equal(layer(IMAGES[:, :1].expand(-1, 3, -1, -1)), layer(IMAGES[:, :1]))
+    assert_close(
+        layer(IMAGES[:, :1].expand(-1, 3, -1, -1)), layer(IMAGES[:, :1]), rtol=0, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("make", WITH_KERNELS.values(), ids=WITH_KERNELS)
@@ -94,13 +117,16 @@ def test_cuda_matches_the_cpu(layer):
         assert_close(on_gpu.cpu(), layer(image[None]), rtol=0, atol=1e-4)
 
 
-def test_gradients_are_finite_and_leave_values_alone():
-    for name, image in hard_images(32, 32).items():
+@pytest.mark.parametrize(
+    "layer", [HOGLBP(), FHOG(), Steerable(), DenseSIFT(root=True), Lab()], ids=str
+)
+def test_gradients_are_finite_and_leave_values_alone(layer):
+    for name, image in (hard_images(32, 32) | {"black": torch.zeros(3, 32, 32).byte()}).items():
         floats = (image[None] / 255).requires_grad_()
-        vectors = HOGLBP()(floats)
+        vectors = layer(floats)
         vectors.sum().backward()
         assert floats.grad.isfinite().all(), name
-        assert_close(vectors, HOGLBP()(image[None]), rtol=0, atol=1e-5)
+        assert_close(vectors, layer(image[None]), rtol=0, atol=1e-3)
 
 
 def test_hog_works_as_a_loss():

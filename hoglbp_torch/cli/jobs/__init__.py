@@ -37,6 +37,8 @@ class Trained:
 class Trainer(ABC):
     """Reads and checks the data once, then trains a model for each config."""
 
+    dataset: Dataset  # before any split
+
     @abstractmethod
     def __init__(
         self,

@@ -73,10 +73,7 @@ class DetectorTrainer(Trainer):
         skipped = model.skipped_.items()
         say(
             *count_notes(
-                {
-                    f"boxes were skipped as {fault}": [files[i] for i in where]
-                    for fault, where in skipped
-                }
+                {f"Boxes skipped as {fault}": [files[i] for i in where] for fault, where in skipped}
             )
         )
         smallest, threshold = model.config.smallest, model.config.threshold
@@ -109,7 +106,7 @@ def _checked(
             Boxed(sample.file, box.clipped(boxes[faults == ""], *size).tolist(), ignored)
         )
         for fault in faults[faults != ""]:
-            skipped[f"test boxes were skipped as {fault}"].append(sample.file)
+            skipped[f"Test boxes skipped as {fault}"].append(sample.file)
     dataset.notes += count_notes(skipped)
     return checked
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hoglbp_torch.config import DetectorConfig, override
 
 _CELLS_PER_OBJECT = 64
-_WIDEST = 8.0  # a longer shape would be a single row of cells
+_WIDEST = 32.0  # a longer shape would be less than a row of cells
 
 
 def settle(config: DetectorConfig, sizes: NDArray) -> tuple[DetectorConfig, list[list[float]]]:

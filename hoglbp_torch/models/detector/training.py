@@ -140,9 +140,9 @@ def _threshold(model: "Detector", scenes: list[Scene], progress: Progress) -> fl
         matches.append(matched)
     if not any((matched >= 0).any() for matched in matches):
         return 0.5
-    return round(
-        Curve.of(scores, matches, sum(len(s.boxes) for s in scenes)).best_threshold(0.3), 4
-    )
+    best = Curve.of(scores, matches, sum(len(s.boxes) for s in scenes)).best_threshold(0.3)
+    in_scenes = any(len(scene.boxes) and not scene.is_crop for scene in scenes)
+    return round(best if in_scenes else min(best, 0.5), 4)  # a bare crop scores too well
 
 
 def _collages(crops: Sequence[Scene], seed: int, count: int = 40) -> list[Scene]:

@@ -14,7 +14,7 @@ from hoglbp_torch.errors import InputError
 from hoglbp_torch.features.lookup import look_up
 from hoglbp_torch.models.base import Model, Result
 from hoglbp_torch.models.locator.palette import EVEN, PER_NAT, Palette
-from hoglbp_torch.models.locator.regions import Regions, candidates, connected, opened
+from hoglbp_torch.models.locator.regions import Regions, candidates, connected, opened, together
 from hoglbp_torch.models.suppress import suppress
 from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress, silent
@@ -36,6 +36,7 @@ class Locator(Model):
     Args:
         weights: of a region's cues in its score, and then a bias.
         camera: an object's depth times its size, as a share of the photo's longer side.
+        direction: the usual angle of an object's long axis, in radians.
     """
 
     config: LocatorConfig
@@ -46,6 +47,7 @@ class Locator(Model):
         config: LocatorConfig,
         weights: Sequence[float] = (),
         camera: float | None = None,
+        direction: float = 0.0,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
@@ -55,10 +57,10 @@ class Locator(Model):
             camera,
             backend,
         )
-        self.palette = Palette(config.colour)
+        self.direction, self.palette = direction, Palette(config.colour)
 
     def facts(self) -> dict[str, Any]:
-        return {"weights": self.weights, "camera": self.camera}
+        return {"weights": self.weights, "camera": self.camera, "direction": self.direction}
 
     def fit(
         self,
@@ -125,13 +127,14 @@ class Locator(Model):
             )
             for limit in self.config.colour.limits
         ]
-        return Regions(*map(np.concatenate, zip(*found, strict=True)))
+        return together(found)
 
     def cues(self, regions: Regions, odds: NDArray) -> NDArray:
         """K x 4 measures of area, extent, axis ratio and colour. Each is higher when more alike."""
         long, short = regions.axes()
         area = np.log(np.sqrt(regions.area) / max(odds.shape) / _AMPLE_SIZE).clip(max=0)
         extent = (regions.area / (long * short)).clip(max=1)  # of its own rectangle, at any tilt
+        extent *= (regions.seen / 0.8).clip(max=1)  # a narrow gap costs nothing
         misfit = np.abs(np.log(short / long / self.config.shape.ratio))
         colour = ((regions.mean_value - EVEN) / PER_NAT - 2).clip(-5, 6)
         return np.column_stack([area, 8 * (extent - 1), -2 * misfit, colour / 3])  # on like scales
@@ -142,7 +145,9 @@ class Locator(Model):
                 1 + np.exp(-2 * (self.cues(regions, odds) @ self.weights[:-1] + self.weights[-1]))
             )
         long, short = regions.axes()
-        extent = regions.area / (regions.boxes[:, 2:] - regions.boxes[:, :2]).prod(axis=1)
+        extent = (
+            regions.area * regions.seen / (regions.boxes[:, 2:] - regions.boxes[:, :2]).prod(axis=1)
+        )
         nearness = 1 - np.abs(short / long - self.config.shape.ratio)
         terms = regions.area / regions.area.max(initial=1), extent, nearness
         return np.average(terms, axis=0, weights=self.config.shape.weights)
@@ -151,8 +156,12 @@ class Locator(Model):
         """The best regions that do not overlap, with their scores, best first."""
         regions = self.regions(odds)
         scores = self.scores(regions, odds)
-        kept = suppress(regions.boxes, scores, overlap=0.3, cover=0.5)
-        kept = kept[scores[kept] >= least]
+        # Each half of a bisected object looks like a whole one, so their join is given a start.
+        # Not if it lies across the usual direction: then it is two objects side by side.
+        turn = np.angle(regions.spreads()[1]) - 2 * self.direction
+        bisected = (regions.seen > 0.7) & (regions.largest < 0.8) & (np.cos(turn) > -0.5)
+        kept = suppress(regions.boxes, scores + 0.25 * bisected, overlap=0.3, cover=0.5)
+        kept = kept[np.argsort(-scores[kept], kind="stable")[: (scores[kept] >= least).sum()]]
         return regions.take(kept), scores[kept]
 
     def sizes(self, regions: Regions, side: float) -> NDArray:

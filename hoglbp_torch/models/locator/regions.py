@@ -1,5 +1,6 @@
 """Connected regions of a mask, their shapes, and the ways to join the parts of one object."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +9,25 @@ from scipy import ndimage
 
 from hoglbp_torch.jit import kernel
 
-_MOST_PARTS = 48  # the largest; it bounds the work on a picture full of speckle
+_MOST_PARTS = 32  # the largest; it bounds the work on a picture full of speckle
+_ANGLES = np.arange(16) * np.pi / 8
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(9)
 
 
 class Regions(NamedTuple):
-    """K regions. Their sums add up, so joining parts needs no second look at the pixels."""
+    """K regions: connected parts, or several parts with the gaps between them filled."""
 
     sums: NDArray  # K x 7: of 1, x, y, x², xy, y² and the pixels' values
-    boxes: NDArray  # K x 4
+    outlines: NDArray  # K x 16 x 2: the farthest point in each direction, so nearly the convex hull
+    seen: NDArray  # the share of its area that is not a filled gap
+    largest: NDArray  # the share of that in its largest part
 
-    def take(self, rows: NDArray | list[int]) -> "Regions":
-        return Regions(self.sums[rows], self.boxes[rows])
+    def take(self, rows: NDArray) -> "Regions":
+        return Regions(*(each[rows] for each in self))
+
+    @property
+    def boxes(self) -> NDArray:
+        return self.outlines[:, [8, 12, 0, 4], [0, 1, 0, 1]]
 
     @property
     def area(self) -> NDArray:
@@ -32,12 +41,16 @@ class Regions(NamedTuple):
     def mean_value(self) -> NDArray:
         return self.sums[:, 6] / self.area
 
-    def axes(self) -> tuple[NDArray, NDArray]:
-        """The long and short sides of the rectangle with the same moments, whatever its tilt."""
+    def spreads(self) -> tuple[NDArray, NDArray]:
+        """The mean variance, and its excess along the long axis, at twice that axis's angle."""
         _, x, y, xx, xy, yy, _ = (self.sums / self.sums[:, :1]).T
         across, down = xx - x * x + 1 / 12, yy - y * y + 1 / 12  # a pixel has its own spread
-        middle, reach = (across + down) / 2, np.hypot((across - down) / 2, xy - x * y)
-        return np.sqrt(12 * (middle + reach)), np.sqrt(12 * (middle - reach))
+        return (across + down) / 2, (across - down) / 2 + 1j * (xy - x * y)
+
+    def axes(self) -> tuple[NDArray, NDArray]:
+        """The long and short sides of the rectangle with the same moments, whatever its tilt."""
+        middle, excess = self.spreads()
+        return np.sqrt(12 * (middle + abs(excess))), np.sqrt(12 * (middle - abs(excess)))
 
 
 def opened(mask: NDArray) -> NDArray:
@@ -56,29 +69,44 @@ def connected(mask: NDArray, values: NDArray, least: int = 1) -> Regions:
     """The parts of a mask that have at least `least` pixels, largest first."""
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     if not len(rows):
-        return Regions(np.empty((0, 7)), np.empty((0, 4)))
+        return Regions(np.empty((0, 7)), np.empty((0, 16, 2)), np.empty(0), np.empty(0))
     view = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     labels, count = ndimage.label(mask[view], np.ones((3, 3)))
-    sums, boxes = _measure(labels, count, values[view], columns[0], rows[0])
+    sums, outlines = _measure(
+        labels, count, np.ascontiguousarray(values[view]), columns[0], rows[0]
+    )
     kept = np.argsort(-sums[:, 0], kind="stable")[: min((sums[:, 0] >= least).sum(), _MOST_PARTS)]
-    return Regions(sums[kept], boxes[kept])
+    whole = np.ones(len(kept))
+    return Regions(sums[kept], outlines[kept] + np.sign(_DIRECTIONS) / 2, whole, whole)
 
 
 @kernel()
 def _measure(labels: NDArray, count: int, values: NDArray, left: int, top: int) -> tuple:
-    sums, boxes = np.zeros((count, 7)), np.zeros((count, 4))
-    boxes[:, :2] = 1e9
+    """Each part's sums, and the centres of its farthest pixels, one run of pixels at a time."""
+    sums, outlines, reached = (
+        np.zeros((count, 7)),
+        np.zeros((count, 16, 2)),
+        np.full((count, 16), -1e9),
+    )
     for row in range(labels.shape[0]):
-        for column in range(labels.shape[1]):
-            k = labels[row, column] - 1
-            if k >= 0:
-                x, y = left + column + 0.5, top + row + 0.5
-                terms = 1.0, x, y, x * x, x * y, y * y, 1.0 * values[row, column]
-                for index in range(7):
-                    sums[k, index] += terms[index]
-                boxes[k, 0], boxes[k, 1] = min(boxes[k, 0], x - 0.5), min(boxes[k, 1], y - 0.5)
-                boxes[k, 2], boxes[k, 3] = max(boxes[k, 2], x + 0.5), y + 0.5
-    return sums, boxes
+        end, y = 0, top + row + 0.5
+        while end < labels.shape[1]:
+            start, k, value = end, labels[row, end] - 1, 0.0
+            while end < labels.shape[1] and labels[row, end] == k + 1:
+                value, end = value + values[row, end], end + 1
+            if k < 0:
+                continue
+            n, x = 1.0 * (end - start), left + (start + end) / 2
+            terms = 1.0, x, y, x * x + (n * n - 1) / 12, x * y, y * y, value / n
+            for index in range(7):
+                sums[k, index] += n * terms[index]
+            for index in range(16):
+                dx, dy = _DIRECTIONS[index, 0], _DIRECTIONS[index, 1]
+                tip = x + (n - 1) / 2 if dx > 0 else x - (n - 1) / 2
+                if tip * dx + y * dy > reached[k, index]:
+                    reached[k, index] = tip * dx + y * dy
+                    outlines[k, index, 0], outlines[k, index, 1] = tip, y
+    return sums, outlines
 
 
 def gaps(boxes: NDArray) -> NDArray:
@@ -88,10 +116,22 @@ def gaps(boxes: NDArray) -> NDArray:
 
 
 def joined(parts: Regions, groups: NDArray) -> Regions:
-    """One region for each row of `groups`, which says what parts it holds."""
-    low = np.where(groups[:, :, None], parts.boxes[:, :2], np.inf).min(axis=1, initial=np.inf)
-    high = np.where(groups[:, :, None], parts.boxes[:, 2:], 0).max(axis=1, initial=0)
-    return Regions(groups @ parts.sums, np.hstack([low, high]))
+    """For each row of `groups`, the solid that its parts span. Sums come from Green's theorem."""
+    reach = np.where(groups[:, :, None], (parts.outlines * _DIRECTIONS).sum(axis=2), -np.inf)
+    outlines = parts.outlines[reach.argmax(axis=1), np.arange(16)]
+    (x, y), (u, v) = outlines.T, outlines[:, np.arange(1, 17) % 16].T
+    terms = (
+        np.full_like(x, 1 / 2), (x + u) / 6, (y + v) / 6, (x * x + x * u + u * u) / 12,
+        (x * (2 * y + v) + u * (y + 2 * v)) / 24, (y * y + y * v + v * v) / 12,
+    )  # fmt: skip
+    solid, own = (np.array(terms) * (x * v - u * y)).sum(axis=1).T, groups @ parts.sums
+    seen = own[:, 0] / solid[:, 0]
+    largest = (groups * parts.area).max(axis=1) / own[:, 0]
+    return Regions(np.column_stack([solid, own[:, 6] / seen]), outlines, seen, largest)
+
+
+def together(several: Sequence[Regions]) -> Regions:
+    return Regions(*map(np.concatenate, zip(*several, strict=True)))
 
 
 def mergers(distances: NDArray, reach: float) -> list[NDArray]:
@@ -118,18 +158,23 @@ def candidates(parts: Regions, reach: float) -> Regions:
         return parts
     gaps, alone = relative_gaps(parts), np.eye(len(parts.area), dtype=bool)
     first, second = np.nonzero(np.triu(gaps <= reach, 1))
-    return joined(parts, np.vstack([alone, alone[first] | alone[second], *mergers(gaps, reach)]))
+    groups = np.vstack([alone[first] | alone[second], *mergers(gaps, reach)])
+    return together([parts, joined(parts, groups)]) if len(groups) else parts
 
 
-def true_objects(mask: NDArray, count: int | None) -> Regions:
-    """A mask's objects, largest first: its parts merged to `count`, or while gaps are small."""
+def true_objects(mask: NDArray, count: int | None, reach: float = 0.25) -> Regions:
+    """A mask's objects, largest first: its parts merged to `count`, or else within `reach`."""
     parts = connected(mask, mask.view(np.uint8))
+    parts = parts.take(parts.area >= min(25, parts.area.max(initial=0) / 4))  # not slips of the pen
     if count is None:
-        steps = mergers(relative_gaps(parts), 0.25)
+        steps = mergers(relative_gaps(parts), reach)
     else:
         steps = mergers(gaps(parts.boxes), np.inf)[: max(len(parts.area) - count, 0)]
+    if not steps:
+        return parts
     groups = np.eye(len(parts.area), dtype=bool)
     for group in steps:
         groups[group] = group
-    objects = joined(parts, np.unique(groups, axis=0)) if steps else parts
+    alone = groups.sum(axis=1) == 1
+    objects = together([parts.take(alone), joined(parts, np.unique(groups[~alone], axis=0))])
     return objects.take(np.argsort(-objects.area, kind="stable"))

@@ -45,16 +45,18 @@ def check_example(image: Tensor, mask: NDArray, distances: Sequence[float] | Non
     ):
         raise InputError("the photo is grey, and a colour locator needs colour")
     if mask.shape != image.shape[1:]:
-        sizes = (" x ".join(map(str, shape)) for shape in (mask.shape, image.shape[1:]))
+        sizes = (" x ".join(map(str, shape[::-1])) for shape in (mask.shape, image.shape[1:]))
         raise InputError("the mask is {} but the photo is {}: save both at one size".format(*sizes))
     if 0 < (pixels := np.count_nonzero(mask)) < _LEAST_PIXELS:
         raise InputError(
             f"the mask has {pixels} object pixels, too few for the mixture: "
             f"mark at least {_LEAST_PIXELS}, or none"
         )
+    if np.mean([side.mean() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])]) > 0.75:
+        raise InputError("the mask looks inverted: the object should be white, and the rest black")
     if pixels and distances is not None:
-        if not len(distances):
-            raise InputError("the object's distance is missing")
+        if len(distances) < (objects := len(true_objects(mask, None, reach=1).area)):
+            raise InputError(f"a distance is missing: the mask shows {objects} objects")
         if wrong := [value for value in distances if not 0 < value < np.inf]:
             raise InputError(f"a distance must be a number above 0, not {wrong[0]:g}")
 
@@ -87,6 +89,9 @@ def train(
     if not any(len(each.outside) for each in examples):
         raise InputError("no mask leaves any background: only the object should be marked")
     long, short = np.hstack([each.objects.axes() for each in examples])
+    model.direction = float(
+        np.angle(sum(np.sign(e.objects.spreads()[1]).sum() for e in examples)) / 2
+    )
     ratio = model.config.shape.ratio or round(float(np.median(short / long)), 3)
     model.config = override(model.config, {"shape.ratio": ratio})
 

@@ -1,0 +1,94 @@
+"""The colour locator: accuracy, false boxes, and speed beside OpenCV and scikit-learn."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.mixture import GaussianMixture
+from torch import Tensor
+
+from benchmarks.classes import metrics_of
+from benchmarks.timing import duration, hoglbp, once, print_table, seconds, versus
+from hoglbp_torch import Locator, load, read_image
+from hoglbp_torch.data.masks import read_mask
+
+
+def run(data: Path) -> None:
+    header = ["Config", "Tested on", "Found", "Boxes that are right", "Depth error"]
+    print_table("Barrels", header, _accuracies(data / "barrels"))
+    with tempfile.TemporaryDirectory() as folder:
+        done = hoglbp("train", "--config", "barrel", "--data", data / "barrels", "--out", folder)
+        model = load(folder)
+    print(f"\nTraining and testing `barrel`: {duration(done.seconds)}, {done.gigabytes:.1f} GB.")
+
+    files = sorted(data.glob("barrels/test/images/*"))
+    photos = [*map(read_image, files)]
+    masks = [read_mask(file.parents[1] / "masks" / f"{file.stem}.png") for file in files]
+    empty = {
+        "The test photos, with the barrel cropped away": [*map(_beside, photos, masks)],
+        "INRIA's scenes without people": [
+            *map(read_image, data.glob("pedestrians/train/negatives/*"))
+        ],
+    }
+    rows = []
+    for name, images in empty.items():
+        boxes = [
+            len(result["boxes"]) for result in model(image.expand(3, -1, -1) for image in images)
+        ]
+        rows.append(
+            [
+                name,
+                f"{np.count_nonzero(boxes)} of {len(boxes):,} ({np.count_nonzero(boxes) / len(boxes):.1%})",
+            ]
+        )
+    print_table("Photos without a barrel", ["Photos", "With a false box"], rows)
+
+    arrays = [photo.permute(1, 2, 0).contiguous().numpy() for photo in photos]
+    ours = seconds(lambda: model(photos)) / len(photos)
+    rows = [
+        [
+            "OpenCV: `inRange`, closing, components",
+            *versus(ours, seconds(lambda: [*map(_opencv, arrays)]) / len(photos)),
+        ],
+        ["The same mixtures in scikit-learn", *versus(ours, _scikit_learn(model, photos[0]))],
+    ]
+    print_table("Locating in a 1200x900 photo", ["Peer", "Ours", "Peer", "Speed-up"], rows)
+
+
+def _accuracies(root: Path) -> Iterator[list]:
+    for config in "barrel", "barrel-classic":
+        for tested, options in ("`test/`", ()), ("five folds of all 35", ("--folds", 5)):
+            trials = metrics_of("--config", config, "--data", root, *options)
+            recall, precision, error = (
+                statistics.mean(each[key] for each in trials)
+                for key in ("recall", "precision", "depth_mae")
+            )
+            yield [f"`{config}`", tested, f"{recall:.1%}", f"{precision:.1%}", f"{error:.2f} m"]
+
+
+def _beside(photo: Tensor, mask: NDArray) -> Tensor:
+    """The wider of the two sides of a photo that lie clear of its object."""
+    columns = np.flatnonzero(mask.any(axis=0))
+    return max(photo[:, :, : columns[0] - 10], photo[:, :, columns[-1] + 10 :], key=Tensor.numel)
+
+
+def _opencv(array: NDArray) -> tuple:
+    mask = cv2.inRange(cv2.cvtColor(array, cv2.COLOR_RGB2HSV), (170, 120, 50), (180, 255, 255))
+    return cv2.connectedComponentsWithStats(
+        cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+    )
+
+
+def _scikit_learn(model: Locator, photo: Tensor) -> float:
+    """Only the densities of the pixels, which are given in Lab already."""
+    pixels, peers = model.palette.values(photo.flatten(1).T).double().numpy(), []
+    for mixture in model.palette.components():
+        peer = GaussianMixture(len(mixture.weights))
+        peer.weights_, peer.means_ = mixture.weights.numpy(), mixture.means.numpy()
+        peer.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(mixture.covariances)).mT
+        peers.append(peer)
+    return once(lambda: [peer.score_samples(pixels) for peer in peers])[0]

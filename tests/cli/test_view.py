@@ -1,0 +1,119 @@
+import os
+import socket
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import pytest
+import skimage.data
+from PIL import Image
+from playwright.sync_api import expect
+
+from hoglbp_torch import Classifier, read_config, read_image
+from hoglbp_torch.report.evidence import evidence
+from tests.browser import CHROMIUM, new_page, served
+from tests.helpers import noise, write_bins
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page():
+    if not CHROMIUM and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")
+    with new_page() as page:
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert not errors
+    assert all(address.startswith(("http://127.0.0.1:", "data:")) for address in requests)
+
+
+def visit(page, address):
+    page.goto(address)
+    page.wait_for_selector("body.ready")
+
+
+def test_pick_a_face_and_test_all_forty(hoglbp, data, page):
+    hoglbp("train", "--config", "identity-classic", "--data", data / "orl")
+    evaluated = hoglbp("evaluate").out
+    with served() as address:
+        visit(page, address)
+        expect(page.locator("#gallery button")).to_have_count(40)
+        page.locator("#gallery button").nth(6).click()
+        expect(page.locator("#verdict")).to_have_text("Right: it is s7")
+        expect(page.locator("h3:text('Training images of s7') + div img")).to_have_count(9)
+        expect(page.locator("#table tr")).to_have_count(6)
+        page.click("#test-all")
+        assert page.locator("#figures li").first.inner_text() in evaluated.splitlines()
+        marks = [tile.get_attribute("class") for tile in page.locator("#gallery button").all()]
+        assert marks == sorted(marks, reverse=True)
+        assert marks.count("wrong") == evaluated.count("wrong")
+
+
+def test_upload_to_a_detector_slide_and_survive_bad_files(page, tmp_path):
+    Image.fromarray(skimage.data.astronaut()).save(tmp_path / "photo.jpg")
+    (tmp_path / "notes.jpg").write_text("no picture")
+    with (tmp_path / "vast.jpg").open("wb") as file:
+        file.truncate(65_000_000)
+    with served("face") as address:
+        visit(page, address)
+        for name, message in ("notes.jpg", "notes.jpg is damaged"), ("vast.jpg", "too large"):
+            page.set_input_files("#file", tmp_path / name)
+            expect(page.locator("#error")).to_contain_text(message)
+        page.set_input_files("#file", tmp_path / "photo.jpg")
+        expect(page.locator("#headline")).to_have_text("1 object found")
+        expect(page.locator("#error")).to_be_hidden()
+        with page.expect_request("**/again/*"):
+            page.locator("#threshold").fill("1")
+        expect(page.locator("#headline")).to_have_text("0 objects found")
+        page.locator("#threshold").fill("0")
+        expect(page.locator("#table tr").nth(5)).to_be_visible()
+
+
+def test_names_stay_text_and_uploads_outlive_the_data(hoglbp, stripes, page):
+    (stripes / "fence").rename(stripes / "<b>x")
+    hoglbp("train", "--data", stripes, "--positive", "<b>x", "--hidden", 8)
+    with served() as address:
+        visit(page, address)
+        page.locator("#gallery button").first.click()
+        expect(page.locator("#verdict")).to_have_text("Right: it is <b>x")
+        expect(page.locator("figure")).to_have_count(5)
+        expect(page.locator("b")).to_have_count(0)
+        for request in (
+            f"{address}thumbnails/4",
+            Request(address, headers={"Host": "elsewhere.test"}),
+        ):
+            with pytest.raises(HTTPError, match=r"40[04]"):
+                urlopen(request)
+    moved = stripes.rename("moved")
+    with served() as address:
+        visit(page, address)
+        expect(page.locator("#notice")).to_contain_text("no longer at")
+        page.set_input_files("#file", moved / "no-fence/1.png")
+        expect(page.locator("#headline")).to_contain_text("no-fence")
+
+
+def test_a_locator_shows_its_distance(hoglbp, page):
+    hoglbp("train", "--data", write_bins(Path("bins")), "--split", "ordered")
+    with served() as address:
+        visit(page, address)
+        page.locator("#gallery button").first.click()
+        expect(page.locator("#verdict")).to_have_text("Right: measured at 7 m")
+        expect(page.locator("#table")).to_contain_text("Distance")
+
+
+def test_a_port_in_use_is_named(hoglbp):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        hoglbp("view", "face", "--port", taken.getsockname()[1], fails="is in use")
+
+
+def test_evidence_lies_where_the_classes_differ(stripes):
+    images = noise(20, 1, 160, 96) // 4
+    for index, file in enumerate(sorted(stripes.glob("*/*.png"))):  # ten of each class
+        images[index, :, :40] = read_image(file)[:, :40]
+    model = Classifier(read_config("human", {"learner": "svm"}), ["no", "yes"], "yes")
+    model.fit(images, ["yes"] * 10 + ["no"] * 10)
+    assert evidence(model, images[0])[:3].mean() > 5 * evidence(model, images[0])[5:].abs().mean()
+    assert evidence(model, images[-1])[:3].mean() < 0
