@@ -39,12 +39,8 @@ def run(data: Path) -> None:
         boxes = [
             len(result["boxes"]) for result in model(image.expand(3, -1, -1) for image in images)
         ]
-        rows.append(
-            [
-                name,
-                f"{np.count_nonzero(boxes)} of {len(boxes):,} ({np.count_nonzero(boxes) / len(boxes):.1%})",
-            ]
-        )
+        wrong = np.count_nonzero(boxes)
+        rows.append([name, f"{wrong} of {len(boxes):,} ({wrong / len(boxes):.1%})"])
     print_table("Photos without a barrel", ["Photos", "With a false box"], rows)
 
     arrays = [photo.permute(1, 2, 0).contiguous().numpy() for photo in photos]
@@ -89,6 +85,8 @@ def _scikit_learn(model: Locator, photo: Tensor) -> float:
     for mixture in model.palette.components():
         peer = GaussianMixture(len(mixture.weights))
         peer.weights_, peer.means_ = mixture.weights.numpy(), mixture.means.numpy()
-        peer.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(mixture.covariances)).mT
+        peer.precisions_cholesky_ = np.linalg.inv(
+            np.linalg.cholesky(mixture.covariances.numpy())
+        ).mT
         peers.append(peer)
     return once(lambda: [peer.score_samples(pixels) for peer in peers])[0]

@@ -1,4 +1,4 @@
-"""Every public layer and command, small and large, cold and warm, on inputs nothing was tuned to."""
+"""Every public layer and command, small and large, cold and warm, on inputs not tuned to."""
 
 import os
 import tempfile

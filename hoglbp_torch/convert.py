@@ -32,6 +32,14 @@ def as_image(picture: Picture) -> Tensor:
             f"an image must be a tensor, an array or a PIL image, not {type(picture).__name__}; "
             "open a file with read_image"
         )
+    if (
+        picture.dtype == torch.uint8
+        and picture.ndim == 3
+        and picture.shape[0] in (1, 3)
+        and picture.numel()
+        and picture.is_contiguous()
+    ):
+        return picture  # the usual case, and per image the checks below cost as much as HOG
     check_images(picture[None])
     if picture.is_floating_point():
         low, high = (bound.item() for bound in picture.detach().aminmax())

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import torch
 
+from hoglbp_torch.threads import work_alone
+
 A = TypeVar("A")
 B = TypeVar("B")
 
@@ -22,7 +24,7 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A], batch: int = 1) -> It
     """`map(read, items)` on torch's number of threads, a few batches ahead of the caller."""
     threads = torch.get_num_threads()
     waiting: deque[Future[list[B]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, initializer=work_alone) as pool:
         for some in batched(items, batch):
             waiting.append(pool.submit(lambda some: [read(item) for item in some], some))
             if len(waiting) > threads:

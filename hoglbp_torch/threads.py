@@ -8,6 +8,7 @@ through `torch_parallel_for`, which is part of torch's stable C interface.
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,9 +25,21 @@ _FIRST_PROCESS = os.getpid()  # torch's threads do not survive a fork
 _LEAST_PIXELS = 25_000  # less work than this is done before another thread has started
 
 
+class _Thread(threading.local):
+    is_worker = False
+
+
+_this_thread = _Thread()
+
+
+def work_alone() -> None:
+    """Keep this thread's kernels on it: it is one of a pool that fills the cores already."""
+    _this_thread.is_worker = True
+
+
 def spread(work: Callable[..., None], items: int, pixels: int, *arguments: object) -> None:
     """Call `work(*arguments, start, stop)` on shares of `range(items)`, which hold `pixels`."""
-    if pixels < 2 * _LEAST_PIXELS or os.getpid() != _FIRST_PROCESS:
+    if pixels < 2 * _LEAST_PIXELS or os.getpid() != _FIRST_PROCESS or _this_thread.is_worker:
         work(*arguments, 0, items)
         return
     done: list[int] = []

@@ -18,7 +18,6 @@ from hoglbp_torch.data.images import read_image, read_prepared
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
-from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.files import atomic_file
 from hoglbp_torch.models.classifier import stack
@@ -42,8 +41,11 @@ def run(options: Namespace) -> None:
     )
     resizing = options.model or options.config or "size" in overrides(options)
     height, width = config.size if resizing else read_image(files[0]).shape[1:]
-    if resizing and min(height, width) < layer.smallest:
-        raise InputError(f"--size {height} {width} is too small: one block needs {layer.smallest}")
+    if min(height, width) < layer.smallest:
+        raise InputError(
+            f"{'--size' if resizing else files[0]}: {height} x {width} is too small: "
+            f"one block needs {layer.smallest} x {layer.smallest} pixels"
+        )
     strokes = HOG(config.hog.cell, 1, config.hog.bins, config.hog.voting)
 
     def prepare(image: Tensor) -> Tensor:
@@ -52,14 +54,13 @@ def run(options: Namespace) -> None:
                 f"it is {image.shape[1]} x {image.shape[2]}, but {files[0]} is {height} x {width}, "
                 "so their vectors would not compare: give --size HEIGHT WIDTH"
             )
-        crop = resize(image, (height, width))
-        check_images(crop[None], layer.smallest)
-        return crop
+        return resize(image, (height, width))
 
-    def read(batch: range) -> tuple[range, Tensor]:
-        return batch, stack([read_prepared(files[index], prepare) for index in batch])
+    def read(batch: range) -> Tensor:
+        return stack([read_prepared(files[index], prepare) for index in batch])
 
-    def describe(batch: range, crops: Tensor) -> NDArray:
+    def describe(batch: range) -> NDArray:
+        crops = read(batch)
         for index, crop in zip(batch, crops, strict=True) if gallery else ():
             assert gallery
             gallery.save(index, magnitude_picture(crop), hog_picture(crop, strokes))
@@ -70,9 +71,9 @@ def run(options: Namespace) -> None:
         if layer.state_dict() and not options.model:
             say("The words are learnt from these images. For those of a trained run, give --model.")
             spacing = len(files) * height * width // _PIXELS_FOR_WORDS + 1
-            fit_features(layer, read(range(0, len(files), spacing))[1], config.seed)
+            fit_features(layer, read(range(0, len(files), spacing)), config.seed)
         batch, done = max(1, _PIXELS_PER_BATCH // (height * width)), 0
-        own = (describe(*each) for each in read_ahead(read, team.share(len(files), batch)))
+        own = read_ahead(describe, team.share(len(files), batch))
         with (
             atomic_file(options.out) if team.leads else nullcontext() as file,
             progress_display(team.leads) as progress,

@@ -12,6 +12,7 @@ _XYZ = (
     (0.019334, 0.119193, 0.950227),
 )
 _WHITE = (0.95047, 1.0, 1.08883)
+_PIXELS_IN_CACHE = 2**17
 
 
 def _unit_channels(images: Tensor) -> Tensor:
@@ -23,15 +24,30 @@ class Lab(nn.Module):
     """Images to N x 3 x H x W float32 CIE L*a*b* under D65: L from 0 to 100, a and b about ±100."""
 
     def forward(self, images: Tensor) -> Tensor:
-        rgb = _unit_channels(images)
-        # Each power is clamped to its own branch, or the unused one would spoil the gradient at 0.
-        curved = ((rgb.clamp(min=0.04045) + 0.055) / 1.055) ** 2.4
-        red, green, blue = torch.where(rgb > 0.04045, curved, rgb / 12.92).unbind(1)
-        rows = zip(_XYZ, _WHITE, strict=True)
-        xyz = torch.stack([(r * red + g * green + b * blue) / white for (r, g, b), white in rows])
-        root = xyz.clamp(min=0.008856) ** (1 / 3)
-        x, y, z = torch.where(xyz > 0.008856, root, 7.787 * xyz + 16 / 116)
-        return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], dim=1)
+        check_images(images)
+        pixels = images.transpose(0, 1).flatten(1)
+        whole = not images.is_cpu or torch.compiler.is_compiling()
+        pieces = [pixels] if whole else pixels.split(_PIXELS_IN_CACHE, dim=1)
+        lab = torch.cat(
+            [_lab(_unit_channels(some[None, :, None])[0, :, 0]) for some in pieces], dim=1
+        )
+        return lab.view(3, len(images), *images.shape[2:]).transpose(0, 1).contiguous()
+
+
+def _lab(rgb: Tensor) -> Tensor:
+    """Each power is clamped to its own branch, or the unused one would spoil the gradient at 0."""
+    curved = _power((rgb.clamp(min=0.04045) + 0.055) / 1.055, 2.4)
+    red, green, blue = torch.where(rgb > 0.04045, curved, rgb / 12.92)
+    rows = zip(_XYZ, _WHITE, strict=True)
+    xyz = torch.stack([(r * red + g * green + b * blue) / white for (r, g, b), white in rows])
+    x, y, z = torch.where(
+        xyz > 0.008856, _power(xyz.clamp(min=0.008856), 1 / 3), 7.787 * xyz + 16 / 116
+    )
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+def _power(base: Tensor, exponent: float) -> Tensor:
+    return (base.log2() * exponent).exp2()  # several times as fast as `pow` on a CPU
 
 
 class YCbCr(nn.Module):

@@ -1,16 +1,20 @@
 """Image gradients, with x pointing right and y pointing up, and 0 on the outer pixels."""
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hoglbp_torch.features.pixels import (
+    as_array,
     check_images,
     grey_levels,
     levels,
     safe_sqrt,
     straight_through,
 )
+from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
+from hoglbp_torch.threads import spread
 
 _FRAME = (1, 1, 1, 1)
 
@@ -40,12 +44,31 @@ def centred(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return gx.gather(1, channel)[:, 0], gy.gather(1, channel)[:, 0], safe_sqrt(energy[:, 0])
 
 
+def sobel_maps(images: Tensor) -> Tensor:
+    return torch.stack(sobel(images), dim=1).contiguous()
+
+
+def _on_cpu(images: Tensor) -> NDArray:
+    from hoglbp_torch.features.kernels.histograms import sobel_kernel
+
+    out = new_output(len(images), 3, *images.shape[2:])
+    spread(sobel_kernel, len(out) * out.shape[2], out.size // 3, as_array(images), out)
+    return out
+
+
+_maps = Primitive(sobel_maps, _on_cpu)
+
+
 class Sobel(nn.Module):
     """Images to N x 3 x H x W float32: Gx, Gy, and the magnitude from 0 to 255.
 
     Gx is right minus left and Gy is top minus bottom, in grey levels.
     """
 
+    def __init__(self, backend: Backend = "auto") -> None:
+        super().__init__()
+        self.backend = check_backend(backend)
+
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, smallest=3)
-        return torch.stack(sobel(images), dim=1)
+        return _maps(images, backend=self.backend)

@@ -3,13 +3,15 @@
 import math
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hoglbp_torch.errors import require_positive
 from hoglbp_torch.features.orientation import orientation_histograms
 from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels, safe_sqrt
-from hoglbp_torch.primitive import Backend, check_backend
+from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
+from hoglbp_torch.threads import spread
 
 LENGTH = 4 * 4 * 8
 
@@ -50,14 +52,40 @@ class DenseSIFT(nn.Module):
         cells = orientation_histograms(
             grey, sobel, fine, 8, signed, split, bilinear, backend=self.backend
         )
-        cells = _widened(_widened(cells, 1, apart), 2, apart)
-        patches = cells.unfold(1, 3 * apart + 1, step).unfold(2, 3 * apart + 1, step)
-        vectors = patches[..., ::apart, ::apart].permute(0, 1, 2, 4, 5, 3).flatten(3)
-        vectors = _unit(_unit(vectors, 2).clamp(max=0.2), 1 if self.root else 2)
-        return safe_sqrt(vectors) if self.root else vectors
+        return _descriptors(cells, apart, step, self.root, backend=self.backend)
 
     def extra_repr(self) -> str:
         return f"cell={self.cell}, step={self.step}, root={self.root}"
+
+
+def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor:
+    """From fine cells, in which a descriptor's own lie `apart` and the next one's `step` on."""
+    cells = _widened(_widened(cells, 1, apart), 2, apart)
+    patches = cells.unfold(1, 3 * apart + 1, step).unfold(2, 3 * apart + 1, step)
+    vectors = patches[..., ::apart, ::apart].permute(0, 1, 2, 4, 5, 3).flatten(3)
+    vectors = _unit(_unit(vectors, 2).clamp(max=0.2), 1 if root else 2)
+    return (safe_sqrt(vectors) if root else vectors).contiguous()
+
+
+def _on_cpu(cells: Tensor, apart: int, step: int, root: bool) -> NDArray:
+    from hoglbp_torch.features.kernels.sift import descriptor_kernel
+
+    rows, columns = ((side - 3 * apart - 1) // step + 1 for side in cells.shape[1:3])
+    out = new_output(len(cells), rows, columns, LENGTH)
+    spread(
+        descriptor_kernel,
+        len(out) * rows,
+        out.size // 2,
+        cells.contiguous().numpy(),
+        apart,
+        step,
+        root,
+        out,
+    )
+    return out
+
+
+_descriptors = Primitive(sift_descriptors, _on_cpu)
 
 
 def _widened(cells: Tensor, axis: int, factor: int) -> Tensor:

@@ -43,7 +43,8 @@ def responses(images: Tensor, orientations: int) -> Tensor:
     with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
         filters = torch.einsum("mb,by,bx->myx", steering(orientations, images.device), down, across)
         padded = functional.pad(grey_levels(images) / 255, [TAPS // 2] * 4, "replicate")
-        return functional.conv2d(padded, filters[:, None])
+        exact = torch.float64 if images.is_cuda else torch.float32  # cuDNN would keep three digits
+        return functional.conv2d(padded.to(exact), filters[:, None].to(exact)).float()
 
 
 def steered_maxima(images: Tensor, orientations: int, grid: int) -> Tensor:

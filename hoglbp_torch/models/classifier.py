@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,14 +28,19 @@ _MATCHES = 5
 
 def fit_to_size(image: Tensor, size: tuple[int, int], features: Joined) -> Tensor:
     """Resize a crop, unless it is too small to hold a single block of the features."""
+    if image.shape[1:] == size and image.is_cpu:
+        return image
     check_images(image[None], min(features.smallest, 16))
     return resize(image.cpu(), size)
 
 
 def stack(crops: Sequence[Tensor]) -> Tensor:
     """One batch, in which grey crops get three equal channels if any crop has colour."""
-    channels = max(len(crop) for crop in crops)
-    return torch.stack([crop.expand(channels, -1, -1) for crop in crops])
+    shape = max(crop.shape[0] for crop in crops), *crops[0].shape[1:]
+    batch = np.empty((len(crops), *shape), np.uint8)  # torch would wake its threads for the copy
+    for index, crop in enumerate(crops):
+        batch[index] = crop.numpy()
+    return torch.from_numpy(batch)
 
 
 class Classifier(Model):

@@ -63,7 +63,7 @@ def assess(model: Locator, dataset: Dataset[Masked], results: Sequence[Result]) 
         cards = []
         for index in np.argsort(right, kind="stable")[:_MOST_DRAWN]:  # mistakes first
             path = dataset.path(dataset.test[index])
-            picture = drawing.fitted(draw_located(model, read_image(path), results[index], 45), 400)
+            picture = drawing.fitted(draw_located(model, read_image(path), results[index], 35), 400)
             cards.append(
                 drawing.captioned(
                     picture, [path.name], drawing.RIGHT if right[index] else drawing.WRONG
@@ -80,7 +80,7 @@ def assess(model: Locator, dataset: Dataset[Masked], results: Sequence[Result]) 
     return Report(figures, text, right, pictures)
 
 
-def draw_located(model: Locator, image: Tensor, result: Result, letters: int = 70) -> Image.Image:
+def draw_located(model: Locator, image: Tensor, result: Result, letters: int = 55) -> Image.Image:
     """The photo, dimmed outside the mask, with each box, centroid and distance."""
     picture, mask = to_pil(image), Image.fromarray(model.mask(image))
     picture = Image.composite(
@@ -108,7 +108,7 @@ def class_charts(model: Locator) -> dict[str, Image.Image]:
     names = [
         "object",
         *(f"background {n}" for n in range(1, palette.settings.backgrounds + 1)),
-        "lookalikes",
+        "background nearest the object",
     ]
     charts = {}
     for name, layer, labels in ("lab", Lab(), ("a", "b")), ("ycbcr", YCbCr(), ("Cb", "Cr")):

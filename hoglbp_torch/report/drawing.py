@@ -37,7 +37,7 @@ def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> 
 
 
 def draw_box(
-    picture: Image.Image, corners: Sequence[float], text: str, colour: str = MARK, letters: int = 70
+    picture: Image.Image, corners: Sequence[float], text: str, colour: str = MARK, letters: int = 55
 ) -> None:
     """Outline a box in place, with its text on a tab. A picture is `letters` letters long."""
     pen, size = ImageDraw.Draw(picture), max(11, round(max(picture.size) / letters))

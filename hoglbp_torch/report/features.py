@@ -18,7 +18,7 @@ from hoglbp_torch.features.steerable import Steerable
 
 def magnitude_picture(image: Tensor) -> Image.Image:
     """The gradient magnitudes themselves, from 0 to 255."""
-    return Image.fromarray(Sobel()(image[None])[0, 2].to(torch.uint8).cpu().numpy())
+    return Image.fromarray(Sobel("torch")(image[None])[0, 2].to(torch.uint8).cpu().numpy())
 
 
 def lbp_picture(image: Tensor) -> Image.Image:

@@ -25,6 +25,7 @@ from hoglbp_torch import (
 from tests.helpers import hard_images, needs_cuda, noise
 
 WITH_KERNELS = {
+    "sobel": Sobel,
     "hog": HOG,
     "whole": partial(HOG, voting="whole"),
     "lbp": LBP,
@@ -33,10 +34,10 @@ WITH_KERNELS = {
     "pooled": PooledLBP,
     "steerable": Steerable,
     "sift": DenseSIFT,
+    "root-sift": partial(DenseSIFT, 4, 3, root=True),
 }
 LAYERS = {
     "grey": Grey(),
-    "sobel": Sobel(),
     **{name: make() for name, make in WITH_KERNELS.items()},
     **{f"{name}-torch": make(backend="torch") for name, make in WITH_KERNELS.items()},
 }

@@ -140,7 +140,8 @@ class ClassifierTrainer(Trainer):
             say(_why_it_stopped(history, config))
             trained.figures = {"epochs": len(history.errors), "training_error": history.errors[-1]}
             trained.pictures["error"] = learning_curve(history.errors, "mean error", "epoch")
-        _warn_if_nothing_was_learnt(model.decide(vectors), labels, bool(history))
+        some = slice(None, None, len(labels) // 500 + 1)
+        _warn_if_nothing_was_learnt(model.decide(vectors[some]), labels[some], bool(history))
         return trained
 
     def _introduce(self, dataset: Dataset[Labelled], config: ClassifierConfig) -> None:

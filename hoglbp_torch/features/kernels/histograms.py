@@ -1,4 +1,4 @@
-"""Orientation and LBP histograms, one band of cells at a time.
+"""Grey levels, gradients, and their histograms, one band of rows at a time.
 
 A band is handled as one flat run of pixels, in which the neighbour below lies `width` further on.
 That keeps loops long enough to vectorise even on narrow crops. Offsets are unsigned because
@@ -92,6 +92,26 @@ def _sobel(grey: NDArray, width: int, span: tuple, gx: NDArray, gy: NDArray) -> 
 
 
 @inline
+def _sobel_magnitude(gx: f32, gy: f32) -> f32:
+    return np.floor(np.sqrt((gx * gx + gy * gy) * f32(1 / 32)) + f32(0.5))
+
+
+@kernel()
+def sobel_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
+    height, width = images.shape[2:]
+    grey = np.zeros(3 * width + 2, f32)
+    for line in range(start, stop):
+        n, y = divmod(line, height)
+        gx, gy, magnitude = out[n, 0, y], out[n, 1, y], out[n, 2, y]
+        _read_grey(images[n], y, 1, grey)
+        _sobel(grey, width, (at(0), at(width)), gx, gy)
+        _fill_frame(gx, 0, y, 1, height, width)
+        _fill_frame(gy, 0, y, 1, height, width)
+        for x in range(at(width)):
+            magnitude[x] = _sobel_magnitude(gx[x], gy[x])
+
+
+@inline
 def _centred(image: NDArray, top: int, span: tuple, gx: NDArray, gy: NDArray) -> None:
     """Centred differences in the channel with the largest gradient."""
     channels, height, width = image.shape
@@ -134,8 +154,8 @@ def _cast_vote(
     gx: f32, gy: f32, sobel: bool, bins: int, signed: bool, split: bool, edge_slopes: tuple
 ) -> tuple[i32, f32, f32]:
     """A gradient's bin, its vote for that bin, and its vote for the next."""
-    energy, half_turn = gx * gx + gy * gy, bins // 2 if signed else bins
-    magnitude = np.floor(np.sqrt(energy * f32(1 / 32)) + f32(0.5)) if sobel else np.sqrt(energy)
+    half_turn = bins // 2 if signed else bins
+    magnitude = _sobel_magnitude(gx, gy) if sobel else np.sqrt(gx * gx + gy * gy)
     position = _position(gx, gy, half_turn) if split else _nearest(gx, gy, half_turn, edge_slopes)
     if signed:
         position += f32(half_turn) if (gy < 0) | ((gy == 0) & (gx < 0)) else f32(0)

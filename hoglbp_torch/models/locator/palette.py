@@ -69,9 +69,7 @@ class Palette(nn.Module):
         clusters = (
             KMeans(2, settings.backgrounds).to(rest).fit(rest[:20_000, -2:], seed)(rest[:, -2:])
         )
-        if (
-            settings.lookalikes
-        ):  # few pixels, but the ones that decide; a mixture of all would skip them
+        if settings.lookalikes:  # the background that decides gets components of its own
             bar = target(own[:_MOST_SAMPLES]).quantile(0.01) - 4
             clusters[target(rest) > bar] = settings.backgrounds
         for number in range(1, len(self.mixtures)):

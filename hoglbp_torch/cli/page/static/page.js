@@ -183,4 +183,4 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") upload(event.dataTransfer.files[0]);
   });
 }
-document.body.classList.add("ready");
+document.body.classList.add(run.kind, "ready");
