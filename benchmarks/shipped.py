@@ -18,7 +18,7 @@ def run(data: Path) -> None:
         done = hoglbp("train", "--config", name, "--data", data / folder, "--out", out)
         figures = json.loads((out / "metrics.json").read_text())
         size = (out / "model.safetensors").stat().st_size / 1e6
-        cost = duration(done.seconds), f"{done.gigabytes:.1f} GB", f"{size:.1f} MB"
+        cost = duration(done.seconds), f"{done.gigabytes:.1f} GB", f"{size:.2f} MB"
         scores = f"{figures['average_precision']:.3f}", f"{figures['log_average_miss_rate']:.1%}"
         rows.append([f"`{name}`", *cost, *scores])
     header = ["Config", "Training and testing", "Memory", "Model", "Average precision", "Miss rate"]

@@ -262,6 +262,8 @@ def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | Non
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+    if not table:
+        raise InputError(f"{path} holds no settings: copy one of {', '.join(names)} to start from")
     config = parse_config(table, str(path))
     return override(config, overrides) if overrides else config
 

@@ -1,5 +1,6 @@
 """Read a text file, and write any file whole or not at all."""
 
+import io
 import os
 import secrets
 from collections.abc import Iterator
@@ -7,19 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from charset_normalizer import from_bytes
-
-from hoglbp_torch.errors import InputError
+from ftfy import guess_bytes
 
 
 def read_text(path: Path) -> str:
     """As UTF-8, or as Windows editors and spreadsheets save it."""
-    text = from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if text is None:
-        raise InputError(f"{path} is not text that can be read: save it as UTF-8")
-    return str(text)
+    text, _ = guess_bytes(path.read_bytes())
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Compile Numba kernels. They are serial and release the GIL; `threads.spread` shares them out."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -27,7 +28,10 @@ def kernel(*settings: object, maths: str = "finite") -> Callable[[Kernel], Kerne
 
     def compile_(function: Kernel) -> Kernel:
         function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
-        return numba.njit(cache=True, fastmath=_LIBERTIES[maths], **_OPTIONS)(function)
+        compiled = numba.njit(fastmath=_LIBERTIES[maths], **_OPTIONS)(function)
+        with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
+            compiled.enable_caching()
+        return compiled
 
     return compile_
 

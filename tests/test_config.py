@@ -26,6 +26,7 @@ def test_overrides_beat_the_file_and_leave_the_rest(tmp_path):
         ("[perceptron]\nlearning_rate = inf", "finite"),
         ("feature = 'sift'", "feature must be one of"),
         ("kind = 'other'", "kind must be one of"),
+        ("", "holds no settings"),
         ("feature = hog", "not valid TOML"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -39,6 +40,8 @@ def main(arguments: Sequence[str]) -> int:
 def run(*command: str) -> NoReturn:
     """`main` as a whole process, which may therefore change global state."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks
     warnings.filterwarnings("ignore", module="PIL")  # a file that cannot be used gets an error
     warnings.filterwarnings("ignore", message="Glyph .* missing")
     # TensorBoard's thread hands a failed write to the main one, which reports it.

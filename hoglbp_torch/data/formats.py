@@ -78,7 +78,7 @@ def read_coco(path: Path) -> list[Entry]:
     if not (isinstance(content, dict) and {"images", "annotations"} <= set(content)):
         return []
     try:
-        labels = {str(each["id"]): str(each["name"]) for each in content["categories"]}
+        labels = {str(each["id"]): str(each["name"]).strip() for each in content["categories"]}
         entries = {
             str(each["id"]): Entry(
                 path,

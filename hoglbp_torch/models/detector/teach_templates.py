@@ -38,6 +38,7 @@ class TemplateTeacher:
         first = pool.count == 0
         if first:
             boxes = sum(len(scene.boxes) for scene in objects)
+            self.crop_share = sum(scene.is_crop for scene in objects) / boxes
             self.views = int(
                 np.clip(settings.most_positives // boxes // self.sides, 1, settings.views)
             )
@@ -64,7 +65,7 @@ class TemplateTeacher:
         turns = visit.mirrored(len(boxes)), visit.tilts(len(boxes))
         maps = views.turn(templates.maps(boxes), templates.cut_size, *turns)
         signs = functional.one_hot(torch.from_numpy(owners), len(templates.shapes))
-        return templates.describe(visit.photo, maps), signs
+        return templates.describe(templates.cut(visit.photo, maps)), signs
 
     def _randoms(self, count: int, visit: Visit) -> tuple[Tensor, Tensor]:
         dice, shapes = visit.dice, self.templates.shapes
@@ -88,7 +89,19 @@ class TemplateTeacher:
         maps = views.turn(
             templates.maps(boxes), templates.cut_size, visit.mirrored(len(boxes)), *warps
         )
-        return templates.describe(visit.photo, maps), -torch.ones(len(boxes), len(templates.shapes))
+        windows = templates.cut(visit.photo, maps)
+        # A crop has nothing around it, so its edge is repeated. Do that to as many negatives, or
+        # the templates would learn to look for a repeated edge.
+        bare = torch.from_numpy(visit.dice.random(len(boxes)) < self.crop_share)
+        if bare.any():
+            sides = templates.shapes.max(axis=0)[::-1] / visit.config.crop_fill
+            for axis, (whole, side) in enumerate(
+                zip(templates.cut_size, sides, strict=True), start=2
+            ):
+                rim = max(round((whole - side) / 2), 0)
+                inner = torch.arange(whole, device=windows.device).clamp(rim, whole - 1 - rim)
+                windows[bare] = windows[bare].index_select(axis, inner)
+        return templates.describe(windows), -torch.ones(len(boxes), len(templates.shapes))
 
     def _find_poses(self) -> None:
         """Share each shape's positives among its templates, by their looks."""

@@ -72,7 +72,9 @@ class VerifierTeacher:
         if len(
             objects
         ):  # an object that no template would propose is too blurred or hidden to help
-            margins = templates.svm(templates.describe(visit.photo, templates.maps(objects)))
+            margins = templates.svm(
+                templates.describe(templates.cut(visit.photo, templates.maps(objects)))
+            )
             objects = objects[margins.amax(dim=1).cpu().numpy() > visit.config.template.floor - 0.1]
         objects = objects.repeat(
             math.ceil(count * _CROP_WORTH) if visit.scene.is_crop else count, axis=0

@@ -61,9 +61,11 @@ class Templates(nn.Module):
         cuts = box.around(box.centres(boxes), np.sqrt(areas)[:, None] * self.cut_size[::-1])
         return box_maps(cuts, self.cut_size)
 
-    def describe(self, photo: Photo, maps: NDArray) -> Tensor:
-        """The vectors that the SVM scores, for the windows under `maps`."""
-        windows = photo.mipmap(self.settings.colour).windows(maps, self.cut_size)
+    def cut(self, photo: Photo, maps: NDArray) -> Tensor:
+        return photo.mipmap(self.settings.colour).windows(maps, self.cut_size)
+
+    def describe(self, windows: Tensor) -> Tensor:
+        """The vectors that the SVM scores."""
         return self.fhog.cells(windows)[:, GUARD:-GUARD, GUARD:-GUARD].flatten(1)
 
     def scan(self, photo: Photo, search: DetectorConfig, floor: float) -> tuple[NDArray, NDArray]:
