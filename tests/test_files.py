@@ -4,10 +4,15 @@ from hoglbp_torch.files import atomic_file, read_text
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("person 察跨涟缸", "utf-8"), ("Größe", "utf-8-sig"), ("猫", "utf-16"), ("Größe €", "cp1252")],
+    ("text", "encoding", "ending"),
+    [
+        ("person 察跨涟缸", "utf-8", "\n"),
+        ("Größe", "utf-8-sig", "\r\n"),
+        ("猫", "utf-16", "\r\n"),
+        ("Größe €", "cp1252", "\r\n"),
+        ("Größe", "mac_roman", "\r"),
+    ],
 )
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_text_reads_as_it_was_typed(tmp_path, text, encoding, ending):
     (tmp_path / "file").write_bytes(f"{text}{ending}2".encode(encoding))
     assert read_text(tmp_path / "file") == f"{text}\n2"

@@ -59,9 +59,7 @@ def run(options: Namespace) -> None:
             )
 
         if trainer.dataset.test and not config.folds and options.test_share is not None:
-            say(
-                "The data has a test part of its own, so that is kept and --test-share is not used."
-            )
+            say("The data has its own test part, which is kept, so --test-share is not used.")
 
         rows: dict[str, list[dict]] = {experiment: [] for experiment in experiments}
         for experiment, trials in experiments.items():

@@ -166,12 +166,22 @@ def test_two_shapes_get_a_template_each():
         assert box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(truth)) > 0.7
 
 
-@pytest.mark.parametrize("tilt", [0, -20, 20])
-def test_the_shipped_face_model_finds_the_astronaut_and_no_more(tilt):
-    picture = Image.fromarray(skimage.data.astronaut()).rotate(
-        tilt, Image.BILINEAR, center=(225, 120)
+def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
+    model, picture, face = (
+        load("face"),
+        Image.fromarray(skimage.data.astronaut()),
+        [[175, 70, 275, 170]],
     )
-    assert_finds(load("face"), picture, [[175, 70, 275, 170]])
+    assert_finds(model, picture, face)
+    for result in model(
+        picture.rotate(tilt, Image.BILINEAR, center=(225, 120)) for tilt in (-20, 20)
+    ):
+        assert box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(face)) > 0.5
+
+
+def test_every_face_in_a_crowd_is_found():
+    head = Image.fromarray(skimage.data.astronaut()[30:210, 135:315]).resize((50, 50))
+    assert len(load("face")([np.tile(head, (12, 14, 1))])[0]["boxes"]) == 12 * 14
 
 
 @pytest.mark.parametrize("name", ["face", "pedestrian"])

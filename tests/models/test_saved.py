@@ -27,6 +27,7 @@ def test_it_opens_and_predicts_as_it_did(file):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
     [result] = model([read_image(file.with_name(expected.pop("image")))])
     answer = job_for(model).as_json(result)
-    assert leaves([answer[key] for key in expected]) == pytest.approx(
-        leaves(expected), rel=2e-3, abs=2e-3
-    )
+    for got, wanted in zip(
+        leaves([answer[key] for key in expected]), leaves(expected), strict=True
+    ):
+        assert got == (wanted if isinstance(wanted, str) else pytest.approx(wanted, 2e-3, 2e-3))

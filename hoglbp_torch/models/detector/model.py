@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch import boxes as box
-from hoglbp_torch.config import DetectorConfig, override
+from hoglbp_torch.config import SEARCH, DetectorConfig, override
 from hoglbp_torch.convert import Picture, Pictures, as_images
 from hoglbp_torch.errors import InputError
 from hoglbp_torch.models.base import Model, Result
 from hoglbp_torch.models.detector.photo import Photo
+from hoglbp_torch.models.detector.screening import gather
 from hoglbp_torch.models.detector.templates import PROPOSAL_OVERLAP, Templates
 from hoglbp_torch.models.detector.verifier import HOPELESS, Verifier
 from hoglbp_torch.models.suppress import suppress
@@ -21,6 +22,7 @@ from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress, silent
 
 _MOST_ENLARGEMENT = 8
+_DOUBTFUL = -0.4  # a margin below this
 
 
 class Detector(Model):
@@ -57,7 +59,7 @@ class Detector(Model):
 
     def search(self, **settings: float) -> Self:
         """Change `smallest`, `largest`, `step` or `scale_step` for all later calls."""
-        if unknown := set(settings) - {"smallest", "largest", "step", "scale_step"}:
+        if unknown := set(settings) - set(SEARCH):
             raise InputError(f"{unknown.pop()} is not a search setting")
         config = override(self.config, settings)
         least = int(np.ceil(self.templates.shapes[:, 1].max() / _MOST_ENLARGEMENT))
@@ -85,7 +87,7 @@ class Detector(Model):
         Afterwards `skipped_` lists, for each reason to leave a box out, the number of its image.
         Crops are numbered after the images.
         """
-        from hoglbp_torch.models.detector.training import gather, train
+        from hoglbp_torch.models.detector.training import train
 
         scenes, skipped = gather(self.config, images, boxes, ignored, crops, progress)
         train(self, scenes, skipped, progress)
@@ -126,8 +128,10 @@ class Detector(Model):
         self, verifier: Verifier, photo: Photo, boxes: NDArray, margins: NDArray
     ) -> tuple[NDArray, NDArray]:
         settings = self.config.verifier
+        kept = suppress(boxes, margins, PROPOSAL_OVERLAP)
+        # Only doubtful proposals are rationed, so a crowd is not cut short.
         most = round(settings.proposals * max(1, photo.size[0] * photo.size[1] / 500_000))
-        kept = suppress(boxes, margins, PROPOSAL_OVERLAP)[:most]
+        kept = kept[: most + np.count_nonzero(margins[kept] > _DOUBTFUL)]
         boxes, logits = verifier(photo, boxes[kept])
         # A second look, at the corrected box, for all but the clear rejections.
         again = logits > HOPELESS

@@ -1,10 +1,8 @@
-"""Train a detector: screen the boxes, teach each stage, and choose the threshold."""
+"""Train a detector: teach each stage in turn, and choose the threshold."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,88 +10,28 @@ from torch import Tensor
 
 from hoglbp_torch import boxes as box
 from hoglbp_torch.config import DetectorConfig, override
-from hoglbp_torch.convert import Picture, as_image
-from hoglbp_torch.errors import InputError
+from hoglbp_torch.convert import as_image
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.models.detector.geometry import settle
 from hoglbp_torch.models.detector.scenes import Passes, Scene
+from hoglbp_torch.models.detector.screening import Skipped, require_objects, set_misfits_aside
 from hoglbp_torch.models.detector.teach_templates import TemplateTeacher
 from hoglbp_torch.models.detector.teach_verifier import VerifierTeacher
 from hoglbp_torch.progress import Progress, counted
 from hoglbp_torch.ranking import FALSE_ALARM, IGNORED, Curve, match
-from hoglbp_torch.streams import batched, read_ahead
+from hoglbp_torch.streams import batched
 
 if TYPE_CHECKING:
     from hoglbp_torch.models.detector.model import Detector
 
-# For each reason to leave a box out, the number of the image or crop of each such box.
-Skipped = dict[str, list[int]]
-
-_KEPT_BYTES = 500_000_000  # decoded images kept between passes
-_LEAST_SIDE = 6
-
-
-def gather(
-    config: DetectorConfig,
-    images: Sequence[Picture],
-    boxes: Sequence[Any],
-    ignored: Sequence[Any] | None,
-    crops: Sequence[Picture],
-    progress: Progress,
-) -> tuple[list[Scene], Skipped]:
-    """Read and check every image, before any training. Scenes come first, and then crops."""
-    ignored = [()] * len(images) if ignored is None else ignored
-    if not len(images) == len(boxes) == len(ignored):
-        raise InputError(f"give one list of boxes for each of the {len(images)} images")
-
-    def fetch(index: int) -> Tensor:
-        return as_image(images[index] if index < len(images) else crops[index - len(images)])
-
-    scenes: list[Scene] = []
-    skipped: Skipped = defaultdict(list)
-    kept, total = 0, len(images) + len(crops)
-    for index, image in enumerate(
-        counted(read_ahead(fetch, range(total), 4), total, "Reading", progress)
-    ):
-        kept += image.numel()
-        read = partial(as_image, image) if kept < _KEPT_BYTES else partial(fetch, index)
-        height, width = image.shape[1:]
-        if index < len(images):
-            scene = Scene(
-                read, box.as_boxes(boxes[index]), box.regions(box.as_boxes(ignored[index]))
-            )
-        else:
-            scene = Scene(read, box.central(height, width, config.crop_fill), is_crop=True)
-        faults = box.faults(scene.boxes, height, width)
-        with np.errstate(all="ignore"):
-            inside = box.sizes(box.clipped(scene.boxes, height, width)) / box.sizes(scene.boxes)
-            faults[(faults == "") & (inside.prod(axis=1) < 0.6)] = "largely outside the image"
-            faults[(faults == "") & (box.sizes(scene.boxes).min(axis=1) < _LEAST_SIDE)] = "tiny"
-        for fault in faults[faults != ""]:
-            skipped[fault].append(index)
-        scene = replace(scene, boxes=scene.boxes[faults != "repeated"])
-        scene = scene.ignoring(faults[faults != "repeated"] != "")
-        scenes.append(replace(scene, boxes=box.with_aspect(scene.boxes, config.scoring.aspect)))
-    return scenes, skipped
-
 
 def train(model: "Detector", scenes: list[Scene], skipped: Skipped, progress: Progress) -> None:
-    _require_objects(scenes, skipped)
+    require_objects(scenes, skipped)
     sizes = np.vstack([box.sizes(scene.boxes) for scene in scenes])
     model.build(*settle(model.config, sizes))
     config, templates = model.config, model.templates
-    for index, scene in enumerate(scenes):
-        width, height = box.sizes(scene.boxes).T
-        shapes = templates.shapes[templates.nearest_shape(scene.boxes)]
-        odd = np.abs(np.log(width / height * shapes[:, 1] / shapes[:, 0])) > np.log(2.2)
-        tiny = ~odd & (
-            np.sqrt(width * height / shapes.prod(axis=1)) * templates.shapes[:, 1].max()
-            < 0.7 * config.smallest
-        )
-        skipped["oddly shaped"] += [index] * odd.sum()
-        skipped["tiny"] += [index] * tiny.sum()
-        scenes[index] = scene.ignoring(odd | tiny)
-    _require_objects(scenes, skipped)
+    set_misfits_aside(scenes, templates, config.smallest, skipped)
+    require_objects(scenes, skipped)
     if all(scene.is_crop for scene in scenes):
         scenes = scenes + _collages(scenes, config.seed)
 
@@ -108,12 +46,6 @@ def train(model: "Detector", scenes: list[Scene], skipped: Skipped, progress: Pr
         model.config = override(config, {"threshold": _threshold(model, validation, progress)})
     if validation and config.refit:  # the templates remember their samples; the verifier does not
         teacher.teach(scenes if model.verifier else validation, rounds=1)
-
-
-def _require_objects(scenes: Sequence[Scene], skipped: Skipped) -> None:
-    if not any(len(scene.boxes) for scene in scenes):
-        reasons = ", ".join(f"{len(where)} {fault}" for fault, where in skipped.items() if where)
-        raise InputError(f"there is no box or crop to learn from{f' ({reasons})' * bool(reasons)}")
 
 
 def _hold_out(scenes: list[Scene], config: DetectorConfig) -> tuple[list[Scene], list[Scene]]:
