@@ -18,8 +18,11 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only when the block ends without an error."""
+def atomic_file(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only when the block ends without an error.
+
+    Unless it is `durable`, this does not wait for the disk, so a power cut could still lose it.
+    """
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -27,8 +30,9 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         error.filename = path if error.filename in (None, str(partial)) else error.filename

@@ -75,7 +75,7 @@ def run(options: Namespace) -> None:
         batch, done = max(1, _PIXELS_PER_BATCH // (height * width)), 0
         own = read_ahead(describe, team.share(len(files), batch))
         with (
-            atomic_file(options.out) if team.leads else nullcontext() as file,
+            atomic_file(options.out, durable=False) if team.leads else nullcontext() as file,
             progress_display(team.leads) as progress,
         ):
             for vectors in team.collect(own, len(files), batch):

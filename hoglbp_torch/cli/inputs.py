@@ -72,7 +72,9 @@ class Gallery:
     def save(self, index: int, *pictures: Image.Image) -> None:
         """Save the pictures of input number `index`, one for each suffix."""
         for suffix, picture in zip(self.suffixes, pictures, strict=True):
-            with atomic_file(self.folder / f"{self.stems[index]}{suffix}.png") as file:
+            with atomic_file(
+                self.folder / f"{self.stems[index]}{suffix}.png", durable=False
+            ) as file:
                 picture.save(file, "PNG", compress_level=1, pnginfo=_MARK)
 
 

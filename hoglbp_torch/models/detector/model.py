@@ -22,7 +22,7 @@ from hoglbp_torch.primitive import Backend
 from hoglbp_torch.progress import Progress, silent
 
 _MOST_ENLARGEMENT = 8
-_DOUBTFUL = -0.4  # a margin below this
+_SAME_PLACE = 0.6  # IoU
 
 
 class Detector(Model):
@@ -129,13 +129,15 @@ class Detector(Model):
     ) -> tuple[NDArray, NDArray]:
         settings = self.config.verifier
         kept = suppress(boxes, margins, PROPOSAL_OVERLAP)
-        # Only doubtful proposals are rationed, so a crowd is not cut short.
+        # Only proposals with a margin below 0 are rationed, so a crowd is not cut short.
         most = round(settings.proposals * max(1, photo.size[0] * photo.size[1] / 500_000))
-        kept = kept[: most + np.count_nonzero(margins[kept] > _DOUBTFUL)]
+        kept = kept[: most + np.count_nonzero(margins[kept] > 0)]
         boxes, logits = verifier(photo, boxes[kept])
-        # A second look, at the corrected box, for all but the clear rejections.
+        weight, margins = settings.template_weight, margins[kept]
+        # One object's corrected boxes coincide. The best gets a second look, unless it is hopeless.
+        kept = suppress(boxes, logits + weight * margins, _SAME_PLACE)
+        boxes, logits, margins = boxes[kept], logits[kept], margins[kept]
         again = logits > HOPELESS
         if again.any():
             boxes[again], logits[again] = verifier(photo, boxes[again], self.config.augment.mirror)
-        weight = settings.template_weight
-        return boxes, (logits + weight * margins[kept]) / (1 + weight)
+        return boxes, (logits + weight * margins) / (1 + weight)
