@@ -176,7 +176,10 @@ def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
     for result in model(
         picture.rotate(tilt, Image.BILINEAR, center=(225, 120)) for tilt in (-20, 20)
     ):
-        assert box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(face)) > 0.5
+        assert (
+            box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(face))
+            > model.config.scoring.iou
+        )
 
 
 def test_every_face_in_a_crowd_is_found():
