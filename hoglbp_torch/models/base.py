@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 # One dictionary for each image, as torchvision's detectors return.
@@ -23,6 +24,13 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
+
+    def _result(self, **arrays: NDArray) -> Result:
+        """One image's findings, as float32 tensors on the model's device."""
+        device = self.device
+        return {
+            key: torch.from_numpy(each).to(device, torch.float32) for key, each in arrays.items()
+        }
 
 
 def model_class(kind: str) -> Any:

@@ -104,10 +104,7 @@ class Detector(Model):
             boxes, scores = self.detect(self.photo(image))
             boxes, scores = box.clipped(boxes, *image.shape[1:]), scores.astype(np.float32)
             kept = (scores >= least) & (box.sizes(boxes) > 0).all(axis=1)
-            found = {"boxes": boxes[kept], "scores": scores[kept]}
-            results.append(
-                {key: torch.from_numpy(found[key]).to(self.device, torch.float32) for key in found}
-            )
+            results.append(self._result(boxes=boxes[kept], scores=scores[kept]))
         return results
 
     def photo(self, image: Tensor) -> Photo:

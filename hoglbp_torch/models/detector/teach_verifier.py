@@ -27,17 +27,15 @@ class VerifierTeacher:
 
     def __init__(self, verifier: Verifier, templates: Templates, passes: Passes) -> None:
         self.verifier, self.templates, self.passes = verifier, templates, passes
-        self.settings, self.epochs_done = verifier.settings, 0
+        self.settings, self.has_learnt = verifier.settings, False
         inputs = len(verifier.network.mean)
         self.pool = Pool(self.settings.most_samples, inputs, 5, torch.float16)
 
     def teach(self, scenes: Sequence[Scene], rounds: int) -> None:
         for number in range(1, rounds + 1):
             self._keep_hardest()
-            boxes, room = (
-                sum(len(scene.boxes) * (_CROP_WORTH if scene.is_crop else 1) for scene in scenes),
-                self.pool.room,
-            )
+            room = self.pool.room
+            boxes = sum(len(each.boxes) * (_CROP_WORTH if each.is_crop else 1) for each in scenes)
             count = int(np.clip(0.35 * room / boxes, 2, self.settings.views))
             each = min(
                 room * 2 // 3 // sum(not scene.is_crop for scene in scenes) + 1, _MOST_FROM_A_SCENE
@@ -51,9 +49,9 @@ class VerifierTeacher:
                 self.settings.dropout,
                 self._on_epoch,
             )
+            self.has_learnt = True
 
     def _on_epoch(self, epoch: int, epochs: int, loss: float) -> None:
-        self.epochs_done += 1
         self.passes.progress("Fitting the verifier", epoch, epochs, verifier_loss=loss)
 
     @torch.no_grad()
@@ -69,9 +67,8 @@ class VerifierTeacher:
     def _samples(self, count: int, each: int, visit: Visit) -> tuple[Tensor, Tensor]:
         """`count` views of each object, and up to `each` proposals that are not objects."""
         dice, templates, objects = visit.dice, self.templates, visit.scene.boxes
-        if len(
-            objects
-        ):  # an object that no template would propose is too blurred or hidden to help
+        # An object that no template would propose is too blurred or hidden to help.
+        if len(objects):
             margins = templates.svm(
                 templates.describe(templates.cut(visit.photo, templates.maps(objects)))
             )
@@ -107,7 +104,7 @@ class VerifierTeacher:
         boxes = boxes[suppress(boxes, margins, PROPOSAL_OVERLAP)]
         hits = boxes[self._overlaps(visit, boxes)[0] >= _BACKGROUND]
         boxes = boxes[visit.is_background(boxes, _BACKGROUND)][: 2 * most]
-        if self.epochs_done and len(boxes):  # the verifier's own mistakes, where it will look twice
+        if self.has_learnt and len(boxes):  # the verifier's own mistakes, where it will look twice
             moved, logits = self.verifier(visit.photo, boxes)
             moved = moved[logits > HOPELESS]
             boxes = np.vstack(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -51,13 +50,8 @@ class Locator(Model):
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        self.config, self.weights, self.camera, self.backend = (
-            config,
-            list(weights),
-            camera,
-            backend,
-        )
-        self.direction, self.palette = direction, Palette(config.colour)
+        self.config, self.backend, self.palette = config, backend, Palette(config.colour)
+        self.weights, self.camera, self.direction = list(weights), camera, direction
 
     def facts(self) -> dict[str, Any]:
         return {"weights": self.weights, "camera": self.camera, "direction": self.direction}
@@ -86,14 +80,9 @@ class Locator(Model):
             odds = self.odds(image, step)
             regions, scores = self.locate(odds, least)
             depths = (self.camera or np.nan) / self.sizes(regions, max(image.shape[1:]) / step)
-            found = {
-                "boxes": regions.boxes * step,
-                "scores": scores,
-                "centroids": regions.centroids * step,
-                "depths": depths,
-            }
+            boxes, centroids = regions.boxes * step, regions.centroids * step
             results.append(
-                {key: torch.from_numpy(found[key]).to(self.device, torch.float32) for key in found}
+                self._result(boxes=boxes, scores=scores, centroids=centroids, depths=depths)
             )
         return results
 
