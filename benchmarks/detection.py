@@ -15,11 +15,11 @@ from torch import Tensor
 
 from benchmarks.timing import THREADS, duration, once, print_table, python
 from hoglbp_torch import Detector, load, read_config, read_image
-from hoglbp_torch import boxes as box
-from hoglbp_torch.convert import to_pil
+from hoglbp_torch.core import boxes as box
+from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.scenes import read_scenes
-from hoglbp_torch.models.suppress import suppress
-from hoglbp_torch.ranking import Curve, match
+from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.task.ranking import Curve, match
 
 Found = tuple[NDArray, NDArray]
 HEADER = ["Detector", "Average precision", "Miss rate", "Time for an image", "Of ours"]

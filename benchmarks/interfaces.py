@@ -12,7 +12,7 @@ import torch
 
 import hoglbp_torch
 from benchmarks.timing import duration, hoglbp, print_table, seconds
-from hoglbp_torch.convert import as_image, to_pil
+from hoglbp_torch.data.convert import as_image, to_pil
 from hoglbp_torch.features.resize import resize
 
 _LAYERS = (

@@ -1,41 +1,103 @@
-"""Train the shipped detectors, and check `face` on FDDB scenes that it has not seen."""
+"""Train the shipped detectors: `python -m benchmarks.shipped DATA face`, or `pedestrian`.
 
-import json
-import shutil
-import tempfile
+Each learns from its own set's training part, and from other sets' as background. The deep peers
+mark the people and faces that those sets leave unmarked; such boxes are model-labelled.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.detection import FACES, HEADER, compare, dlib_faces, ours, scenes_in
-from benchmarks.timing import duration, hoglbp, print_table
-from hoglbp_torch import Detector, read_config, read_image
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+import hoglbp_torch as hl
+from benchmarks.deep_peers import YOLOX, YuNet
+from hoglbp_torch.core import boxes as box
+
+NONE = np.empty((0, 4))
 
 
-def run(data: Path) -> None:
-    rows = []
-    for name, folder in ("pedestrian", "pedestrians"), ("face", "faces"), ("face-classic", "faces"):
-        out = Path(tempfile.gettempdir(), "hoglbp-benchmark", name)  # kept, to be shipped
-        shutil.rmtree(out, ignore_errors=True)
-        done = hoglbp("train", "--config", name, "--data", data / folder, "--out", out)
-        figures = json.loads((out / "metrics.json").read_text())
-        size = (out / "model.safetensors").stat().st_size / 1e6
-        cost = duration(done.seconds), f"{done.gigabytes:.1f} GB", f"{size:.2f} MB"
-        scores = f"{figures['average_precision']:.3f}", f"{figures['log_average_miss_rate']:.1%}"
-        rows.append([f"`{name}`", *cost, *scores])
-    header = ["Config", "Training and testing", "Memory", "Model", "Average precision", "Miss rate"]
-    print_table("Training the detectors", header, rows)
+class Scene(NamedTuple):
+    path: Path
+    boxes: NDArray = NONE
+    ignored: NDArray = NONE
 
-    scenes = scenes_in(data / "faces", "train")
-    known, unseen = scenes[: len(scenes) * 4 // 5], scenes[len(scenes) * 4 // 5 :]
-    crops, empty = (
-        [*map(read_image, sorted(data.glob(f"faces/train/{name}/*")))]
-        for name in ("positives", "negatives")
-    )
-    model = Detector(read_config("face")).fit(
-        [scene.image for scene in known] + empty,
-        [scene.boxes for scene in known] + [[]] * len(empty),
-        crops=crops,
-    )
-    rivals = {"`face`, trained without them": ours(model), "dlib": dlib_faces}
-    print_table(
-        f"The last fifth of FDDB, {len(unseen)} scenes", HEADER, compare(rivals, unseen, FACES)
-    )
+
+def _pixels(path: Path) -> NDArray:
+    return hl.read_image(path).permute(1, 2, 0).squeeze(2).contiguous().numpy()
+
+
+def _unmarked(found: NDArray, marked: NDArray, iou: float) -> NDArray:
+    return box.iou(found, marked).max(axis=1, initial=0) < iou
+
+
+def _background(data: Path) -> list[Path]:
+    """Things that are neither people nor faces, a few hundred of them."""
+    every = {"buildings/*/*": 25, "textures/train/*/*": 5, "chess/train/images/*": 10}
+    return [file for pattern, step in every.items() for file in sorted(data.glob(pattern))[::step]]
+
+
+def face_scenes(data: Path) -> Iterator[Scene]:
+    peer = YuNet(data / "peers/yunet.onnx")
+
+    def faces_in(path: Path) -> tuple[NDArray, NDArray]:
+        """As squares from the brow to the chin, which is how the marked faces are framed."""
+        boxes, scores = peer(cv2.resize(_pixels(path), None, fx=1.5, fy=1.5))
+        return box.with_aspect(boxes[scores > 0.4] / 1.5, 1), scores[scores > 0.4]
+
+    corrections = []
+    for sample in hl.read_dataset(data / "faces").train:
+        marked = box.as_boxes(sample.boxes)
+        if sample.is_crop:
+            continue
+        found = faces_in(sample.path)[0] if len(marked) else NONE
+        for row, column in np.argwhere(box.iou(found, marked) > 0.5):
+            pair = np.array([found[row], marked[column]])
+            (centre, true_centre), (size, true_size) = box.centres(pair), box.sizes(pair)
+            corrections.append([*(true_centre - centre) / size, *np.log(true_size / size)])
+        yield Scene(sample.path, marked, found[_unmarked(found, marked, 0.2)])
+
+    # Street scenes add faces that are small, turned aside, or under hats.
+    usual = np.median(corrections, axis=0)[None]
+    for sample in hl.read_dataset(data / "pedestrians").train:
+        found, scores = faces_in(sample.path) if sample.boxes else (NONE, np.empty(0))
+        found = box.corrected(found, usual)
+        sure = (scores > 0.8) & (box.sizes(found)[:, 1] >= 16)
+        yield Scene(sample.path, found[sure], found[~sure])
+    yield from map(Scene, _background(data))
+
+
+def pedestrian_scenes(data: Path) -> Iterator[Scene]:
+    peer = YOLOX(data / "peers/yolox-nano.onnx")
+    scenes = [(sample.path, sample.boxes) for sample in hl.read_dataset(data / "pedestrians").train]
+    others = [*sorted(data.glob("faces/train/negatives/*")), *_background(data)]
+    for path, boxes in scenes + [(path, []) for path in others]:
+        (found, scores), marked = peer(_pixels(path)), box.as_boxes(boxes)
+        likely = scores > (0.15 if boxes else 0.5)
+        yield Scene(path, marked, found[likely & _unmarked(found, marked, 0.4)])
+
+
+def train(data: Path, name: str, settings: dict | None = None) -> hl.Detector:
+    scenes = list(face_scenes(data) if name == "face" else pedestrian_scenes(data))
+    crops = sorted(data.glob("faces/train/positives/*")) if name == "face" else []
+    paths, boxes, ignored = zip(*scenes, strict=True)
+    print(f"{sum(map(len, boxes)):,} boxes in {len(paths):,} scenes, and {len(crops):,} crops")
+
+    def progress(task: str, done: int, total: int, **figures: float) -> None:
+        if figures and done % 2000 == 0:
+            print(task, done, total, figures, flush=True)
+
+    model = hl.Detector(hl.read_config(name, settings))
+    return model.fit(paths, boxes, ignored=ignored, crops=crops, progress=progress)
+
+
+if __name__ == "__main__":
+    folder, chosen = sys.argv[1:]
+    start = time.process_time()
+    target = Path(hl.__file__).parent / "pretrained" / f"{chosen}.safetensors"
+    hl.save(train(Path(folder), chosen), target)
+    print(f"Saved {target} after {(time.process_time() - start) / 60:.0f} minutes of one core.")

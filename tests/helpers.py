@@ -7,8 +7,8 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from hoglbp_torch.convert import from_pil, to_pil
-from hoglbp_torch.data.sample import draw_background, draw_figure
+from hoglbp_torch.data.convert import from_pil, to_pil
+from hoglbp_torch.data.synthetic import draw_background, draw_figure
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -19,17 +19,17 @@ def noise(*shape, seed=0):
 
 def hard_images(height, width):
     """Images that provoke rounding, wrap-around and division by zero, by name."""
-    dice = np.random.default_rng(height * width)
-    colours = dice.integers(0, 256, (400_000, 3))
+    rng = np.random.default_rng(height * width)
+    colours = rng.integers(0, 256, (400_000, 3))
     ties = colours[colours @ [299, 587, 114] % 1000 == 500]
     ys, xs = np.mgrid[:height, :width]
     images = {
-        "random": dice.integers(0, 256, (3, height, width)),
-        "grey": dice.integers(0, 256, (1, height, width)),
+        "random": rng.integers(0, 256, (3, height, width)),
+        "grey": rng.integers(0, 256, (1, height, width)),
         "flat": np.full((3, height, width), 77),
-        "saturated": 255 * dice.integers(0, 2, (3, height, width)),
-        "grey ties": dice.choice(ties, (height, width)).transpose(2, 0, 1),
-        "faint": dice.integers(100, 103, (1, height, width)),  # equal neighbours, halves
+        "saturated": 255 * rng.integers(0, 2, (3, height, width)),
+        "grey ties": rng.choice(ties, (height, width)).transpose(2, 0, 1),
+        "faint": rng.integers(100, 103, (1, height, width)),  # equal neighbours, halves
         "diagonal": ((xs + ys) // 4)[None] % 256,
         "other diagonal": ((xs - ys) // 4)[None] % 256,
         "stripes": (ys // 3 % 2 * 200)[None],  # exactly 90°, the edge between two bins
@@ -40,33 +40,33 @@ def hard_images(height, width):
 def write_images(folder, count=3, seed=0, size=(160, 96), upright=True, suffix=".png"):
     """Noisy stripes, upright or level: two classes that any learner can tell apart."""
     folder.mkdir(parents=True, exist_ok=True)
-    dice = np.random.default_rng([seed, upright])
+    rng = np.random.default_rng([seed, upright])
     for number in range(1, count + 1):
         stripes = np.mgrid[: size[0], : size[1]][int(upright)] // 5 % 2 * 150
-        pixels = (stripes + dice.integers(0, 60, size)).astype(np.uint8)
+        pixels = (stripes + rng.integers(0, 60, size)).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"{number}{suffix}")
     return folder
 
 
 def figure_scene(seed, size=(200, 260), heights=(90,)):
     """A cluttered scene with a drawn figure of each height, and their boxes."""
-    dice = random.Random(seed)
-    picture, boxes = draw_background(dice, size[1], size[0]), []
+    rng = random.Random(seed)
+    picture, boxes = draw_background(rng, size[1], size[0]), []
     for slot, height in enumerate(heights):
-        x = (slot + dice.uniform(0.4, 0.6)) * size[1] / len(heights)
-        top = dice.uniform(5, size[0] - height - 5)
-        draw_figure(dice, picture, x, top, height)
+        x = (slot + rng.uniform(0.4, 0.6)) * size[1] / len(heights)
+        top = rng.uniform(5, size[0] - height - 5)
+        draw_figure(rng, picture, x, top, height)
         boxes.append([x - 0.2 * height, top, x + 0.2 * height, top + height])
     return from_pil(picture), boxes
 
 
 def bin_photo(seed, depths=(), tilt=0, zoom=1, post=False):
     """Blue bins, 2 wide by 3 high, among other colours; and their mask."""
-    dice, size = random.Random(seed), (round(400 * zoom), round(300 * zoom))
+    rng, size = random.Random(seed), (round(400 * zoom), round(300 * zoom))
     picture = Image.new("RGB", size, (170, 160, 150))
     for _ in range(25):
-        x, y = dice.uniform(0, size[0]), dice.uniform(0, size[1])
-        colour = dice.randint(60, 230), dice.randint(60, 200), dice.randint(20, 70)
+        x, y = rng.uniform(0, size[0]), rng.uniform(0, size[1])
+        colour = rng.randint(60, 230), rng.randint(60, 200), rng.randint(20, 70)
         ImageDraw.Draw(picture).ellipse((x, y, x + 50 * zoom, y + 30 * zoom), colour)
     mask = Image.new("L", size)
     for slot, depth in enumerate(depths):
@@ -76,7 +76,7 @@ def bin_photo(seed, depths=(), tilt=0, zoom=1, post=False):
         mask.paste(solid, (x - solid.width // 2, y - solid.height // 2))
         if post:
             ImageDraw.Draw(mask).line((x, 0, x, size[1]), 0, width=round(8 * zoom))
-    picture.paste((20, 60, dice.randint(170, 220)), mask=mask)
+    picture.paste((20, 60, rng.randint(170, 220)), mask=mask)
     grain = np.random.default_rng(seed).integers(-6, 7, (3, size[1], size[0]))
     return (from_pil(picture) + torch.from_numpy(grain)).clamp(0, 255).byte(), np.array(mask) > 0
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hoglbp_torch import InputError, read_config
-from hoglbp_torch.config import FOLDER
+from hoglbp_torch.core.configs import FOLDER, as_toml
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.toml")), ids=lambda path: path.stem)
@@ -11,10 +11,16 @@ def test_a_config_reads_the_same_as_windows_saves_it(tmp_path, path):
     assert read_config(tmp_path / "mine.toml") == read_config(path.stem)
 
 
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.toml")), ids=lambda path: path.stem)
+def test_the_config_that_a_run_writes_reads_back_the_same(tmp_path, path):
+    (tmp_path / "config.toml").write_bytes(as_toml(read_config(path)))
+    assert read_config(tmp_path / "config.toml") == read_config(path)
+
+
 def test_overrides_beat_the_file_and_leave_the_rest(tmp_path):
     (tmp_path / "mine.toml").write_text("[perceptron]\nhidden = 7\nmax_epochs = 9")
-    settings = read_config(tmp_path / "mine.toml", {"perceptron.hidden": 8}).perceptron
-    assert (settings.hidden, settings.max_epochs, settings.learning_rate) == (8, 9, 0.1)
+    settings = read_config(tmp_path / "mine.toml", {"perceptron.hidden": 8}).table("perceptron")
+    assert (settings["hidden"], settings["max_epochs"], settings["learning_rate"]) == (8, 9, 0.1)
 
 
 @pytest.mark.parametrize(
@@ -26,6 +32,10 @@ def test_overrides_beat_the_file_and_leave_the_rest(tmp_path):
         ("[perceptron]\nlearning_rate = inf", "finite"),
         ("feature = 'sift'", "feature must be one of"),
         ("kind = 'other'", "kind must be one of"),
+        ("shrinkage = 0.0", 'write "auto"'),
+        ("kind = 'detector'\nsmallest = 0", 'write "auto"'),
+        ("kind = 'detector'\n[template]\nC = 1", 'need method = "template"'),
+        ("kind = 'detector'\n[verifier]\nhidden = 0", "no setting verifier.hidden"),
         ("", "holds no settings"),
         ("feature = hog", "not valid TOML"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.convert import to_pil
 from tests.helpers import figure_scene, write_bins, write_images
 
 ROOT = Path(__file__).parents[1]

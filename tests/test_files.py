@@ -1,6 +1,6 @@
 import pytest
 
-from hoglbp_torch.files import atomic_file, read_text
+from hoglbp_torch.core.files import atomic_file, read_text
 
 
 @pytest.mark.parametrize(

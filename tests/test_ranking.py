@@ -3,8 +3,8 @@ import pytest
 import torch
 from torchvision.ops import nms
 
-from hoglbp_torch.models.suppress import suppress
-from hoglbp_torch.ranking import FALSE_ALARM, IGNORED, Curve, match
+from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED, Curve, match
 
 NONE = np.empty((0, 4))
 
@@ -35,9 +35,9 @@ def test_tied_scores_get_no_credit_for_their_order():
 
 @pytest.mark.parametrize("count", [0, 50, 5000])
 def test_suppression_matches_torchvision(count):
-    dice = np.random.default_rng(count)
-    corners, scores = dice.uniform(-50, 900, (count, 2)), dice.random(count)
-    boxes = np.hstack([corners, corners + dice.uniform(5, 200, (count, 2))])
+    rng = np.random.default_rng(count)
+    corners, scores = rng.uniform(-50, 900, (count, 2)), rng.random(count)
+    boxes = np.hstack([corners, corners + rng.uniform(5, 200, (count, 2))])
     assert (
         suppress(boxes, scores, 0.3).tolist()
         == nms(torch.tensor(boxes), torch.tensor(scores), 0.3).tolist()

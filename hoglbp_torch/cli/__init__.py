@@ -9,21 +9,22 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
-from hoglbp_torch.cli.console import say
-from hoglbp_torch.cli.parser import build_parser
-from hoglbp_torch.errors import InputError
+from hoglbp_torch.cli import commands
+from hoglbp_torch.cli.console import is_worker, messages_shown, say
+from hoglbp_torch.cli.parser import parse
+from hoglbp_torch.core.errors import InputError
 
 
 def main(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    options = build_parser().parse_args(arguments)
+    command, options = parse(arguments)
     try:
-        if "TORCHELASTIC_RUN_ID" in os.environ and options.command not in ("predict", "features"):
-            raise InputError(f"{options.command} runs as one process: start it without torchrun")
-        return import_module(f"hoglbp_torch.cli.{options.command}").run(options) or 0
+        if is_worker() and command not in ("predict", "features"):
+            raise InputError(f"{command} runs as one process: start it without torchrun")
+        with messages_shown():
+            return getattr(commands, command)(**options) or 0
     except InputError as error:
         say(f"error: {error}")
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits

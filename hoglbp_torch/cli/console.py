@@ -1,5 +1,7 @@
 """The screen: results on standard output, messages and progress on standard error."""
 
+import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -8,8 +10,8 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console, RenderableType
 
-from hoglbp_torch.progress import Progress
-from hoglbp_torch.report.tables import printable
+from hoglbp_torch.core.progress import Progress, log
+from hoglbp_torch.core.text import printable
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -25,10 +27,33 @@ def show(*results: RenderableType) -> None:
         console.print(result)
 
 
+def is_worker() -> bool:
+    """Whether `torchrun` started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def messages_shown() -> Iterator[None]:
+    """Print all that the library logs."""
+    handler, level = _Messages(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
 @contextmanager
 def progress_display(bar: bool = True) -> Iterator[Progress]:
     """A bar on a terminal, and in a log an occasional line."""
-    if not (bar and sys.stderr.isatty()):
+    if not (bar and sys.stderr.isatty()) or is_worker():
         yield _ProgressLines()
         return
     display = bars.Progress(
@@ -36,7 +61,7 @@ def progress_display(bar: bool = True) -> Iterator[Progress]:
         bars.BarColumn(),
         bars.MofNCompleteColumn(),
         bars.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=Console(stderr=True, soft_wrap=True),
         transient=True,
         redirect_stdout=False,
     )

@@ -2,26 +2,13 @@
 
 import argparse
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from hoglbp_torch.config import FEATURES, LEARNERS, SEARCH
+from hoglbp_torch.classify.catalogue import FEATURES, LEARNERS
 
-# Options that stand for one setting of the config.
-_SETTINGS = {
-    "test_share": "test_share",
-    "split": "split",
-    "folds": "folds",
-    "seed": "seed",
-    "size": "size",
-    "positive": "positive",
-    "label": "label",
-    "mirror": "augment.mirror",
-    **{name: name for name in SEARCH},
-    "learning_rate": "perceptron.learning_rate",
-    "tolerance": "perceptron.tolerance",
-    "max_epochs": "perceptron.max_epochs",
-}
+_FEATURE_HELP = f"{', '.join(FEATURES)}, hoglbp, or a join: fhog+lbp"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,10 +33,13 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def overrides(options: argparse.Namespace) -> dict[str, Any]:
-    """The settings that the command line changes."""
-    given = {key: getattr(options, option, None) for option, key in _SETTINGS.items()}
-    return dict(options.set) | {key: value for key, value in given.items() if value is not None}
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command, and the options that were given, under the names of the library's arguments."""
+    options = vars(build_parser().parse_args(arguments))
+    if "settings" in options:
+        options["settings"] = dict(options["settings"])
+    given = {name: value for name, value in options.items() if value is not None}
+    return given.pop("command"), given
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +48,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="DIR", help="your images; by default a synthetic sample")
     add("--out", type=Path, metavar="DIR", help="the run folder; by default a new one in runs/")
     _add_config(parser)
-    add("--feature", nargs="+", metavar="F", help=f"{', '.join(FEATURES)}, or a join: hog+lbp")
+    add("--feature", nargs="+", metavar="F", help=_FEATURE_HELP)
     add("--learner", nargs="+", metavar="L", help=", ".join(LEARNERS))
     add("--hidden", nargs="+", type=int, metavar="H", help="the perceptron's hidden units")
     add("--learning-rate", type=float, metavar="A", help="the perceptron's step")
@@ -68,8 +58,9 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--test-share", type=float, metavar="X", help="share to hold out; 0 trains on everything")
     add("--split", choices=["random", "ordered"], help="ordered holds out the last files")
     add("--folds", type=int, metavar="K", help="cross-validate over all the images")
-    add("--repeats", type=_count, default=1, metavar="N", help="repeat with so many seeds")
+    add("--repeats", type=_count, metavar="N", help="repeat with so many seeds")
     add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
+    add("--effort", type=float, metavar="X", help="train a detector X times as long, to do better")
     add(
         "--no-mirror",
         dest="mirror",
@@ -83,12 +74,14 @@ def _train(parser: argparse.ArgumentParser) -> None:
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
-    """Score a model on its run's test images, or on others."""
+    """Score a model, or a sweep's models, on its test images or on others."""
     add = parser.add_argument
-    add("run", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
+    add("model", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
     add("--data", type=Path, metavar="DIR", help="labelled images to score instead")
     add("--json", action="store_true", help="print the figures as one JSON object")
+    add("--csv", type=Path, metavar="FILE", help="save each image's outcome as a table")
     add("--draw", type=Path, metavar="DIR", help="save the charts and the worst mistakes")
+    add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
     _add_class(parser)
     _add_search(parser)
 
@@ -108,7 +101,7 @@ def _features(parser: argparse.ArgumentParser) -> None:
     """Write the feature vectors of images to a file."""
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
-    add("--feature", metavar="F", help=f"{', '.join(FEATURES)}, or a join: hog+lbp")
+    add("--feature", metavar="F", help=_FEATURE_HELP)
     add("--out", type=Path, required=True, metavar="PATH", help=".npy, or .txt for a value a line")
     add("--draw", type=Path, metavar="DIR", help="save pictures of the magnitude and the HOG")
     add("--model", metavar="RUN", help="use a trained classifier's features, size and words")
@@ -118,21 +111,28 @@ def _features(parser: argparse.ArgumentParser) -> None:
 def _view(parser: argparse.ArgumentParser) -> None:
     """Try a model on a page in your browser, and see why it decides."""
     add = parser.add_argument
-    add("run", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
+    add("model", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
     add("--data", type=Path, metavar="DIR", help="labelled images for the gallery instead")
-    add("--port", type=int, default=8765, metavar="N", help="8765 by default; 0 takes a free one")
+    add("--port", type=int, metavar="N", help="8765 by default; 0 takes a free one")
     _add_search(parser)
 
 
 def _add_class(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--class", dest="label", metavar="NAME", help="the class of box to take")
+    parser.add_argument(
+        "--class",
+        dest="classes",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the classes of box to take; by default all",
+    )
 
 
 def _add_search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("a detector's search").add_argument
     add("--smallest", type=int, metavar="PIXELS", help="the height of the smallest object")
     add("--largest", type=int, metavar="PIXELS", help="the height of the largest object")
-    add("--step", type=int, metavar="CELLS", help="from one window to the next")
+    add("--step", type=int, metavar="CELLS", help="from one template's window to the next")
     add("--scale-step", type=float, metavar="X", help="from one pyramid level to the next, as 0.9")
 
 
@@ -142,6 +142,7 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     add("--size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="resize images to this")
     add(
         "--set",
+        dest="settings",
         type=_setting,
         action="append",
         default=[],

@@ -4,14 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.images import entries, find_images, is_image, require_folder
-from hoglbp_torch.errors import InputError
 
 
 class Labelled(Sample):
     label: str
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label]
+
+    @property
+    def truth(self) -> str:
+        return f"it is {self.label}"
 
 
 class _ClassFolder(NamedTuple):
@@ -31,7 +41,7 @@ def read_classes(root: Path) -> Dataset[Labelled]:
         if part not in ("train", test_part):
             dataset.notes.append(f"{root / path} is neither training nor test data: left out.")
             continue
-        samples = [Labelled(f"{path}/{file}", label) for file in find_images(root / path)]
+        samples = [Labelled(label, file=f"{path}/{file}") for file in find_images(root / path)]
         if not samples:
             raise InputError(f"the class folder {root / path} holds no images: fill or remove it")
         (dataset.train if part == "train" else dataset.test).extend(samples)
@@ -40,6 +50,7 @@ def read_classes(root: Path) -> Dataset[Labelled]:
             if not folders:
                 raise InputError(f"{root} has no class folders: put each class in its own")
             dataset.notes.append(f"{len(loose)} images in {folder} have no class: left out.")
+    dataset.move_to(dataset.root)
     return dataset
 
 
@@ -103,7 +114,7 @@ def _is_bare(name: str) -> bool:
 
 
 def choose_classes(
-    samples: Sequence[Labelled], positive: str, pos_neg_names: tuple[str, str]
+    samples: Sequence[Labelled], positive: str | None, pos_neg_names: tuple[str, str]
 ) -> tuple[list[str], str | None]:
     """The class names and, where there are two and it is clear, the positive one, which is last.
 
@@ -130,26 +141,20 @@ def choose_classes(
 
     if positive and not names.find_name(positive, labels):
         raise InputError(f"--positive {positive} is not a class: choose {' or '.join(labels)}")
-    for yes, no in labels, labels[::-1]:
-        if positive:
-            clear = names.find_name(positive, labels) == yes
-        else:
-            clear = names.denies(no, yes) or names.sign_of(yes) is True
-            clear |= names.sign_of(no) is False or bool(names.find_name(pos_neg_names[0], [yes]))
-        if clear:
-            return [no, yes], yes
-    return labels, None
+    chosen = names.find_name(positive, labels) if positive else None
+    chosen = chosen or names.positive_of(labels, pos_neg_names[0])
+    return sorted(labels, key=lambda label: label == chosen), chosen
 
 
 def match_classes(
-    samples: Sequence[Labelled], classes: Sequence[str], positive: str | None
+    samples: Sequence[Labelled], classes: Sequence[str], has_positive: bool
 ) -> list[Labelled]:
     """Relabel samples with the known classes, whatever spelling their folders use."""
     known: dict[str, str] = {}
     for sample in samples:
         if sample.label not in known:
             sign, match = names.sign_of(sample.label), names.find_name(sample.label, classes)
-            if match is None and positive and sign is not None:
+            if match is None and has_positive and sign is not None:
                 match = classes[sign]
             if match is None:
                 raise InputError(
@@ -158,4 +163,4 @@ def match_classes(
                     "rename or remove its folder"
                 )
             known[sample.label] = match
-    return [Labelled(sample.file, known[sample.label]) for sample in samples]
+    return [replace(sample, label=known[sample.label]) for sample in samples]

@@ -1,39 +1,99 @@
 """A data set as lists of files, and how to hold part of it out."""
 
 import hashlib
+import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
-from hoglbp_torch.config import CommonSettings
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.settings import Config
+
+LISTING = "data.json"  # in a run folder
 
 
-class Sample(msgspec.Struct):
-    file: str  # relative to the data set's root
+class Sample(msgspec.Struct, kw_only=True):
+    """One image of a data set. It serves wherever a path does."""
+
+    file: str  # relative to the root
+    root: str = ""  # set by its data set
+
+    def __fspath__(self) -> str:
+        return f"{self.root}/{self.file}"
+
+    @property
+    def path(self) -> Path:
+        return Path(self)
+
+    @property
+    def names(self) -> list[str]:
+        """The classes that it shows."""
+        return []
+
+    @property
+    def truth(self) -> str:
+        """The right answer, in a few words."""
+        return ""
 
 
 S = TypeVar("S", bound=Sample)
 
 
 class Dataset(msgspec.Struct, Generic[S]):
+    """Lists of labelled files. Without a test part of its own, all are in `train`.
+
+    Attributes:
+        root: the folder.
+        train, test: samples. Each has a `path`, and a `label`, `boxes` and `labels`, or a `mask`.
+        kind: the model that it suits: "classifier", "detector" or "locator".
+        notes: what you should know about how it was read.
+    """
+
     root: str
     train: list[S]
     test: list[S]
+    kind: str = "classifier"
     synthetic: bool = False
-    notes: list[str] = []  # what the user should know about how the data was read
+    notes: list[str] = []
+    scored: list[str] = []  # the classes that testing is confined to, if any
     trained_on: list[str] = []  # the training files' digests, to know them under other names
 
-    def path(self, sample: Sample) -> Path:
-        return Path(self.root, sample.file)
+    def __post_init__(self) -> None:
+        self.move_to(self.root)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.train):,} training and {len(self.test):,} test images"
+        return f"<Dataset for a {self.kind}: {counts} in {self.root}>"
+
+    @property
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.train + self.test for name in each.names))
+
+    def move_to(self, root: str) -> None:
+        """Look for the files under another folder."""
+        self.root = root
+        for sample in self.train + self.test:
+            sample.root = root
+
+    def but(self, **changes: Any) -> "Dataset[S]":
+        """A copy with some fields replaced."""
+        return Dataset(**msgspec.structs.asdict(self) | changes)
+
+    def save(self, folder: Path) -> None:
+        listing = msgspec.to_builtins(self)
+        for sample in listing["train"] + listing["test"]:
+            del sample["root"]
+        with atomic_file(folder / LISTING) as file:
+            file.write(json.dumps(listing, indent=1).encode())
 
     def split(
         self,
-        config: CommonSettings,
+        config: Config,
         stratum: Callable[[S], Hashable],
         contents: Mapping[str, Hashable] | None = None,
     ) -> "Dataset[S]":
@@ -43,22 +103,32 @@ class Dataset(msgspec.Struct, Generic[S]):
         one side.
         """
         if not config.folds and (self.test or not config.test_share):
-            return replace(self, notes=[])
+            return self.but(notes=[])
         samples = self.train + self.test
-        keys = [contents[s.file] if contents else file_digest(self.path(s)) for s in samples]
+        keys = [contents[s.file] if contents else file_digest(s.path) for s in samples]
         seed = config.seed if config.split == "random" else None
         groups = strata([*map(stratum, samples)], keys, seed)
         if config.folds:
-            held, notes = fold(groups, config.fold, config.folds), []
+            held, notes = fold(groups, config.fold or 1, config.folds), []
         else:
             held = hold_out(groups, config.test_share)
             share = f"{config.test_share:.0%} of each class"
             notes = [f"The data has no test part, so {share} is held out ({config.split} split)."]
             notes = notes if held else ["There are too few images to hold any out for a test."]
         train = [sample for index, sample in enumerate(samples) if index not in held]
-        return replace(
-            self, train=train, test=[samples[index] for index in sorted(held)], notes=notes
-        )
+        return self.but(train=train, test=[samples[index] for index in sorted(held)], notes=notes)
+
+
+def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
+    """The training and test files that a run folder lists, if it does."""
+    path = folder / LISTING
+    if not path.exists():
+        return None
+    try:
+        shape: Any = Dataset
+        return msgspec.convert(json.loads(path.read_bytes()), shape[sample])
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is damaged ({error}): remove it and give --data") from None
 
 
 def file_digest(path: Path) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from hoglbp_torch.errors import InputError
-from hoglbp_torch.files import read_text
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import read_text
 
 
 class Mark(NamedTuple):

@@ -3,18 +3,19 @@
 import os
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
-from hoglbp_torch.convert import from_pil
-from hoglbp_torch.errors import InputError
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.convert import from_pil
 
 A = TypeVar("A")
+File = str | os.PathLike | BinaryIO
 
 # HEIC cannot be read, but is listed so that a phone's photos get an error and are not passed over.
 _SUFFIXES = (
@@ -24,30 +25,25 @@ _SUFFIXES = (
 _FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 
 
-def read_image(path: str | Path | BinaryIO) -> Tensor:
+def read_image(path: File) -> Tensor:
     """An upright uint8 image, C x H x W with C = 1 or 3. Alpha is composited on white."""
     return read_picture(path, from_pil)
 
 
-def read_prepared(path: str | Path | BinaryIO, prepare: Callable[[Tensor], A]) -> A:
-    """`prepare(read_image(path))`, naming the file if `prepare` refuses the image."""
-    image = read_image(path)
-    try:
-        return prepare(image)
-    except InputError as error:
-        raise InputError(f"{_name(path)}: {error}") from None
+def name_of(path: File) -> object:
+    return (
+        os.fspath(path)
+        if isinstance(path, str | os.PathLike)
+        else getattr(path, "name", "the file")
+    )
 
 
-def _name(path: str | Path | BinaryIO) -> object:
-    return path if isinstance(path, str | Path) else getattr(path, "name", "the file")
-
-
-def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A]) -> A:
+def read_picture(path: File, convert: Callable[[Image.Image], A]) -> A:
     """`convert` of the opened file. Whatever goes wrong, the error names the file."""
-    name, limit = _name(path), Image.MAX_IMAGE_PIXELS
+    name, limit = name_of(path), Image.MAX_IMAGE_PIXELS
     try:
         # Given a path, Pillow maps a plain TIFF into memory and then scrambles it if it is rotated.
-        file = open(path, "rb") if isinstance(path, str | Path) else nullcontext(path)  # noqa: PTH123, SIM115
+        file = open(path, "rb") if isinstance(path, str | os.PathLike) else nullcontext(path)  # noqa: PTH123, SIM115
         with file as stream, Image.open(stream, formats=_FORMATS) as picture:
             if limit and picture.width * picture.height > limit:
                 raise Image.DecompressionBombError
@@ -64,20 +60,6 @@ def read_picture(path: str | Path | BinaryIO, convert: Callable[[Image.Image], A
         raise InputError(f"{name}: {error.strerror}") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise InputError(f"{name} is damaged ({error}): replace or remove it") from None
-
-
-class LazyFiles(Sequence[Any]):
-    """A sequence that reads each item from its file when it is asked for."""
-
-    def __init__(self, paths: Sequence[Path], read: Callable[[Path], Any] = read_image) -> None:
-        self.paths, self.read = paths, read
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        chosen = self.paths[index]
-        return LazyFiles(chosen, self.read) if isinstance(index, slice) else self.read(chosen)
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

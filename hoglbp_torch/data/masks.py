@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from hoglbp_torch.convert import upright
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import read_text
+from hoglbp_torch.data.convert import upright
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.images import is_image, read_picture, require_folder
 from hoglbp_torch.data.tree import Tree, folded, part_in
-from hoglbp_torch.errors import InputError
-from hoglbp_torch.files import read_text
 
 _NAME_COLUMNS = ("image", "file", "filename", "file name", "name", "photo")
 _DISTANCE_COLUMNS = re.compile(r"(metres|meters|distance|depth)([ _(\[]+(m|metres|meters)[)\]]?)?")
@@ -33,10 +33,19 @@ class Masked(Sample):
     mask: str
     distances: list[float] | None = None
 
+    @property
+    def mask_path(self) -> Path:
+        return Path(self.root, self.mask)
+
+    @property
+    def truth(self) -> str:
+        depths = " and ".join(f"{depth:g} m" for depth in self.distances or [])
+        return f"measured at {depths}" if depths else "judged by its mask"
+
 
 def read_masked(root: Path) -> Dataset[Masked]:
     require_folder(root)
-    tree, dataset = Tree(root), Dataset[Masked](str(root.resolve()), [], [])
+    tree, dataset = Tree(root), Dataset[Masked](str(root.resolve()), [], [], "locator")
     masks = defaultdict(list)
     for file in tree.files:
         if "masks" in _folders(file) and (is_image(file) or file.lower().endswith(".npy")):
@@ -62,7 +71,7 @@ def read_masked(root: Path) -> Dataset[Masked]:
                 else "no mask of the same name in masks/"
             )
             raise InputError(f"{root / photo} has {problem}")
-        sample = Masked(photo, found[0])
+        sample = Masked(found[0], file=photo, root=dataset.root)
         if above := [folder for folder in (root / photo).parents if folder in tables]:
             table, rows = tables[above[0]]
             listed = _listed(rows, photo)

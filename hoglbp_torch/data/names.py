@@ -44,6 +44,16 @@ def denies(name: str, other: str) -> bool:
     return _stem(name) in [negation + _stem(other) for negation in _NEGATIONS]
 
 
+def positive_of(pair: Sequence[str], usual: str) -> str | None:
+    """Of two classes, the one that means yes, if their names tell or one is the `usual` yes."""
+    for yes, no in pair, pair[::-1]:
+        if denies(no, yes) or sign_of(yes) is True or sign_of(no) is False:
+            return yes
+        if find_name(usual, [yes]):
+            return yes
+    return None
+
+
 def find_name(name: str, names: Sequence[str]) -> str | None:
     """`name` in `names`: as it stands, or else the only one that differs in spelling alone."""
     for spelling in str, _squeeze, _stem:

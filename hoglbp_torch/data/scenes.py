@@ -1,37 +1,66 @@
 """Scenes with boxes, crops in `positives/` and background in `negatives/`, as one data set."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.text import count_notes, counted_noun
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.formats import Entry
 from hoglbp_torch.data.images import read_picture, require_folder
 from hoglbp_torch.data.tree import Tree, folder_of, part_in
-from hoglbp_torch.errors import InputError
 
 
 class Boxed(Sample):
+    """A scene, or a crop that is one object. A label is "" where the format has no classes."""
+
     boxes: list[list[float]] = []
-    ignored: list[list[float]] = []
+    labels: list[str] = []
+    ignored: list[list[float]] = []  # neither objects nor background
+    ignored_labels: list[str] = []
     is_crop: bool = False
 
+    def __post_init__(self) -> None:
+        self.labels = self.labels or [""] * len(self.boxes)
+        self.ignored_labels = self.ignored_labels or [""] * len(self.ignored)
 
-def read_scenes(root: Path, label: str = "", preferred: str = "") -> tuple[Dataset[Boxed], str]:
-    """Everything under `root`, and the class whose boxes were taken.
+    @property
+    def names(self) -> list[str]:
+        return self.labels
 
-    That class is `label` if one is given, and otherwise `preferred` or the only one there is.
-    """
+    @property
+    def truth(self) -> str:
+        return f"{counted_noun(len(self.boxes), 'object')} marked"
+
+    def renamed(self, classes: Mapping[str, str]) -> "Boxed":
+        """With the boxes of these classes alone, under their new names."""
+        kept = [
+            (b, classes[k]) for b, k in zip(self.boxes, self.labels, strict=True) if k in classes
+        ]
+        regions = zip(self.ignored, self.ignored_labels, strict=True)
+        ignored = [(b, classes.get(k, "")) for b, k in regions if k in classes or not k]
+        return replace(
+            self,
+            boxes=[corners for corners, _ in kept],
+            labels=[label for _, label in kept],
+            ignored=[corners for corners, _ in ignored],
+            ignored_labels=[label for _, label in ignored],
+        )
+
+
+def read_scenes(root: Path) -> Dataset[Boxed]:
     require_folder(root)
     tree = Tree(root)
     remarks: dict[str, list[str]] = defaultdict(list)
     entries = _by_image(tree, remarks)
-    label = _choose_label(list(entries.values()), label, preferred)
+    spellings = _spellings(entries.values())
     listed = tree.listed_parts() if entries else {}
     # In these two formats, an image without a line or a file shows no object.
     complete = {folder_of(image) for image, entry in entries.items() if entry.relative}
@@ -45,11 +74,11 @@ def read_scenes(root: Path, label: str = "", preferred: str = "") -> tuple[Datas
         sign = next((s for s in map(names.sign_of, folder.split("/")) if s is not None), None)
         part = listed.get(image) or part_in(folder)
         if entry:
-            sample = _boxed(root, image, entry, label, remarks)
+            sample = _boxed(root, image, entry, spellings, remarks)
             if not part and not entry.has_own_file:
                 part = part_in(tree.relative(entry.source))
         elif sign is not None or folder in complete:
-            sample = Boxed(image, is_crop=bool(sign))
+            sample = Boxed(file=image, is_crop=bool(sign))
         else:
             remarks["Images left out for want of an annotation"].append(image)
             continue
@@ -67,17 +96,7 @@ def read_scenes(root: Path, label: str = "", preferred: str = "") -> tuple[Datas
         test = parts["validation"]  # a challenge's test images come without answers
     if not train:  # a folder such as test_tubes only looks like a part
         train, test = test, []
-    return Dataset(str(root.resolve()), train, test, notes=count_notes(remarks)), label
-
-
-def count_notes(files: Mapping[str, Sequence[str]]) -> list[str]:
-    """For each remark, a line that counts its cases and names the first few files."""
-    notes = []
-    for remark, cases in files.items():
-        distinct = list(dict.fromkeys(cases))
-        more = f" and {len(distinct) - 5:,} more" * (len(distinct) > 5)
-        notes.append(f"{remark} ({len(cases):,}): {', '.join(distinct[:5])}{more}.")
-    return notes
+    return Dataset(str(root.resolve()), train, test, "detector", notes=count_notes(remarks))
 
 
 def _by_image(tree: Tree, remarks: dict[str, list[str]]) -> dict[str, Entry]:
@@ -103,28 +122,17 @@ def _by_image(tree: Tree, remarks: dict[str, list[str]]) -> dict[str, Entry]:
     return entries
 
 
-def _choose_label(entries: Sequence[Entry], label: str, preferred: str) -> str:
-    marks = [mark for entry in entries for mark in entry.marks if mark.label]
-    labels = sorted(
-        {mark.label for mark in marks if not mark.ignore} or {mark.label for mark in marks}
-    )
-    labels = list({name.casefold(): name for name in labels}.values())
-    if not labels:
-        return label or preferred
-    if chosen := names.find_name(label or preferred, labels) or next(
-        (mark.label for mark in marks if mark.label == label), None
-    ):
-        return chosen
-    if len(labels) == 1 and not label:
-        return labels[0]
-    problem = f"no box is of the class {label}" if label else "the boxes are of several classes"
-    raise InputError(f"{problem}: give --class with one of {', '.join(labels[:30])}")
+def _spellings(entries: Iterable[Entry]) -> dict[str, str]:
+    """Classes that differ only in case are one, under the commonest spelling."""
+    counts = Counter(mark.label for entry in entries for mark in entry.marks)
+    return {label.casefold(): label for label, _ in reversed(counts.most_common())}
 
 
 def _boxed(
-    root: Path, image: str, entry: Entry, label: str, remarks: dict[str, list[str]]
+    root: Path, image: str, entry: Entry, spellings: dict[str, str], remarks: dict[str, list[str]]
 ) -> Boxed:
-    marks = [mark for mark in entry.marks if mark.label.casefold() in ("", label.casefold())]
+    marks = entry.marks
+    labels = np.array([spellings[mark.label.casefold()] for mark in marks], object)
     boxes = np.array([mark.box for mark in marks]).reshape(-1, 4)
     ignore = np.array([mark.ignore for mark in marks], bool)
     stored, orientation = read_picture(root / image, _stored_shape)
@@ -142,7 +150,13 @@ def _boxed(
     elif orientation > 1 and marks and (entry.size is None or stored == upright):
         remarks["Images with an EXIF rotation, whose boxes were taken as upright"].append(image)
     boxes = boxes * (upright * 2 if entry.relative else 1)
-    return Boxed(image, boxes[~ignore].round(2).tolist(), boxes[ignore].round(2).tolist())
+    return Boxed(
+        file=image,
+        boxes=boxes[~ignore].round(2).tolist(),
+        labels=labels[~ignore].tolist(),
+        ignored=boxes[ignore].round(2).tolist(),
+        ignored_labels=labels[ignore].tolist(),
+    )
 
 
 def _stored_shape(picture: Image.Image) -> tuple[tuple[int, int], int]:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data import formats, names
 from hoglbp_torch.data.formats import Entry
 from hoglbp_torch.data.images import find_files, is_image
-from hoglbp_torch.errors import InputError
-from hoglbp_torch.files import read_text
 
 _YOLO_LINE = re.compile(r"\d+(\.0*)?(\s+[-+.,\de]+){4,}")
 

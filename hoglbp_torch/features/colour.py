@@ -25,25 +25,27 @@ class Lab(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
-        pixels = images.transpose(0, 1).flatten(1)
-        whole = not images.is_cpu or torch.compiler.is_compiling()
-        pieces = [pixels] if whole else pixels.split(_PIXELS_IN_CACHE, dim=1)
-        lab = torch.cat(
-            [_lab(_unit_channels(some[None, :, None])[0, :, 0]) for some in pieces], dim=1
-        )
-        return lab.view(3, len(images), *images.shape[2:]).transpose(0, 1).contiguous()
+        if not images.is_cpu or torch.compiler.is_compiling() or not len(images):
+            return _lab(_unit_channels(images))
+        # The same, a piece at a time, so that the many steps stay in the processor's cache.
+        height, width = images.shape[2:]
+        batches = images.split(max(_PIXELS_IN_CACHE // (height * width), 1))
+        rows = max(_PIXELS_IN_CACHE // width, 1)
+        bands = [[_lab(_unit_channels(band)) for band in some.split(rows, 2)] for some in batches]
+        whole = [torch.cat(some, dim=2) if len(some) > 1 else some[0] for some in bands]
+        return torch.cat(whole) if len(whole) > 1 else whole[0]
 
 
 def _lab(rgb: Tensor) -> Tensor:
     """Each power is clamped to its own branch, or the unused one would spoil the gradient at 0."""
     curved = _power((rgb.clamp(min=0.04045) + 0.055) / 1.055, 2.4)
-    red, green, blue = torch.where(rgb > 0.04045, curved, rgb / 12.92)
+    red, green, blue = torch.where(rgb > 0.04045, curved, rgb / 12.92).unbind(1)
     rows = zip(_XYZ, _WHITE, strict=True)
     xyz = torch.stack([(r * red + g * green + b * blue) / white for (r, g, b), white in rows])
     x, y, z = torch.where(
         xyz > 0.008856, _power(xyz.clamp(min=0.008856), 1 / 3), 7.787 * xyz + 16 / 116
     )
-    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], dim=1)
 
 
 def _power(base: Tensor, exponent: float) -> Tensor:

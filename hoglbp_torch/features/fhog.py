@@ -1,45 +1,52 @@
 """The 31-channel HOG of Felzenszwalb, Girshick, McAllester and Ramanan (2010)."""
 
 import math
+from typing import Annotated
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import require_positive
-from hoglbp_torch.features.orientation import orientation_histograms
-from hoglbp_torch.features.pixels import check_images
-from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.gradients import centred_differences
+from hoglbp_torch.features.orientation import scatter_votes, two_nearest_cells, whole_votes
+from hoglbp_torch.features.pixels import check_images, levels
+from hoglbp_torch.kernels.dispatch import with_kernel
 
 CHANNELS = 31
 PADDED = 32  # a last channel of zeros makes each cell a whole number of vector registers
 
 
-def fhog_cells(signed: Tensor, clip: float, epsilon: float) -> Tensor:
+@with_kernel("histograms")
+def fhog_histograms(images: Tensor, cell: int) -> Tensor:
+    """N x rows x columns x 18: whole votes for 18 directions, shared among four cells."""
+    votes = whole_votes(centred_differences(images), bins=18, degrees=360)
+    return scatter_votes(votes, cell, 18, two_nearest_cells)
+
+
+@with_kernel("fhog")
+def fhog_channels(signed: Tensor) -> Tensor:
     """N x rows x columns x 18 histograms to the 31 channels and a zero."""
     unsigned = signed[..., :9] + signed[..., 9:]
     energy = functional.pad(unsigned.square().sum(dim=3)[:, None], (1, 1, 1, 1), "replicate")[:, 0]
     blocks = energy.unfold(1, 2, 1).unfold(2, 2, 1).sum(dim=(3, 4))
-    scales = (blocks + epsilon).rsqrt().unfold(1, 2, 1).unfold(2, 2, 1).flatten(3)
-    clipped = (torch.cat([signed, unsigned], dim=3)[..., None, :] * scales[..., None]).clamp(
-        max=clip
-    )
+    scales = (blocks + 1e-4).rsqrt().unfold(1, 2, 1).unfold(2, 2, 1).flatten(3)
+    directions = torch.cat([signed, unsigned], dim=3)
+    clipped = (directions[..., None, :] * scales[..., None]).clamp(max=0.2)
     texture = clipped[..., :18].sum(dim=4) / math.sqrt(18)  # one for each of the four blocks
     return functional.pad(torch.cat([clipped.sum(dim=3) / 2, texture], dim=3), (0, 1))
 
 
-def _on_cpu(signed: Tensor, clip: float, epsilon: float) -> NDArray:
-    from hoglbp_torch.features.kernels.fhog import fhog_kernel
+@with_kernel("fhog")
+def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
+    """N x rows x columns x 32, in which the last three channels are a cell's mean colour, mixed.
 
-    out = new_output(*signed.shape[:3], PADDED)
-    arguments = signed.contiguous().numpy(), clip, epsilon, out
-    spread(fhog_kernel, len(out) * out.shape[1], out.size // 4, *arguments)
-    return out
-
-
-normalised_cells = Primitive(fhog_cells, _on_cpu)
+    They take the place of the zero and of two of the texture channels, which nearly repeat each
+    other. `mixing` is 3 x 3, and is applied to red, green and blue less 128.
+    """
+    cells = fhog_channels.definition(fhog_histograms.definition(images, cell))
+    means = functional.avg_pool2d(levels(images), cell).permute(0, 2, 3, 1) - 128
+    return torch.cat([cells[..., :-3], means.expand(-1, -1, -1, 3) @ mixing], dim=3)
 
 
 class FHOG(nn.Module):
@@ -55,19 +62,16 @@ class FHOG(nn.Module):
         backend: "torch" turns the compiled CPU kernels off.
     """
 
-    def __init__(self, cell: int = 8, backend: Backend = "auto") -> None:
+    @checked
+    def __init__(self, cell: Annotated[int, up_to(128)] = 8, backend: Backend = "auto") -> None:
         super().__init__()
-        require_positive(cell=cell)
-        self.cell, self.backend, self.smallest = cell, check_backend(backend), max(cell, 3)
+        self.cell, self.backend, self.smallest = cell, backend, max(cell, 3)
 
     def cells(self, images: Tensor) -> Tensor:
-        """The same maps as N x rows x columns x 32, the form that templates slide over."""
+        """The same maps as N x rows x columns x 32, with a last channel of zeros."""
         check_images(images, self.smallest)
-        sobel, signed, split, bilinear = False, True, False, True
-        histograms = orientation_histograms(
-            images, sobel, self.cell, 18, signed, split, bilinear, backend=self.backend
-        )
-        return normalised_cells(histograms, 0.2, 1e-4, backend=self.backend)
+        histograms = fhog_histograms(images, self.cell, backend=self.backend)
+        return fhog_channels(histograms, backend=self.backend)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.cells(images)[..., :CHANNELS].permute(0, 3, 1, 2)

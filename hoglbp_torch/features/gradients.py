@@ -1,74 +1,85 @@
-"""Image gradients, with x pointing right and y pointing up, and 0 on the outer pixels."""
+"""Image gradients: N x 3 x H x W maps of Gx, Gy and their magnitude.
+
+x points right and y points up. All three are 0 on the outer pixels, which lack neighbours.
+"""
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoglbp_torch.core.settings import Backend, checked
 from hoglbp_torch.features.pixels import (
-    as_array,
     check_images,
     grey_levels,
     levels,
     safe_sqrt,
     straight_through,
 )
-from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
+
+SOBEL_X = [[-1, 0, 1],
+           [-2, 0, 2],
+           [-1, 0, 1]]  # fmt: skip
+
+SOBEL_Y = [[ 1,  2,  1],
+           [ 0,  0,  0],
+           [-1, -2, -1]]  # fmt: skip
 
 _FRAME = (1, 1, 1, 1)
-
-
-def sobel(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Gx, Gy and `round(sqrt(Gx² + Gy²) / (4 sqrt 2))` of the grey image, each N x H x W."""
-    slope = torch.arange(-1, 2, dtype=torch.float32, device=images.device)  # -1, 0, 1
-    blur = 2 - slope.abs()  # 1, 2, 1
-    filters = torch.stack([blur[:, None] * slope, -slope[:, None] * blur])[:, None]
-    with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
-        responses = functional.conv2d(grey_levels(images), filters)
-    # The true sums are whole, but a GPU may convolve by a transform that is not exact.
-    responses = straight_through(responses, responses.round())
-    gx, gy = functional.pad(responses, _FRAME).unbind(1)
-    energy = (gx * gx + gy * gy) / 32
-    # Energies are 1/32 apart, so adding 1/64 changes no result, but lifts ties clear of error.
-    rounded = ((energy.detach() + 1 / 64).sqrt() + 0.5).floor()
-    return gx, gy, straight_through(safe_sqrt(energy), rounded) if gx.requires_grad else rounded
-
-
-def centred(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Centred differences and their length, from the channel in which that is largest."""
-    pixels = levels(images)
-    gx = functional.pad(pixels[..., 1:-1, 2:] - pixels[..., 1:-1, :-2], _FRAME)
-    gy = functional.pad(pixels[..., :-2, 1:-1] - pixels[..., 2:, 1:-1], _FRAME)
-    energy, channel = (gx * gx + gy * gy).max(dim=1, keepdim=True)
-    return gx.gather(1, channel)[:, 0], gy.gather(1, channel)[:, 0], safe_sqrt(energy[:, 0])
-
-
-def sobel_maps(images: Tensor) -> Tensor:
-    return torch.stack(sobel(images), dim=1).contiguous()
-
-
-def _on_cpu(images: Tensor) -> NDArray:
-    from hoglbp_torch.features.kernels.histograms import sobel_kernel
-
-    out = new_output(len(images), 3, *images.shape[2:])
-    spread(sobel_kernel, len(out) * out.shape[2], out.size // 3, as_array(images), out)
-    return out
-
-
-_maps = Primitive(sobel_maps, _on_cpu)
 
 
 class Sobel(nn.Module):
     """Images to N x 3 x H x W float32: Gx, Gy, and the magnitude from 0 to 255.
 
-    Gx is right minus left and Gy is top minus bottom, in grey levels.
+    The grey image is convolved with `kernel`, a buffer of 2 x 1 x 3 x 3. Gx is right minus left
+    and Gy is top minus bottom. The magnitude is `round(sqrt(Gx² + Gy²) / (4 sqrt 2))`.
+
+    Args:
+        backend: "torch" turns the compiled CPU kernel off.
     """
 
+    kernel: Tensor
+    sees_colour, smallest = False, 3
+
+    @checked
     def __init__(self, backend: Backend = "auto") -> None:
         super().__init__()
-        self.backend = check_backend(backend)
+        self.backend = backend
+        kernel = torch.tensor([[SOBEL_X], [SOBEL_Y]], dtype=torch.float32)
+        self.register_buffer("kernel", kernel, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        check_images(images, smallest=3)
-        return _maps(images, backend=self.backend)
+        check_images(images, self.smallest)
+        return sobel(images, self.kernel, backend=self.backend)
+
+    def extra_repr(self) -> str:
+        if self.kernel.is_meta:
+            return ""
+        x, y = (str(each.flatten(0, 1).tolist()).replace(".0,", ",") for each in self.kernel)
+        return f"conv2d of the grey image with\nGx = {x}\nGy = {y}".replace(".0]", "]")
+
+
+@with_kernel("histograms")
+def sobel(images: Tensor, kernel: Tensor) -> Tensor:
+    grey = grey_levels(images)
+    with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
+        responses = functional.conv2d(grey, kernel.to(grey))
+    # A GPU may convolve by a transform that is not exact, so remove the error from whole sums.
+    responses = straight_through(responses, (responses * 16).round() / 16)
+    gx, gy = functional.pad(responses, _FRAME).unbind(1)
+
+    energy = (gx * gx + gy * gy) / 32
+    # Energies are 1/32 apart, so adding 1/64 changes no result, but lifts ties clear of error.
+    magnitude = ((energy.detach() + 1 / 64).sqrt() + 0.5).floor()
+    if is_differentiated(energy):
+        magnitude = straight_through(safe_sqrt(energy), magnitude)
+    return torch.stack([gx, gy, magnitude], dim=1).contiguous()
+
+
+def centred_differences(images: Tensor) -> Tensor:
+    """The gradient of the colour channel in which it is largest."""
+    pixels = levels(images)
+    gx = functional.pad(pixels[..., 1:-1, 2:] - pixels[..., 1:-1, :-2], _FRAME)
+    gy = functional.pad(pixels[..., :-2, 1:-1] - pixels[..., 2:, 1:-1], _FRAME)
+    energy, channel = (gx * gx + gy * gy).max(dim=1, keepdim=True)
+    return torch.cat([gx.gather(1, channel), gy.gather(1, channel), safe_sqrt(energy)], dim=1)

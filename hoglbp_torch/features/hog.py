@@ -1,82 +1,138 @@
 """Histograms of oriented gradients, after Dalal and Triggs (2005)."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal
 
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import require_choice, require_positive
-from hoglbp_torch.features.orientation import orientation_histograms
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.gradients import Sobel, sobel
+from hoglbp_torch.features.orientation import own_cell, scatter_votes, split_votes, whole_votes
 from hoglbp_torch.features.pixels import check_images
-from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.kernels.dispatch import is_untouched, with_kernel
 
+Cell = Annotated[int, up_to(128)]
+Block = Annotated[int, up_to(16)]
+Bins = Annotated[int, up_to(180)]
 Voting = Literal["split", "whole"]
-
-
-def unit_blocks(cells: Tensor, block: int) -> Tensor:
-    """Every `block` x `block` group of cells as one vector of length 1, or of zeros."""
-    groups = cells.unfold(1, block, 1).unfold(2, block, 1)  # N x rows x columns x bins x y x x
-    vectors = groups.permute(0, 1, 2, 4, 5, 3).flatten(3)
-    energy = (vectors * vectors).sum(dim=3, keepdim=True)
-    return (vectors * energy.masked_fill(energy == 0, 1).rsqrt()).contiguous()
-
-
-def _on_cpu(cells: Tensor, block: int) -> NDArray:
-    from hoglbp_torch.features.kernels.histograms import block_kernel
-
-    count, rows, columns, bins = cells.shape
-    out = new_output(count, rows - block + 1, columns - block + 1, block * block * bins)
-    kernel = block_kernel(block, bins)
-    spread(kernel, count * out.shape[1], out.size // 8, cells.contiguous().numpy(), out)
-    return out
-
-
-normalised_blocks = Primitive(unit_blocks, _on_cpu)
 
 
 class HOG(nn.Module):
     """Images to N x D float32 vectors; D is 7,524 for a 160 x 96 image at the defaults.
 
-    Gradients are Sobel's, on the grey image, and angles are unsigned. Blocks lie one cell apart
-    and are divided by their L2 norm, without the paper's clipping or Gaussian window. Blocks, and
-    the cells in a block, go left to right and then top to bottom. A flat image gives zeros.
-    The layer is differentiable: gradients pass straight through its roundings.
+    Its stages are `sobel`, `binning` and `normalisation`. Each is a layer that you may call, hook
+    or replace. Blocks, and the cells in a block, go left to right and then top to bottom. The
+    paper's clipping and Gaussian window are left out. A flat image gives zeros. Gradients pass
+    straight through the roundings.
 
     Args:
         cell: the side of a cell in pixels. Pixels beyond the last whole cell are left out.
-        block: the side of a block in cells.
+        block: the side of a block in cells. Blocks lie one cell apart.
         bins: how many bins share 180°. The first is centred on 0°.
         voting: "split" shares a pixel's magnitude between the two nearest bins, and "whole"
             gives it all to the nearest.
         backend: "torch" turns the compiled CPU kernels off.
     """
 
+    sees_colour = False
+
+    @checked
     def __init__(
         self,
-        cell: int = 8,
-        block: int = 2,
-        bins: int = 9,
+        cell: Cell = 8,
+        block: Block = 2,
+        bins: Bins = 9,
         voting: Voting = "split",
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        require_positive(cell=cell, block=block, bins=bins)
-        require_choice("voting", voting, get_args(Voting))
-        self.cell, self.block, self.bins, self.voting = cell, block, bins, voting
-        self.backend = check_backend(backend)
-        self.smallest = max(cell * block, 3)
-
-    def cells(self, images: Tensor) -> Tensor:
-        """The histograms before normalisation: N x rows x columns x bins."""
-        check_images(images, self.smallest)
-        sobel, signed, split, bilinear = True, False, self.voting == "split", False
-        return orientation_histograms(
-            images, sobel, self.cell, self.bins, signed, split, bilinear, backend=self.backend
-        )
+        self.sobel = Sobel(backend)
+        self.binning = OrientationBinning(cell, bins, voting)
+        self.normalisation = BlockNormalisation(block, backend)
+        self.backend = backend
 
     def forward(self, images: Tensor) -> Tensor:
-        return normalised_blocks(self.cells(images), self.block, backend=self.backend).flatten(1)
+        return self.normalisation(self.cells(images)).flatten(1)
+
+    def cells(self, images: Tensor) -> Tensor:
+        """Each cell's histogram, before normalisation: N x rows x columns x bins."""
+        check_images(images, self.smallest)
+        first, second = self.sobel, self.binning
+        if is_untouched(first, Sobel) and is_untouched(second, OrientationBinning):
+            settings = first.kernel, second.cell, second.bins, second.voting
+            return sobel_cells(images, *settings, backend=self.backend)
+        return second(first(images))
+
+    @property
+    def cell(self) -> int:
+        return self.binning.cell
+
+    @property
+    def block(self) -> int:
+        return getattr(self.normalisation, "block", 1)
+
+    @property
+    def bins(self) -> int:
+        return self.binning.bins
+
+    @property
+    def voting(self) -> str:
+        return self.binning.voting
+
+    @property
+    def smallest(self) -> int:
+        return max(self.cell * self.block, 3)
+
+
+class OrientationBinning(nn.Module):
+    """Sobel's N x 3 x H x W maps to N x rows x columns x bins histograms, by scattering votes."""
+
+    @checked
+    def __init__(self, cell: Cell, bins: Bins, voting: Voting) -> None:
+        super().__init__()
+        self.cell, self.bins, self.voting = cell, bins, voting
+
+    def forward(self, gradients: Tensor) -> Tensor:
+        return bin_by_angle(gradients, self.cell, self.bins, self.voting)
 
     def extra_repr(self) -> str:
-        return f"cell={self.cell}, block={self.block}, bins={self.bins}, voting={self.voting!r}"
+        return f"cell={self.cell}, bins={self.bins}, voting={self.voting!r}"
+
+
+class BlockNormalisation(nn.Module):
+    """Every `block` x `block` group of cells as one vector, divided by its L2 norm."""
+
+    @checked
+    def __init__(self, block: Block, backend: Backend = "auto") -> None:
+        super().__init__()
+        self.block, self.backend = block, backend
+
+    def forward(self, cells: Tensor) -> Tensor:
+        if cells.ndim != 4 or min(cells.shape[1:3]) < self.block:
+            raise InputError(
+                f"cells must be N x rows x columns x bins, with at least {self.block} rows and "
+                f"columns, not {tuple(cells.shape)}"
+            )
+        return unit_blocks(cells, self.block, backend=self.backend)
+
+    def extra_repr(self) -> str:
+        return f"block={self.block}"
+
+
+def bin_by_angle(gradients: Tensor, cell: int, bins: int, voting: str) -> Tensor:
+    cast_votes = split_votes if voting == "split" else whole_votes
+    return scatter_votes(cast_votes(gradients, bins, degrees=180), cell, bins, own_cell)
+
+
+@with_kernel("histograms")
+def unit_blocks(cells: Tensor, block: int) -> Tensor:
+    groups = cells.unfold(1, block, 1).unfold(2, block, 1)  # N x rows x columns x bins x y x x
+    vectors = groups.permute(0, 1, 2, 4, 5, 3).flatten(3)
+    energy = (vectors * vectors).sum(dim=3, keepdim=True)
+    return (vectors * energy.masked_fill(energy == 0, 1).rsqrt()).contiguous()  # zeros stay zeros
+
+
+@with_kernel("histograms")
+def sobel_cells(images: Tensor, kernel: Tensor, cell: int, bins: int, voting: str) -> Tensor:
+    """The first two stages as one step, so that a kernel need not store the gradients."""
+    return bin_by_angle(sobel.definition(images, kernel), cell, bins, voting)

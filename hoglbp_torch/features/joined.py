@@ -1,28 +1,18 @@
 """Several descriptors side by side."""
 
-from typing import cast
-
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.lbp import LBP
 from hoglbp_torch.features.pixels import as_uint8, check_images
-from hoglbp_torch.primitive import Backend, cpu_operator, new_output, suits_kernel
+from hoglbp_torch.kernels.dispatch import suits_kernel, with_kernel
 
 
+@with_kernel("pixels", batched=False)
 def side_by_side(vectors: list[Tensor]) -> Tensor:
     return torch.cat(vectors, dim=1)
-
-
-def _on_cpu(vectors: list[Tensor]) -> NDArray:
-    out = new_output(len(vectors[0]), sum(part.shape[1] for part in vectors))
-    torch.cat(vectors, dim=1, out=torch.from_numpy(out))
-    return out
-
-
-_side_by_side_on_cpu = cpu_operator(side_by_side, _on_cpu)
 
 
 class Joined(nn.ModuleDict):
@@ -31,17 +21,22 @@ class Joined(nn.ModuleDict):
     @property
     def smallest(self) -> int:
         """The least height and width of an image."""
-        return max(cast(HOG, layer).smallest for layer in self.values())
+        return max(getattr(layer, "smallest", 1) for layer in self.values())
+
+    @property
+    def sees_colour(self) -> bool:
+        """False if every layer says that the grey image is all it looks at."""
+        return any(getattr(layer, "sees_colour", True) for layer in self.values())
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
-        fast = suits_kernel(images) and all(layer.backend == "auto" for layer in self.values())
-        if fast:
+        backends = {getattr(layer, "backend", None) for layer in self.values()}
+        if backends == {"auto"} and suits_kernel(images):
             images = as_uint8(images)  # once, rather than in each layer
         vectors = [layer(images).flatten(1) for layer in self.values()]
         if len(vectors) == 1:
             return vectors[0]
-        return _side_by_side_on_cpu(vectors) if fast else side_by_side(vectors)
+        return side_by_side(vectors, backend="torch" if "torch" in backends else "auto")
 
 
 class HOGLBP(Joined):

@@ -1,16 +1,12 @@
 """Histograms of uniform local binary patterns, after Ojala, Pietikäinen and Mäenpää (2002)."""
 
-from functools import cache
-
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import require_positive
-from hoglbp_torch.features.pixels import as_array, check_images, grey_levels
-from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.core.settings import Backend, Side, checked
+from hoglbp_torch.features.pixels import check_images, grey_levels
+from hoglbp_torch.kernels.dispatch import with_kernel
 
 BINS = 59
 FRAME_CODE = 5  # for the outer pixels, which lack neighbours; it is not uniform
@@ -35,31 +31,13 @@ def _bin_of_code(device: torch.device | str) -> Tensor:
     return torch.where(uniform, uniform.cumsum(dim=0) - 1, BINS - 1)
 
 
-def lbp_blocks(images: Tensor, height: int, width: int, unit: int, root: bool) -> Tensor:
+@with_kernel("histograms")
+def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> Tensor:
     """Each block's counts, divided by `unit`: N x (H // height) x (W // width) x 59."""
     bins = _bin_of_code(images.device)[lbp_codes(images).int()]
     blocks = bins.unfold(1, height, height).unfold(2, width, width).flatten(3)
     counts = blocks.new_zeros(*blocks.shape[:3], BINS)
-    shares = counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
-    return shares.sqrt() if root else shares
-
-
-@cache
-def _bin_table() -> NDArray:
-    return _bin_of_code("cpu").to(torch.uint8).numpy()
-
-
-def _on_cpu(images: Tensor, height: int, width: int, unit: int, root: bool) -> NDArray:
-    from hoglbp_torch.features.kernels.histograms import lbp_kernel
-
-    count, _, high, wide = images.shape
-    out = new_output(count, high // height, wide // width, BINS)
-    arguments = as_array(images), height, width, _bin_table(), FRAME_CODE, unit, root, out
-    spread(lbp_kernel, count * out.shape[1], count * high * wide, *arguments)
-    return out
-
-
-lbp_histograms = Primitive(lbp_blocks, _on_cpu)
+    return counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
 
 
 class LBP(nn.Module):
@@ -75,21 +53,25 @@ class LBP(nn.Module):
         backend: "torch" turns the compiled CPU kernel off.
     """
 
+    sees_colour = False
+
+    @checked
     def __init__(
-        self, block: int = 16, normalise: bool = True, root: bool = False, backend: Backend = "auto"
+        self,
+        block: Side = 16,
+        normalise: bool = True,
+        root: bool = False,
+        backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        require_positive(block=block)
         self.block, self.normalise, self.root = block, normalise, root
-        self.backend, self.smallest = check_backend(backend), max(block, 3)
+        self.backend, self.smallest = backend, max(block, 3)
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
         unit = self.block**2 if self.normalise else 1
-        blocks = lbp_histograms(
-            images.detach(), self.block, self.block, unit, self.root, backend=self.backend
-        )
-        return blocks.flatten(1)
+        blocks = lbp_histograms(images.detach(), self.block, self.block, unit, backend=self.backend)
+        return (blocks.sqrt() if self.root else blocks).flatten(1)
 
     def extra_repr(self) -> str:
         return f"block={self.block}, normalise={self.normalise}, root={self.root}"

@@ -1,13 +1,9 @@
 """Classify pixels by a table with an entry for every colour."""
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from hoglbp_torch.features.pixels import as_array
-from hoglbp_torch.primitive import Primitive, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.kernels.dispatch import with_kernel
 
 SHADES = 64  # of each channel, so that the table stays in a CPU's cache
 
@@ -26,26 +22,8 @@ def block_colours(images: Tensor, step: int) -> Tensor:
     return (torch.stack(pixels).sum(dim=0, dtype=torch.int16) // 4).to(torch.uint8)
 
 
-def colour_entries(images: Tensor, table: Tensor, step: int) -> Tensor:
+@with_kernel("pixels")
+def look_up(images: Tensor, table: Tensor, step: int) -> Tensor:
     """N x (H // step) x (W // step) uint8: the table's entry for each block of RGB images."""
     red, green, blue = (block_colours(images, step).int() // 4).unbind(1)
     return table[(red * SHADES + green) * SHADES + blue]
-
-
-def _on_cpu(images: Tensor, table: Tensor, step: int) -> NDArray:
-    from hoglbp_torch.features.kernels.pixels import lookup_kernel
-
-    out = new_output(len(images), images.shape[2] // step, images.shape[3] // step, dtype=np.uint8)
-    spread(
-        lookup_kernel,
-        len(out) * out.shape[1],
-        2 * out.size,
-        as_array(images),
-        table.numpy(),
-        step,
-        out,
-    )
-    return out
-
-
-look_up = Primitive(colour_entries, _on_cpu)

@@ -1,77 +1,74 @@
-"""Histograms of gradient orientation in a grid of cells: the primitive under every HOG."""
+"""Histograms of gradient orientation in a grid of cells: the step that all HOGs and SIFT share.
+
+Each pixel casts its gradient's magnitude as a vote. One rule says which bins get it, another says
+which cells, and `scatter_votes` adds them up.
+"""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from hoglbp_torch.features import gradients
-from hoglbp_torch.features.pixels import as_array
-from hoglbp_torch.primitive import Primitive, new_output
-from hoglbp_torch.threads import spread
 
-# The index of a bin or cell, and the share of a vote that it gets.
-Share = tuple[Tensor, Tensor | float]
+class Shares(NamedTuple):
+    """For each pixel, the number of a bin or cell, and how much goes to that."""
+
+    to: Tensor
+    amount: Tensor
 
 
-def _bin_shares(gx: Tensor, gy: Tensor, bins: int, signed: bool, split: bool) -> list[Share]:
-    per_radian = bins / (2 * math.pi if signed else math.pi)
-    if not split:  # in float64, so that a gradient on the edge of two bins takes the upper one
-        position = torch.atan2(gy.detach().double(), gx.detach().double()) * per_radian
-        return [((position + (0.5 + 1e-10)).floor().long() % bins, 1.0)]
+def split_votes(gradients: Tensor, bins: int, degrees: int) -> list[Shares]:
+    """Share each magnitude between the two nearest of `bins` bins, which cover `degrees`."""
+    gx, gy, magnitude = gradients.unbind(1)
     flat = (gx == 0) & (gy == 0)  # no vote, but the arctangent's slope there must stay finite
-    position = torch.atan2(gy, gx.masked_fill(flat, 1)) * per_radian
+    position = torch.atan2(gy, gx.masked_fill(flat, 1)) * (bins / math.radians(degrees))
     lower = position.detach().floor()
-    index, beyond = lower.long(), position - lower
-    return [(index % bins, 1 - beyond), ((index + 1) % bins, beyond)]
+    beyond = position - lower
+    return [
+        Shares(lower.long() % bins, magnitude * (1 - beyond)),
+        Shares((lower.long() + 1) % bins, magnitude * beyond),
+    ]
 
 
-def _cell_shares(pixels: Tensor, cell: int, bilinear: bool) -> list[Share]:
-    """Along one axis. Indices are one too high, so that votes off the grid have a place."""
-    if not bilinear:
-        return [(pixels // cell + 1, 1.0)]
-    halves = 2 * pixels + 1 + cell
-    index, beyond = halves // (2 * cell), halves % (2 * cell) / (2 * cell)
-    return [(index, 1 - beyond.float()), (index + 1, beyond.float())]
+def whole_votes(gradients: Tensor, bins: int, degrees: int) -> list[Shares]:
+    """Give each magnitude to the nearest bin."""
+    # In float64, so that a gradient on the edge of two bins takes the upper one.
+    gx, gy, _ = gradients.detach().double().unbind(1)
+    position = torch.atan2(gy, gx) * (bins / math.radians(degrees))
+    nearest = (position + (0.5 + 1e-10)).floor().long()
+    return [Shares(nearest % bins, gradients[:, 2])]
 
 
-def orientation_cells(
-    images: Tensor, sobel: bool, cell: int, bins: int, signed: bool, split: bool, bilinear: bool
+def own_cell(pixels: Tensor, cell: int) -> list[Shares]:
+    """Along one axis, a pixel votes in the cell that holds it."""
+    return [Shares(pixels // cell, torch.ones_like(pixels))]
+
+
+def two_nearest_cells(pixels: Tensor, cell: int) -> list[Shares]:
+    """Along one axis, a pixel's vote is shared by its distance from two cells' centres."""
+    halves = 2 * pixels + 1 - cell  # half pixels from the first centre
+    before, beyond = halves // (2 * cell), (halves % (2 * cell)).float() / (2 * cell)
+    return [Shares(before, 1 - beyond), Shares(before + 1, beyond)]
+
+
+def scatter_votes(
+    votes: list[Shares], cell: int, bins: int, cells_of: Callable[[Tensor, int], list[Shares]]
 ) -> Tensor:
-    """Each cell's sum of gradient magnitudes by angle: N x (H // cell) x (W // cell) x bins.
+    """Add up N x H x W votes, into N x (H // cell) x (W // cell) x bins."""
+    first = votes[0].amount
+    count, height, width = first.shape
+    ys = torch.arange(height, device=first.device)[:, None]
+    xs = torch.arange(width, device=first.device)
 
-    Args:
-        sobel: rounded Sobel gradients of the grey image, or else centred colour differences.
-        signed: bins cover 360° rather than 180°. The first is centred on 0° either way.
-        split: share a vote between the two nearest bins, or else give it all to the nearest.
-        bilinear: share a vote among the four nearest cells, or else give it all to its own.
-    """
-    count, _, height, width = images.shape
-    gx, gy, magnitude = gradients.sobel(images) if sobel else gradients.centred(images)
-    ys = torch.arange(height, device=images.device)[:, None]
-    xs = torch.arange(width, device=images.device)
+    # Spare cells, one before and two after, take the votes that fall off the grid.
     rows, columns = height // cell + 3, width // cell + 3
-    sums = magnitude.new_zeros(count, rows * columns * bins)
-    for bin_, bin_share in _bin_shares(gx, gy, bins, signed, split):
-        for row, row_share in _cell_shares(ys, cell, bilinear):
-            for column, column_share in _cell_shares(xs, cell, bilinear):
-                slots = (row * columns + column) * bins + bin_
-                votes = magnitude * bin_share * (row_share * column_share)
-                sums = sums.scatter_add(1, slots.flatten(1), votes.flatten(1))
+    sums = first.new_zeros(count, rows * columns * bins)
+    for vote in votes:
+        for row in cells_of(ys, cell):
+            for column in cells_of(xs, cell):
+                slots = ((row.to + 1) * columns + column.to + 1) * bins + vote.to
+                amounts = vote.amount * (row.amount * column.amount)
+                sums = sums.scatter_add(1, slots.flatten(1), amounts.flatten(1))
     return sums.view(count, rows, columns, bins)[:, 1:-2, 1:-2].contiguous()
-
-
-def _on_cpu(
-    images: Tensor, sobel: bool, cell: int, bins: int, signed: bool, split: bool, bilinear: bool
-) -> NDArray:
-    from hoglbp_torch.features.kernels.histograms import orientation_kernel
-
-    count, _, height, width = images.shape
-    out = new_output(count, height // cell, width // cell, bins)
-    kernel = orientation_kernel(sobel, cell, bins, signed, split, bilinear)
-    spread(kernel, count * (height // cell), count * height * width, as_array(images), out)
-    return out
-
-
-orientation_histograms = Primitive(orientation_cells, _on_cpu)

@@ -1,13 +1,11 @@
 """What every layer takes: N x C x H x W images, as uint8 or as floats in [0, 1]."""
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import InputError
-from hoglbp_torch.primitive import Backend, Primitive, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
 
 def check_images(images: Tensor, smallest: int = 1) -> None:
@@ -35,7 +33,7 @@ def check_images(images: Tensor, smallest: int = 1) -> None:
 
 def straight_through(smooth: Tensor, rounded: Tensor) -> Tensor:
     """Exactly the values of `rounded`, with the gradient of `smooth`."""
-    return rounded.detach() + (smooth - smooth.detach()) if smooth.requires_grad else rounded
+    return rounded.detach() + (smooth - smooth.detach()) if is_differentiated(smooth) else rounded
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:
@@ -49,36 +47,18 @@ def levels(images: Tensor) -> Tensor:
     if images.dtype == torch.uint8:
         return images.float()
     scaled = images.float() * 255
-    return straight_through(scaled, (scaled + 0.5).floor_().nan_to_num_().clamp_(0, 255))
+    return straight_through(scaled, (scaled.detach() + 0.5).floor().nan_to_num().clamp(0, 255))
 
 
+@with_kernel("pixels")
 def planar_bytes(images: Tensor) -> Tensor:
     """Contiguous uint8 images."""
     return levels(images).to(torch.uint8).contiguous()
 
 
-def as_array(images: Tensor) -> NDArray:
-    """`planar_bytes` on the CPU, which is how every kernel takes its images."""
-    if images.dtype == torch.uint8 and images.is_contiguous():
-        return images.numpy()
-    from hoglbp_torch.features.kernels.pixels import byte_kernel
-
-    floating = images.is_floating_point()
-    images = images.float() if floating else images
-    interleaved = images.shape[1] == 3 and images.stride(1) == 1
-    source = (images.permute(0, 2, 3, 1) if interleaved else images).contiguous()
-    out = new_output(*images.shape, dtype=np.uint8)
-    kernel = byte_kernel(floating, interleaved)
-    spread(kernel, len(out) * out.shape[2], out.size // 8, source.view(-1).numpy(), out)
-    return out
-
-
-_rounded = Primitive(planar_bytes, as_array)
-
-
 def as_uint8(images: Tensor, backend: Backend = "auto") -> Tensor:
     ready = images.dtype == torch.uint8 and images.is_contiguous()
-    return images if ready else _rounded(images.detach(), backend=backend)
+    return images if ready else planar_bytes(images.detach(), backend=backend)
 
 
 def grey_levels(images: Tensor) -> Tensor:
@@ -91,23 +71,16 @@ def grey_levels(images: Tensor) -> Tensor:
     return straight_through(thousandths / 1000, ((thousandths + 500.5) * 0.001).floor())
 
 
-def grey_bytes(images: Tensor) -> Tensor:
+@with_kernel("histograms")
+def as_grey(images: Tensor) -> Tensor:
+    """`grey_levels` as uint8."""
     return grey_levels(images).to(torch.uint8).contiguous()
-
-
-def _grey_on_cpu(images: Tensor) -> NDArray:
-    from hoglbp_torch.features.kernels.histograms import grey_kernel
-
-    out = new_output(len(images), 1, *images.shape[2:], dtype=np.uint8)
-    spread(grey_kernel, len(out) * out.shape[2], out.size // 8, as_array(images), out)
-    return out
-
-
-as_grey = Primitive(grey_bytes, _grey_on_cpu)
 
 
 class Grey(nn.Module):
     """Images to N x 1 x H x W float32 in [0, 1], in whole steps of 1/255."""
+
+    sees_colour = False
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)

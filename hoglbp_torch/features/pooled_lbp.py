@@ -1,13 +1,14 @@
 """LBP pooled over scales and large regions, for pictures whose layout varies."""
 
+from typing import Annotated
+
 import torch
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import require_positive
+from hoglbp_torch.core.settings import Backend, Side, checked, up_to
 from hoglbp_torch.features.lbp import lbp_histograms
 from hoglbp_torch.features.pixels import as_grey, check_images
 from hoglbp_torch.features.warp import halved
-from hoglbp_torch.primitive import Backend, check_backend
 
 
 class PooledLBP(nn.Module):
@@ -23,13 +24,19 @@ class PooledLBP(nn.Module):
         backend: "torch" turns the compiled CPU kernels off.
     """
 
+    sees_colour = False
+
+    @checked
     def __init__(
-        self, scales: int = 3, rows: int = 3, columns: int = 1, backend: Backend = "auto"
+        self,
+        scales: Annotated[int, up_to(8)] = 3,
+        rows: Side = 3,
+        columns: Side = 1,
+        backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        require_positive(scales=scales, rows=rows, columns=columns)
         self.scales, self.rows, self.columns = scales, rows, columns
-        self.backend = check_backend(backend)
+        self.backend = backend
         self.smallest = max(rows, columns, 3) * 2 ** (scales - 1)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -38,9 +45,7 @@ class PooledLBP(nn.Module):
         for scale in range(self.scales):
             grey = halved(grey, backend=self.backend) if scale else grey
             height, width = grey.shape[2] // self.rows, grey.shape[3] // self.columns
-            regions = lbp_histograms(
-                grey, height, width, height * width, False, backend=self.backend
-            )
+            regions = lbp_histograms(grey, height, width, height * width, backend=self.backend)
             regions = regions[:, : self.rows, : self.columns].flatten(1, 2)
             parts += [regions.mean(dim=1), regions.flatten(1)]
         return torch.cat(parts, dim=1).sqrt()

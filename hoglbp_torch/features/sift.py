@@ -1,19 +1,22 @@
 """SIFT descriptors (Lowe 2004) on a regular grid, at one scale and upright."""
 
 import math
+from typing import Annotated
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import require_positive
-from hoglbp_torch.features.orientation import orientation_histograms
+from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.gradients import centred_differences
+from hoglbp_torch.features.orientation import scatter_votes, split_votes, two_nearest_cells
 from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels, safe_sqrt
-from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
 LENGTH = 4 * 4 * 8
+
+Cell = Annotated[int, up_to(64)]
+Step = Annotated[int, up_to(256)]
 
 
 class DenseSIFT(nn.Module):
@@ -30,12 +33,14 @@ class DenseSIFT(nn.Module):
         backend: "torch" turns the compiled CPU kernels off.
     """
 
+    sees_colour = False
+
+    @checked
     def __init__(
-        self, cell: int = 6, step: int = 3, root: bool = False, backend: Backend = "auto"
+        self, cell: Cell = 6, step: Step = 3, root: bool = False, backend: Backend = "auto"
     ) -> None:
         super().__init__()
-        require_positive(cell=cell, step=step)
-        self.cell, self.step, self.root, self.backend = cell, step, root, check_backend(backend)
+        self.cell, self.step, self.root, self.backend = cell, step, root, backend
         self.smallest = 4 * cell
 
     def forward(self, images: Tensor) -> Tensor:
@@ -43,21 +48,25 @@ class DenseSIFT(nn.Module):
         # Histograms are taken once, on the finest grid that holds every cell's centre.
         fine = math.gcd(self.cell, self.step)
         apart, step = self.cell // fine, self.step // fine
-        grey = (
-            grey_levels(images) / 255
-            if images.requires_grad
-            else as_grey(images, backend=self.backend)
-        )
-        sobel, signed, split, bilinear = False, True, True, True
-        cells = orientation_histograms(
-            grey, sobel, fine, 8, signed, split, bilinear, backend=self.backend
-        )
-        return _descriptors(cells, apart, step, self.root, backend=self.backend)
+        if is_differentiated(images):
+            grey = grey_levels(images) / 255
+        else:
+            grey = as_grey(images, backend=self.backend)
+        cells = sift_histograms(grey, fine, backend=self.backend)
+        return sift_descriptors(cells, apart, step, self.root, backend=self.backend)
 
     def extra_repr(self) -> str:
         return f"cell={self.cell}, step={self.step}, root={self.root}"
 
 
+@with_kernel("histograms")
+def sift_histograms(images: Tensor, cell: int) -> Tensor:
+    """N x rows x columns x 8: votes shared between two directions, and among four cells."""
+    votes = split_votes(centred_differences(images), bins=8, degrees=360)
+    return scatter_votes(votes, cell, 8, two_nearest_cells)
+
+
+@with_kernel("sift")
 def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor:
     """From fine cells, in which a descriptor's own lie `apart` and the next one's `step` on."""
     cells = _widened(_widened(cells, 1, apart), 2, apart)
@@ -65,27 +74,6 @@ def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor
     vectors = patches[..., ::apart, ::apart].permute(0, 1, 2, 4, 5, 3).flatten(3)
     vectors = _unit(_unit(vectors, 2).clamp(max=0.2), 1 if root else 2)
     return (safe_sqrt(vectors) if root else vectors).contiguous()
-
-
-def _on_cpu(cells: Tensor, apart: int, step: int, root: bool) -> NDArray:
-    from hoglbp_torch.features.kernels.sift import descriptor_kernel
-
-    rows, columns = ((side - 3 * apart - 1) // step + 1 for side in cells.shape[1:3])
-    out = new_output(len(cells), rows, columns, LENGTH)
-    spread(
-        descriptor_kernel,
-        len(out) * rows,
-        out.size // 2,
-        cells.contiguous().numpy(),
-        apart,
-        step,
-        root,
-        out,
-    )
-    return out
-
-
-_descriptors = Primitive(sift_descriptors, _on_cpu)
 
 
 def _widened(cells: Tensor, axis: int, factor: int) -> Tensor:

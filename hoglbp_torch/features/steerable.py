@@ -1,16 +1,15 @@
 """Steerable G2 and H2 filters (Freeman and Adelson 1991), pooled as by Li and Allinson (2013)."""
 
 import math
+from typing import Annotated
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import require_positive
-from hoglbp_torch.features.pixels import as_array, as_grey, check_images, grey_levels
-from hoglbp_torch.primitive import Backend, Primitive, check_backend, new_output
-from hoglbp_torch.threads import spread
+from hoglbp_torch.core.settings import Backend, Side, checked, up_to
+from hoglbp_torch.features.pixels import check_images, grey_levels
+from hoglbp_torch.kernels.dispatch import with_kernel
 
 TAPS, _SPACING = 9, 0.67
 
@@ -37,32 +36,22 @@ def steering(orientations: int, device: torch.device | str) -> Tensor:
     return torch.cat([functional.pad(g2, (0, 4)), functional.pad(h2, (3, 0))])
 
 
-def responses(images: Tensor, orientations: int) -> Tensor:
+def responses(images: Tensor, across: Tensor, down: Tensor, steer: Tensor) -> Tensor:
     """N x (2 x orientations) x H x W, of the grey image in [0, 1] with its edges repeated."""
-    across, down = basis(images.device)
     with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
-        filters = torch.einsum("mb,by,bx->myx", steering(orientations, images.device), down, across)
+        filters = torch.einsum("mb,by,bx->myx", steer, down, across)
         padded = functional.pad(grey_levels(images) / 255, [TAPS // 2] * 4, "replicate")
         exact = torch.float64 if images.is_cuda else torch.float32  # cuDNN would keep three digits
         return functional.conv2d(padded.to(exact), filters[:, None].to(exact)).float()
 
 
-def steered_maxima(images: Tensor, orientations: int, grid: int) -> Tensor:
+@with_kernel("steerable")
+def steered_maxima(
+    images: Tensor, across: Tensor, down: Tensor, steer: Tensor, grid: int
+) -> Tensor:
     """Each response's maximum in `grid` x `grid` regions, which overlap by a pixel if they must."""
-    return functional.adaptive_max_pool2d(responses(images, orientations), grid).contiguous()
-
-
-def _on_cpu(images: Tensor, orientations: int, grid: int) -> NDArray:
-    from hoglbp_torch.features.kernels.steerable import steerable_kernel
-
-    out = new_output(len(images), 2 * orientations, grid, grid)
-    grey = as_array(as_grey(images))
-    tables = (each.numpy() for each in (*basis("cpu"), steering(orientations, "cpu")))
-    spread(steerable_kernel, len(out) * grid, 2 * grey.size, grey, *tables, out)
-    return out
-
-
-_maxima = Primitive(steered_maxima, _on_cpu)
+    maps = responses(images, across, down, steer)
+    return functional.adaptive_max_pool2d(maps, grid).contiguous()
 
 
 class Steerable(nn.Module):
@@ -77,20 +66,28 @@ class Steerable(nn.Module):
         backend: "torch" turns the compiled CPU kernel off.
     """
 
-    def __init__(self, orientations: int = 8, grid: int = 4, backend: Backend = "auto") -> None:
+    sees_colour = False
+
+    @checked
+    def __init__(
+        self, orientations: Annotated[int, up_to(72)] = 8, grid: Side = 4, backend: Backend = "auto"
+    ) -> None:
         super().__init__()
-        require_positive(orientations=orientations, grid=grid)
-        self.orientations, self.grid, self.backend = orientations, grid, check_backend(backend)
+        self.orientations, self.grid, self.backend = orientations, grid, backend
         self.smallest = max(grid, TAPS)
 
     def maps(self, images: Tensor) -> Tensor:
         """The responses before pooling: N x (2 x orientations) x H x W."""
         check_images(images, self.smallest)
-        return responses(images, self.orientations)
+        return responses(images, *self._filters(images.device))
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
-        return _maxima(images, self.orientations, self.grid, backend=self.backend).flatten(1)
+        filters = self._filters(images.device)
+        return steered_maxima(images, *filters, self.grid, backend=self.backend).flatten(1)
+
+    def _filters(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        return *basis(device), steering(self.orientations, device)
 
     def extra_repr(self) -> str:
         return f"orientations={self.orientations}, grid={self.grid}"

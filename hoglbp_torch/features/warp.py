@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from hoglbp_torch.primitive import Backend, Primitive
-from hoglbp_torch.threads import spread
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.kernels.dispatch import with_kernel
 
 
+@with_kernel("warp", batched=False)
 def paint(
     pixels: Tensor, levels: Tensor, maps: Tensor, places: Tensor, height: int, width: int
 ) -> Tensor:
@@ -48,21 +49,6 @@ def paint(
     return canvas
 
 
-def _on_cpu(
-    pixels: Tensor, levels: Tensor, maps: Tensor, places: Tensor, height: int, width: int
-) -> NDArray:
-    from hoglbp_torch.features.kernels.warp import warp_kernel
-
-    out = np.zeros((len(pixels), height, width), np.uint8)
-    if len(maps):
-        arrays = (each.contiguous().numpy() for each in (pixels, levels, maps, places))
-        spread(warp_kernel, height, out.size, *arrays, out)
-    return out
-
-
-_paint = Primitive(paint, _on_cpu, batched=False)
-
-
 def _level_table(height: int, width: int) -> NDArray:
     """The offset, height and width of an image and each of its halvings, down to one pixel."""
     levels, offset = [(0, height, width)], 0
@@ -72,38 +58,20 @@ def _level_table(height: int, width: int) -> NDArray:
     return np.array(levels)
 
 
-def half_size(images: Tensor) -> Tensor:
+@with_kernel("warp")
+def halved(images: Tensor) -> Tensor:
     """N x C x H x W uint8 at half the size, rounded up. A pixel is the mean of up to four."""
     even = functional.pad(images.float(), (0, 1, 0, 1), "replicate")
     return (functional.avg_pool2d(even, 2) + 0.5).to(torch.uint8).contiguous()
 
 
-def halvings(image: Tensor) -> Tensor:
+@with_kernel("warp", batched=False)
+def mipmap_pixels(image: Tensor) -> Tensor:
     """C x L uint8: an image and its halvings, end to end."""
     levels = [image]
     while max(levels[-1].shape[1:]) > 1:
-        levels.append(half_size(levels[-1][None])[0])
+        levels.append(halved.definition(levels[-1][None])[0])
     return torch.cat([level.flatten(1) for level in levels], dim=1)
-
-
-def _halvings_on_cpu(image: Tensor) -> NDArray:
-    from hoglbp_torch.features.kernels.warp import halving_kernel
-
-    levels = _level_table(*image.shape[1:])
-    out = np.empty((len(image), levels[-1, 0] + 1), np.uint8)
-    out[:, : image.shape[1:].numel()] = image.flatten(1).numpy()
-    halving_kernel(out, levels)
-    return out
-
-
-def _half_size_on_cpu(images: Tensor) -> NDArray:
-    (first, rows, columns), planes = _level_table(*images.shape[2:])[1], images.flatten(0, 1)
-    half = _halvings_on_cpu(planes)[:, first : first + rows * columns]
-    return np.ascontiguousarray(half).reshape(*images.shape[:2], rows, columns)
-
-
-_halvings = Primitive(halvings, _halvings_on_cpu, batched=False)
-halved = Primitive(half_size, _half_size_on_cpu)
 
 
 def box_maps(boxes: NDArray, size: tuple[int, int]) -> NDArray:
@@ -124,14 +92,14 @@ class Mipmap:
     def __init__(self, image: Tensor, backend: Backend = "auto") -> None:
         self.backend = backend
         self.levels = _level_table(*image.shape[1:])
-        self.pixels = _halvings(image, backend=backend)
+        self.pixels = mipmap_pixels(image, backend=backend)
 
     def mosaic(self, maps: NDArray, places: NDArray, size: tuple[int, int]) -> Tensor:
         """One canvas with a window at each place: a top, left, height and width."""
         area = np.abs(maps[:, 0, 0] * maps[:, 1, 1] - maps[:, 0, 1] * maps[:, 1, 0])
         level = (np.log2(area) / 2 + 0.15).clip(0, len(self.levels) - 1).astype(int)
         tables = self.levels[level], maps / 2.0 ** level[:, None, None], places
-        return _paint(self.pixels, *map(torch.from_numpy, tables), *size, backend=self.backend)
+        return paint(self.pixels, *map(torch.from_numpy, tables), *size, backend=self.backend)
 
     def windows(self, maps: NDArray, size: tuple[int, int]) -> Tensor:
         """K x C x height x width."""
@@ -140,3 +108,20 @@ class Mipmap:
         places[:, 0] = np.arange(len(maps)) * height
         column = self.mosaic(maps, places, (len(maps) * height, width))
         return column.view(len(column), len(maps), height, width).transpose(0, 1)
+
+
+def turned(
+    maps: NDArray,
+    size: tuple[int, int],
+    mirrored: NDArray,
+    degrees: NDArray | float = 0.0,
+    shear: NDArray | float = 0.0,
+) -> NDArray:
+    """Mirror, rotate and shear windows of `size` pixels about their centres."""
+    angle = np.radians(degrees) + np.zeros(len(maps))
+    slanted, flip = angle + np.radians(shear), 1 - 2 * mirrored
+    turns = np.array(
+        [[np.cos(angle) * flip, -np.sin(slanted)], [np.sin(angle) * flip, np.cos(slanted)]]
+    )
+    linear, middle = maps[:, :, :2] @ turns.transpose(2, 0, 1), np.divide(size[::-1], 2)
+    return np.dstack([linear, maps[:, :, 2] + (maps[:, :, :2] - linear) @ middle])

@@ -1,9 +1,14 @@
 """What every learner asks of its training samples."""
 
+from typing import Annotated
+
 import torch
+from msgspec import Meta
 from torch import Tensor
 
-from hoglbp_torch.errors import InputError
+from hoglbp_torch.core.errors import InputError
+
+Classes = Annotated[int, Meta(ge=2)]
 
 
 def check_vectors(vectors: Tensor, weight: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import require_positive
+from hoglbp_torch.core.settings import Count, checked
 from hoglbp_torch.learners.checks import check_vectors
 from hoglbp_torch.learners.products import dense
 
@@ -24,9 +24,9 @@ class KMeans(nn.Module):
 
     centres: Tensor
 
-    def __init__(self, inputs: int, clusters: int) -> None:
+    @checked
+    def __init__(self, inputs: Count, clusters: Count) -> None:
         super().__init__()
-        require_positive(inputs=inputs, clusters=clusters)
         self.register_buffer("centres", torch.zeros(clusters, inputs))
 
     def forward(self, vectors: Tensor) -> Tensor:

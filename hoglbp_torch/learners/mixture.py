@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import InputError, require_positive
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.settings import Count, Positive, checked
 from hoglbp_torch.learners.checks import check_vectors
 from hoglbp_torch.learners.kmeans import KMeans
 
@@ -24,9 +25,9 @@ class GaussianMixture(nn.Module):
     means: Tensor
     covariances: Tensor
 
-    def __init__(self, inputs: int, components: int, floor: float = 1e-6) -> None:
+    @checked
+    def __init__(self, inputs: Count, components: Count, floor: Positive = 1e-6) -> None:
         super().__init__()
-        require_positive(inputs=inputs, components=components, floor=floor)
         self.floor = floor
         self.register_buffer("weights", torch.ones(components).double() / components)
         self.register_buffer("means", torch.zeros(components, inputs).double())

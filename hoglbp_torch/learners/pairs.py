@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hoglbp_torch.errors import InputError
+from hoglbp_torch.core.errors import InputError
 
 _MOST_VALUES = 200_000_000
 

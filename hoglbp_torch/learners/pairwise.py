@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import require_positive
-from hoglbp_torch.learners.checks import check_samples
+from hoglbp_torch.core.settings import Count, Positive, Share, checked
+from hoglbp_torch.learners.checks import Classes, check_samples
 from hoglbp_torch.learners.pairs import pair_samples, require_room, vote
 from hoglbp_torch.learners.projections import Standardise
 
@@ -19,6 +19,9 @@ class PairwiseSVM(nn.Module):
     `learning_rate * y * x` if `y (w·x + b) < 1`.
 
     Args:
+        passes: how often each pair goes through its samples.
+        learning_rate: the size of a step.
+        decay: the strength of the shrinking.
         length: what a step does depends on the vectors' scale, so training centres them and brings
             their root-mean-square length to this. The weights are for the original vectors.
     """
@@ -26,17 +29,17 @@ class PairwiseSVM(nn.Module):
     weight: Tensor
     bias: Tensor
 
+    @checked
     def __init__(
         self,
-        inputs: int,
-        classes: int,
-        passes: int = 5,
-        learning_rate: float = 0.005,
-        decay: float = 0.01,
-        length: float = 15.0,
+        inputs: Count,
+        classes: Classes,
+        passes: Count = 5,
+        learning_rate: Positive = 0.005,
+        decay: Share = 0.01,
+        length: Positive = 15.0,
     ) -> None:
         super().__init__()
-        require_positive(inputs=inputs, passes=passes, learning_rate=learning_rate, length=length)
         require_room(classes, inputs)
         self.classes, self.passes, self.learning_rate = classes, passes, learning_rate
         self.decay, self.length = decay, length
@@ -45,6 +48,9 @@ class PairwiseSVM(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         return vote(functional.linear(vectors, self.weight, self.bias), self.classes)
+
+    def scores(self, vectors: Tensor) -> Tensor:
+        return self(vectors)
 
     def fit(self, vectors: Tensor, labels: Tensor, seed: int = 0) -> Self:
         """At each step, every pair takes the next of its own samples, in an order of its own."""

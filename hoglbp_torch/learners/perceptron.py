@@ -4,15 +4,26 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import InputError, require_positive
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import Progress, silent
+from hoglbp_torch.core.settings import Count, NotNegative, Positive, Share, checked, up_to
 from hoglbp_torch.learners.checks import check_samples
-from hoglbp_torch.learners.deferred import DeferredForBlock, DeferredForRun
+from hoglbp_torch.learners.epochs import Samples, choose_form
+
+LEARNING_RATE = 0.1
+_MOST_WEIGHTS = 10**9
+
+# The derivative of each activation that the rules know, from a unit's input and its output.
+_SLOPES: dict[type[nn.Module], Callable[[Tensor, Tensor], Tensor]] = {
+    nn.ReLU: lambda in_j, hidden: in_j > 0,
+    nn.Tanh: lambda in_j, hidden: 1 - hidden * hidden,
+    nn.Sigmoid: lambda in_j, hidden: hidden * (1 - hidden),
+}
 
 
 @dataclass(frozen=True)
@@ -26,90 +37,169 @@ class History:
 class Perceptron(nn.Sequential):
     """`inputs` values, `hidden` ReLU units, and `outputs` sigmoids: one, or one for each class.
 
-    Weights start uniform within ±1/sqrt(a unit's inputs). They are drawn from `seed`, or from
-    torch's global generator if that is None.
+    Weights start uniform within ±1/sqrt(a unit's inputs). `net[1]` may be replaced by `nn.Tanh()`
+    or `nn.Sigmoid()`, which then train by the plain loop.
+
+    Args:
+        hidden: the number of hidden units.
+        seed: for the starting weights. Without one, they come from torch's global generator.
+        accept: to a classifier, a single output this high means the positive class.
+        reject: one this low means the negative class, and one between them is borderline.
     """
 
-    def __init__(self, inputs: int, hidden: int, outputs: int = 1, seed: int | None = None) -> None:
-        require_positive(inputs=inputs, hidden=hidden, outputs=outputs)
+    @checked
+    def __init__(
+        self,
+        inputs: Count,
+        hidden: Annotated[int, up_to(100_000)] = 400,
+        outputs: Count = 1,
+        seed: int | None = None,
+        accept: Share = 0.6,
+        reject: Share = 0.4,
+    ) -> None:
+        if inputs * hidden > _MOST_WEIGHTS:
+            raise InputError(
+                f"{inputs:,} features and {hidden:,} hidden units are past the limit of "
+                f"{_MOST_WEIGHTS:,} weights: lower size or hidden"
+            )
+        if reject > accept:
+            raise InputError(f"reject ({reject}) must not be above accept ({accept})")
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         super().__init__(
-            uniform_layer(inputs, hidden, generator),
+            _uniform_layer(inputs, hidden, generator),
             nn.ReLU(),
-            uniform_layer(hidden, outputs, generator),
+            _uniform_layer(hidden, outputs, generator),
             nn.Sigmoid(),
         )
+        self.hidden, self.accept, self.reject = hidden, accept, reject
+
+    @torch.no_grad()
+    def step(self, x: Tensor, label: Tensor | float, a: float = LEARNING_RATE) -> Tensor:
+        """Learn from one sample at the learning rate `a`, and return `err`, one for each output.
+
+        The lecture's bias is a weight on a constant input of -1. Torch's is that weight's
+        negative, so here its input is +1.
+        """
+        first, activation, second, sigmoid = self._layers()
+        x = x.to(first.weight).flatten()
+        in_j = first(x)
+        hidden = activation(in_j.clone())
+        out = sigmoid(second(hidden))
+
+        err = self._targets(label).view_as(out) - out
+        d_out = err * out * (1 - out)
+        d_j = _SLOPES[type(activation)](in_j, hidden) * (d_out @ second.weight)
+        second.weight.addr_(d_out, hidden, alpha=a)  # w_j += a * hidden_j * d_out
+        first.weight.addr_(d_j, x, alpha=a)  # W_kj += a * x_k * d_j
+
+        second.bias.add_(a * d_out)
+        first.bias.add_(a * d_j)
+        return err
+
+    @checked
+    def fit(
+        self,
+        vectors: Tensor,
+        labels: Tensor,
+        learning_rate: Positive = LEARNING_RATE,
+        tolerance: NotNegative = 1e-4,
+        max_epochs: Count = 1000,
+        seed: int = 0,
+        block: Annotated[int, up_to(4096)] = 64,
+        on_epoch: Callable[[int, float], None] | None = None,
+        progress: Progress = silent,
+        test: tuple[Tensor, Tensor] | None = None,
+    ) -> History:
+        """Call `step` on every sample, in shuffled order, until the mean error settles.
+
+        Training starts from the current weights. If it is interrupted, they stay usable.
+
+        Args:
+            vectors: N x inputs.
+            labels: N labels: 0 or 1 for one output, and otherwise the class's number.
+            learning_rate: `a` in the rules.
+            tolerance: stop when the mean error changes by less than this in an epoch.
+            max_epochs: stop after so many epochs at the latest.
+            seed: for the order of the samples.
+            block: 1 is the plain loop. More is the same arithmetic, far faster, with so many
+                samples to a matrix product.
+            on_epoch: gets each epoch's number, from 1, and its mean error. It may use the network.
+            progress: gets the figures alone, so the network need not be brought up to date for it.
+            test: vectors and labels whose accuracy `progress` gets. They change nothing.
+        """
+        training = self._samples(vectors, labels)
+        watched = test and self._samples(*test)
+        shuffler = torch.Generator().manual_seed(seed)
+        if type(self).step is not Perceptron.step:
+            block = 1  # the fast forms would not follow a subclass's rules
+        form = choose_form(self, training, watched, learning_rate, block, max_epochs)
+
+        errors: list[float] = []
+        converged = False
+        with torch.no_grad(), torch.autocast(training.vectors.device.type, enabled=False), form:
+            while len(errors) < max_epochs and not converged:
+                error = form.epoch(torch.randperm(len(training.vectors), generator=shuffler))
+                if not math.isfinite(error):
+                    raise InputError(
+                        f"the weights overflowed: lower the learning rate from {learning_rate}"
+                    )
+                converged = bool(errors) and abs(error - errors[-1]) < tolerance
+                errors.append(error)
+
+                figures = {"mean_error": error}
+                if watched:
+                    figures["test_accuracy"] = self._accuracy(form.test_outputs(), watched.targets)
+                progress("Training", len(errors), max_epochs, **figures)
+                if on_epoch:
+                    with form.paused():
+                        on_epoch(len(errors), error)
+        return History(errors, converged)
+
+    def scores(self, vectors: Tensor) -> Tensor:
+        return self(vectors)
 
     def __getitem__(self, index: int | slice) -> Any:
         """As for any `nn.Sequential`, whose own slicing would call this class's constructor."""
         return nn.Sequential(OrderedDict(self.named_children()))[index]
 
-    @torch.no_grad()
-    def fit(
-        self,
-        vectors: Tensor,
-        labels: Tensor,
-        learning_rate: float = 0.1,
-        tolerance: float = 1e-4,
-        max_epochs: int = 1000,
-        seed: int = 0,
-        block: int = 64,
-        on_epoch: Callable[[int, float], None] | None = None,
-    ) -> History:
-        """Train from the current weights, until the mean error changes by less than `tolerance`.
-
-        Args:
-            vectors: N x inputs.
-            labels: N labels: 0 or 1 for one output, and otherwise the class's number.
-            seed: for the order of the samples, which is shuffled in each epoch.
-            block: samples between updates of the first layer's matrix. It changes the speed
-                and not the result; 1 is the plain loop.
-            on_epoch: called with each epoch's number, from 1, and its mean error.
-        """
-        from hoglbp_torch.learners.rules import apply_rules
-
-        require_positive(learning_rate=learning_rate, max_epochs=max_epochs, block=block)
-        first, second = self[0], self[2]
-        vectors, labels = check_samples(
-            vectors, labels, first.weight, classes=max(second.out_features, 2)
+    def _layers(self) -> tuple[nn.Linear, nn.Module, nn.Linear, nn.Module]:
+        """The four layers, if they are still those that the rules were derived for."""
+        kinds = [type(layer) for layer in self]
+        if any(kinds == [nn.Linear, known, nn.Linear, nn.Sigmoid] for known in _SLOPES):
+            layers: Any = tuple(self)
+            first, second = layers[::2]
+            has_biases = first.bias is not None and second.bias is not None
+            if has_biases and first.out_features == second.in_features:
+                return layers
+        found = ", ".join(map(str, self))
+        raise InputError(
+            f"the rules are for Linear, then ReLU, Tanh or Sigmoid, then Linear and Sigmoid, "
+            f"not for {found}: train this network with autograd"
         )
-        targets = nn.functional.one_hot(labels.cpu(), max(second.out_features, 2))
-        targets = targets[:, -second.out_features :].to(vectors.dtype).contiguous()
-        for_run = block > 1 and DeferredForRun.pays(first, len(vectors), max_epochs)
-        # The per-sample steps are tiny, so they run on the CPU whatever the device.
-        weights = second.weight.cpu().numpy().copy()
-        thresholds = -second.bias.cpu().numpy()
-        shuffler = torch.Generator().manual_seed(seed)
 
-        errors: list[float] = []
-        converged = False
-        with torch.autocast(vectors.device.type, enabled=False):
-            layer = (DeferredForRun if for_run else DeferredForBlock)(first, vectors)
-            while len(errors) < max_epochs and not converged:
-                error = 0.0
-                for rows in torch.randperm(len(vectors), generator=shuffler).split(block):
-                    sums, overlaps = (part.cpu().numpy() for part in layer.begin(rows))
-                    steps = np.empty_like(sums)
-                    error += apply_rules(
-                        sums, overlaps, targets[rows].numpy(),
-                        weights, thresholds, learning_rate, steps,
-                    )  # fmt: skip
-                    layer.update(torch.from_numpy(steps).to(vectors.device))
-                if not (math.isfinite(error) and np.isfinite(weights).all()):
-                    raise InputError(
-                        f"the weights overflowed: lower the learning rate from {learning_rate}"
-                    )
-                errors.append(error / targets.numel())
-                converged = len(errors) > 1 and abs(errors[-1] - errors[-2]) < tolerance
-                if on_epoch:
-                    on_epoch(len(errors), errors[-1])
-            layer.finish()
-        second.weight.copy_(torch.from_numpy(weights))
-        second.bias.copy_(torch.from_numpy(-thresholds))
-        return History(errors, converged)
+    def _targets(self, labels: Tensor | float) -> Tensor:
+        """What the outputs should be: the label itself, or 1 for its class and 0 for the others."""
+        weight = self._layers()[2].weight
+        labels = torch.as_tensor(labels, device=weight.device)[..., None]
+        if len(weight) > 1:
+            labels = labels == torch.arange(len(weight), device=weight.device)
+        return labels.to(weight)
+
+    def _samples(self, vectors: Tensor, labels: Tensor) -> Samples:
+        first, _, second, _ = self._layers()
+        vectors, labels = check_samples(vectors, labels, first.weight, max(second.out_features, 2))
+        return Samples(vectors, labels, self._targets(labels))
+
+    def _accuracy(self, outputs: Tensor, targets: Tensor) -> float:
+        """A borderline output is not right."""
+        if outputs.shape[1] > 1:
+            right = outputs.argmax(dim=1) == targets.argmax(dim=1)
+        else:
+            right = torch.where(targets > 0, outputs >= self.accept, outputs <= self.reject)
+        return right.float().mean().item()
 
 
-def uniform_layer(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:
+def _uniform_layer(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, device="meta")  # draws nothing from the global generator
     for name, parameter in list(layer.named_parameters()):
         values = torch.empty(parameter.shape, device="cpu")

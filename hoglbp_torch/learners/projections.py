@@ -5,8 +5,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import InputError, require_positive
-from hoglbp_torch.learners.checks import check_samples, check_vectors
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.settings import Auto, Count, Positive, PositiveShare, checked
+from hoglbp_torch.learners.checks import Classes, check_samples, check_vectors
 
 _LARGEST_SYSTEM = 12_000
 
@@ -15,13 +16,14 @@ class Standardise(nn.Module):
     """Gives each value a mean of 0 and a variance of 1. A constant value is only centred.
 
     Args:
-        length: if above 0, scale all values alike instead, to this root-mean-square vector length.
+        length: if given, scale all values alike instead, to this root-mean-square vector length.
     """
 
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, inputs: int, length: float = 0.0) -> None:
+    @checked
+    def __init__(self, inputs: Count, length: Positive | None = None) -> None:
         super().__init__()
         self.length = length
         self.register_buffer("mean", torch.zeros(inputs))
@@ -46,15 +48,17 @@ class LDA(nn.Module):
     and few samples do no harm. Along each direction, that covariance is 1.
 
     Args:
-        shrinkage: s, from 0 to 1. 0 estimates it as Ledoit and Wolf (2004) do.
+        shrinkage: s, above 0 and up to 1. "auto" estimates it as Ledoit and Wolf (2004) do.
     """
 
     mean: Tensor
     directions: Tensor
 
-    def __init__(self, inputs: int, classes: int, shrinkage: float = 0.0) -> None:
+    @checked
+    def __init__(
+        self, inputs: Count, classes: Classes, shrinkage: PositiveShare | Auto = "auto"
+    ) -> None:
         super().__init__()
-        require_positive(inputs=inputs, classes=classes - 1)
         self.classes, self.shrinkage, self.outputs = classes, shrinkage, min(classes - 1, inputs)
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("directions", torch.zeros(self.outputs, inputs))
@@ -93,7 +97,7 @@ class LDA(nn.Module):
         if variance <= 1e-12 * between.square().sum() / inputs:  # each class is a single point
             return between / between.square().sum().clamp(min=1e-30)
         share = self.shrinkage
-        if not share:
+        if share == "auto":
             energy = gram.square().sum()
             noise = (within.square().sum(dim=1).square().mean() - energy) / count
             share = float((noise / (energy - inputs * variance**2 + 1e-30)).clamp(1e-4, 1))

@@ -5,8 +5,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from hoglbp_torch.errors import InputError, require_positive
-from hoglbp_torch.learners.checks import check_samples
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.settings import Auto, Count, Positive, checked
+from hoglbp_torch.learners.checks import Classes, check_samples
 from hoglbp_torch.learners.pairs import class_pairs, pair_samples, require_room, vote
 from hoglbp_torch.learners.products import dense
 
@@ -19,7 +20,7 @@ class RBFSVM(nn.Module):
 
     Args:
         C: the cost of the hinge loss.
-        gamma: 0 takes 1 / (inputs x the variance of all training values).
+        gamma: "auto" takes 1 / (inputs x the variance of all training values).
 
     Attributes:
         support: S x inputs, the training vectors that matter.
@@ -33,16 +34,18 @@ class RBFSVM(nn.Module):
     bias: Tensor
     gamma_: Tensor
 
-    def __init__(self, inputs: int, classes: int, C: float = 1.0, gamma: float = 0.0) -> None:
+    @checked
+    def __init__(
+        self, inputs: Count, classes: Classes, C: Positive = 1.0, gamma: Positive | Auto = "auto"
+    ) -> None:
         super().__init__()
-        require_positive(inputs=inputs, C=C)
         require_room(classes, 1000)
         self.classes, self.C, self.gamma = classes, C, gamma
         self.register_buffer("support", torch.zeros(0, inputs))
         self.register_buffer("owners", torch.zeros(0, dtype=torch.long))
         self.register_buffer("alphas", torch.zeros(0, classes))
         self.register_buffer("bias", torch.zeros(classes * (classes - 1) // 2))
-        self.register_buffer("gamma_", torch.tensor(float(gamma)))
+        self.register_buffer("gamma_", torch.ones(()))
         self.register_load_state_dict_pre_hook(_make_room)
 
     def forward(self, vectors: Tensor) -> Tensor:
@@ -57,12 +60,14 @@ class RBFSVM(nn.Module):
         first, second = class_pairs(self.classes, vectors.device)
         return pulls[:, first, second] - pulls[:, second, first] + self.bias
 
+    def scores(self, vectors: Tensor) -> Tensor:
+        return self(vectors)
+
     def fit(self, vectors: Tensor, labels: Tensor) -> Self:
-        require_few(len(vectors))
+        self.check_count(len(vectors))
         vectors, labels = check_samples(vectors, labels, self.support, self.classes)
-        self.gamma_.fill_(
-            self.gamma or 1 / (vectors.shape[1] * float(vectors.var(correction=0)) or 1)
-        )
+        spread = vectors.shape[1] * float(vectors.var(correction=0)) or 1
+        self.gamma_.fill_(1 / spread if self.gamma == "auto" else self.gamma)
         rows, signs = pair_samples(labels, self.classes)
         weights, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, self.C)
         first, second = class_pairs(self.classes, vectors.device)[:, :, None]
@@ -75,20 +80,21 @@ class RBFSVM(nn.Module):
         self.support, self.owners, self.alphas = vectors[kept], labels[kept], alphas[kept]
         return self
 
+    @staticmethod
+    def check_count(samples: int) -> None:
+        """Refuse too many samples. A classifier asks before it computes their features."""
+        if samples > MOST_SAMPLES:
+            raise InputError(
+                f"rbf-svm takes at most {MOST_SAMPLES:,} training images, not {samples:,}: "
+                "use the linear learner, svm"
+            )
+
     def _kernel(self, vectors: Tensor, others: Tensor) -> Tensor:
         mean = others.mean(dim=0)  # distances from products are only accurate near the origin
         vectors, others = vectors - mean, others - mean
         halves = dense(vectors, others, -others.square().sum(dim=1) / 2)
         halves -= vectors.square().sum(dim=1, keepdim=True) / 2
         return halves.mul_(2 * self.gamma_).clamp_(-80, 0).exp_()
-
-
-def require_few(samples: int) -> None:
-    if samples > MOST_SAMPLES:
-        raise InputError(
-            f"rbf-svm takes at most {MOST_SAMPLES:,} training images, not {samples:,}: "
-            "use the linear learner, svm"
-        )
 
 
 def _make_room(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

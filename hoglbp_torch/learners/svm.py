@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.errors import require_positive
+from hoglbp_torch.core.settings import Count, Positive, checked
 from hoglbp_torch.learners.checks import check_samples
 
 
@@ -16,20 +16,27 @@ class LinearSVM(nn.Module):
     """Gives N x outputs margins: one output for two classes, or one for each against the rest.
 
     Each output minimises `½ (|w|² + b²) + C Σ max(0, 1 - y (w·x + b))²`, as in LIBLINEAR.
+
+    Args:
+        C: the cost of a mistake. Higher fits the training samples more closely.
     """
 
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, inputs: int, outputs: int = 1, C: float = 1.0) -> None:
+    @checked
+    def __init__(self, inputs: Count, outputs: Count = 1, C: Positive = 1.0) -> None:
         super().__init__()
-        require_positive(inputs=inputs, outputs=outputs, C=C)
         self.C = C
         self.register_buffer("weight", torch.zeros(outputs, inputs))
         self.register_buffer("bias", torch.zeros(outputs))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return functional.linear(vectors, self.weight, self.bias)
+
+    def scores(self, vectors: Tensor) -> Tensor:
+        """`sigmoid(2 x margin)`."""
+        return (2 * self(vectors)).sigmoid()
 
     def fit(self, vectors: Tensor, labels: Tensor) -> Self:
         """Learn from N vectors and labels: 0 or 1 for one output, or else the class's number."""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.convert import to_pil
 from tests.helpers import figure_scene
 
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hoglbp_torch import read_image
-from hoglbp_torch.config import FEATURES, LEARNERS
+from hoglbp_torch import FEATURES, LEARNERS, read_image
 from tests.helpers import noise
 
 SMALL = "--size", 48, 48, "--set", "bow.words=20", "--set", "perceptron.hidden=16"

@@ -70,14 +70,14 @@ def test_a_worker_that_dies_leaves_no_result(many, command):
 def test_a_kill_harms_no_earlier_run_and_leaves_no_partial_model(hoglbp, stripes):
     hoglbp("train", "--data", stripes, "--hidden", 8)
     [first] = Path("runs").glob("*/model.safetensors")
-    before, dice = first.read_bytes(), random.Random(0)
+    before, rng = first.read_bytes(), random.Random(0)
     for _ in range(4):
         command = [sys.executable, "-m", "hoglbp_torch", "train", "--data", stripes]
         with subprocess.Popen(
             command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
         ) as process:
             next(line for line in process.stderr if b"training and" in line)
-            time.sleep(dice.uniform(0, 1.2))
+            time.sleep(rng.uniform(0, 1.2))
             process.kill()
     assert first.read_bytes() == before
     for file in Path("runs").glob("*/model.safetensors"):

@@ -8,7 +8,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hoglbp_torch import HOG, Perceptron
-from hoglbp_torch.cli import runs
+from hoglbp_torch.runs import folders as runs
 from tests.helpers import write_images
 
 QUICK = "--hidden", 8
@@ -63,13 +63,15 @@ def test_experiments_share_their_features_and_one_table(hoglbp, stripes, monkeyp
     assert [row.split()[0] for row in table[2:]] == names
     assert sum(seen) == 20
     assert json.loads(hoglbp("evaluate", "grid/hog-8", "--json").out)["count"] == 4
-    hoglbp("evaluate", "grid", fails="choose one of grid/hog-4")
+    hoglbp("predict", "grid", stripes, fails="choose one of grid/hog-4")
 
 
 def test_tensorboard_gets_curves_settings_and_pictures(hoglbp, stripes):
     hoglbp("train", "--data", stripes, *QUICK, "--max-epochs", 7, "--out", "run")
     events = EventAccumulator("run").Reload()
     assert [event.step for event in events.Scalars("train/mean_error")] == list(range(1, 8))
+    assert [event.step for event in events.Scalars("test/accuracy")] == list(range(1, 8))
+    assert events.Scalars("test/accuracy")[-1].value == events.Scalars("final/accuracy")[0].value
     assert events.Scalars("final/count")[0].value == 4
     assert {"verdicts", "gradient-magnitude", "hog", "lbp"} <= set(events.Tags()["images"])
     assert events.PluginTagToContent("pr_curves")

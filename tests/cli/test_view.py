@@ -10,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from hoglbp_torch import Classifier, read_config, read_image
-from hoglbp_torch.report.evidence import evidence
+from hoglbp_torch.classify.explanation import evidence
 from tests.browser import CHROMIUM, new_page, served
 from tests.helpers import noise, write_bins
 
@@ -115,5 +115,8 @@ def test_evidence_lies_where_the_classes_differ(stripes):
         images[index, :, :40] = read_image(file)[:, :40]
     model = Classifier(read_config("human", {"learner": "svm"}), ["no", "yes"], "yes")
     model.fit(images, ["yes"] * 10 + ["no"] * 10)
-    assert evidence(model, images[0])[:3].mean() > 5 * evidence(model, images[0])[5:].abs().mean()
-    assert evidence(model, images[-1])[:3].mean() < 0
+    assert (
+        evidence(model.network, images[0])[:3].mean()
+        > 5 * evidence(model.network, images[0])[5:].abs().mean()
+    )
+    assert evidence(model.network, images[-1])[:3].mean() < 0

@@ -12,7 +12,7 @@ def read(root, folders, positive=""):
             (root / folder / name).touch()
     dataset = read_classes(root)
     classes, yes = choose_classes(dataset.train, positive, ("human", "no-human"))
-    parts = [match_classes(part, classes, yes) for part in (dataset.train, dataset.test)]
+    parts = [match_classes(part, classes, bool(yes)) for part in (dataset.train, dataset.test)]
     return yes, *({each.file.removesuffix("/1.JPG"): each.label for each in p} for p in parts)
 
 

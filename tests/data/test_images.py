@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from hoglbp_torch import InputError, read_image
-from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.images import find_images
 from tests.helpers import noise
 

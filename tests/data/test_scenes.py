@@ -5,11 +5,11 @@ import json
 import pytest
 from PIL import Image
 
-from hoglbp_torch import InputError
-from hoglbp_torch.data.layout import config_for_layout
+from hoglbp_torch import InputError, read_dataset
 from hoglbp_torch.data.scenes import read_scenes
 
 CAT = [10, 20, 50, 80]
+CATS = {"cat": "cat", "": "cat"}
 YOLO = "1 0.15 0.5 0.2 0.6\n0 0.8 0.8 0.1 0.1\n"
 
 
@@ -119,11 +119,13 @@ LAYOUTS = {
 )
 @pytest.mark.parametrize("files", LAYOUTS.values(), ids=LAYOUTS)
 def test_each_tools_layout_gives_the_same_boxes(tmp_path, files, style):
-    dataset, _ = read_scenes(write(tmp_path, files, **style), "cat")
-    [train], [test] = dataset.train, dataset.test
+    dataset = read_dataset(write(tmp_path, files, **style))
+    [train], [test] = (
+        [each.renamed(CATS) for each in part] for part in (dataset.train, dataset.test)
+    )
     assert (train.file.lower()[-5:], test.file[-5]) == ("a.jpg", "b")
     assert train.boxes == test.boxes == [CAT]
-    assert config_for_layout(tmp_path) == "detector"
+    assert dataset.kind == "detector"
 
 
 @pytest.mark.parametrize(
@@ -135,7 +137,8 @@ def test_each_tools_layout_gives_the_same_boxes(tmp_path, files, style):
     ],
 )
 def test_difficult_crowd_and_ignored_boxes_are_set_apart(tmp_path, files):
-    [sample] = read_scenes(write(tmp_path, {"a.jpg": None, **files}), "cat")[0].train
+    [sample] = read_scenes(write(tmp_path, {"a.jpg": None, **files})).train
+    sample = sample.renamed(CATS)
     assert (sample.boxes, sample.ignored) == ([], [CAT])
 
 
@@ -146,7 +149,7 @@ def test_an_empty_yolo_file_negatives_and_positives(tmp_path):
         "negatives/n.jpg": None,
         "positives/p.jpg": None,
     }
-    samples = read_scenes(write(tmp_path, files))[0].train
+    samples = read_scenes(write(tmp_path, files)).train
     assert [(sample.boxes, sample.is_crop) for sample in samples] == [([], False)] * 2 + [
         ([], True)
     ]
@@ -160,7 +163,7 @@ def test_boxes_follow_an_exif_rotation_that_their_size_predates(tmp_path, orient
     exif[0x0112] = orientation
     Image.new("RGB", (200, 100)).save(tmp_path / "a.jpg", exif=exif)
     for size, wanted in ((200, 100), upright), ((100, 200), CAT):
-        assert read_scenes(write(tmp_path, {"a.xml": voc(size)}))[0].train[0].boxes == [wanted]
+        assert read_scenes(write(tmp_path, {"a.xml": voc(size)})).train[0].boxes == [wanted]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +172,6 @@ def test_boxes_follow_an_exif_rotation_that_their_size_predates(tmp_path, orient
         ({"a.xml": voc(xmin="left")}, "a.xml: <xmin> is not a number: 'left'"),
         ({"a.xml": voc(size=(400, 200))}, "400 x 200, but a.jpg is 200 x 100"),
         ({"a.xml": voc()[:-30]}, "a.xml is not valid XML"),
-        ({"c.json": coco("a.jpg")}, "--class with one of cat, dog"),
         ({"c.json": coco("a.jpg", category=4)}, "c.json: annotation 5 has category_id 4"),
         ({"c.json": coco("gone.jpg")}, "gone.jpg"),
         ({"a.txt": "0 30 50 40 60"}, "a.txt: line 1 is in pixels"),

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from hoglbp_torch import HOG, HOGLBP, LBP, Grey, Sobel, read_image
+from hoglbp_torch.features.fhog import fhog_histograms
 from hoglbp_torch.features.lbp import lbp_codes
-from hoglbp_torch.features.orientation import orientation_histograms
+from hoglbp_torch.features.sift import sift_histograms
 from tests import reference
 from tests.helpers import hard_images, noise
 
@@ -50,8 +51,8 @@ def test_signed_bilinear_histograms_match_the_reference(cell, bins, split):
     for image in (image for size in SIZES for image in hard_images(*size).values()):
         wanted = reference.cells(reference.centred(image.numpy()), cell, bins, True, split, True)
         for backend in BACKENDS:
-            got = orientation_histograms(
-                image[None], False, cell, bins, True, split, True, backend=backend
+            got = (sift_histograms if split else fhog_histograms)(
+                image[None], cell, backend=backend
             )
             np.testing.assert_allclose(got[0], wanted, rtol=1e-5, atol=2e-3)
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from hoglbp_torch import FHOG, DenseSIFT, Lab, PooledLBP, Steerable, YCbCr
 from hoglbp_torch.features.lookup import look_up
-from hoglbp_torch.features.sliding import slide
+from hoglbp_torch.features.sliding import window_scores
 from hoglbp_torch.features.warp import Mipmap, box_maps
 from tests import reference
 from tests.helpers import hard_images, needs_cuda, noise
@@ -86,9 +86,9 @@ def test_windows_copy_shrink_and_repeat_the_edge(backend):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 @pytest.mark.parametrize("seed", range(6))
 def test_detection_primitives_agree_with_their_definitions(seed, device):
-    dice = np.random.default_rng(seed)
-    image = noise(3, *dice.integers(1, 90, 2), seed=seed)
-    maps = dice.uniform(-3, 3, (8, 2, 3)) * [1, 1, 20]
+    rng = np.random.default_rng(seed)
+    image = noise(3, *rng.integers(1, 90, 2), seed=seed)
+    maps = rng.uniform(-3, 3, (8, 2, 3)) * [1, 1, 20]
     maps[:4, [0, 1], [1, 0]] = 0
     windows = (
         Mipmap(image).windows(maps, (9, 13)),
@@ -98,9 +98,12 @@ def test_detection_primitives_agree_with_their_definitions(seed, device):
 
     cells, templates = noise(2, 9, 3 + 2 * seed, 32) / 255, noise(3, 4, 3, 32) / 255 - 0.5
     step, table = 1 + seed % 3, noise(64**3)
-    defined = slide(cells.to(device), templates.to(device), step, backend="torch")
+    defined = window_scores(cells.to(device), templates.to(device), step, backend="torch")
     assert_close(
-        slide(cells, templates, step), defined.cpu(), rtol=0, atol=1e-4 if device == "cpu" else 0.02
+        window_scores(cells, templates, step),
+        defined.cpu(),
+        rtol=0,
+        atol=1e-4 if device == "cpu" else 0.02,
     )
     images = noise(2, 3, 23, 31)
     defined = look_up(images.to(device), table.to(device), seed + 1, backend="torch")

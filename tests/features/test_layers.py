@@ -104,7 +104,7 @@ def test_generated_code_keeps_exact_roundings_and_gradients():
 def test_stays_on_the_input_device(layer):
     shape = layer(IMAGES).shape
     on_meta = layer(IMAGES.to("meta"))
-    with FakeTensorMode():
+    with FakeTensorMode(allow_non_fake_inputs=True):
         on_fake = layer(torch.empty(IMAGES.shape))
     assert (on_meta.device.type, on_meta.shape, on_fake.shape) == ("meta", shape, shape)
 

@@ -23,7 +23,7 @@ from hoglbp_torch import (
     Standardise,
 )
 from hoglbp_torch.learners.pairs import vote
-from hoglbp_torch.learners.products import dense
+from hoglbp_torch.learners.products import dense, gram, weighted_sums
 from tests.helpers import needs_cuda
 
 
@@ -82,13 +82,14 @@ def test_votes_come_first_and_margins_break_ties():
 
 
 @pytest.mark.parametrize("inputs", [12, 400])
-@pytest.mark.parametrize("shrinkage", [0.3, 0])
+@pytest.mark.parametrize("shrinkage", [0.3, "auto"])
 def test_lda_keeps_the_distances_of_the_discriminant(inputs, shrinkage):
     x, y = blobs(inputs=inputs)
     x = x * torch.linspace(0.3, 3, inputs)
     x[:, 1] = x[:, 0]
     means = torch.stack([x[y == k].mean(dim=0) for k in range(4)])
-    share = shrinkage or covariance.ledoit_wolf_shrinkage((x - means[y]).double().numpy())
+    estimate = covariance.ledoit_wolf_shrinkage((x - means[y]).double().numpy())
+    share = estimate if shrinkage == "auto" else shrinkage
     peer = discriminant_analysis.LinearDiscriminantAnalysis("lsqr", share).fit(x.double(), y)
     lda = LDA(inputs, 4, shrinkage).fit(x, y)
     ours = -torch.cdist(lda(x), lda(means)).square().numpy() / 2 + np.log(peer.priors_)
@@ -134,6 +135,9 @@ def test_one_flat_colour_is_not_singular():
 def test_dense_is_a_matrix_product():
     x, w = blobs(50, 70)[0], blobs(40, 70)[0]
     assert_close(dense(x, w, w[:, 0]), x @ w.T + w[:, 0], rtol=1e-5, atol=1e-3)
+    assert_close(weighted_sums(w[:, :50], x), w[:, :50] @ x, rtol=1e-5, atol=1e-3)
+    x = blobs(600, 70)[0]
+    assert_close(gram(x), x @ x.T, rtol=1e-5, atol=1e-3)
 
 
 LEARNERS = {

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from hoglbp_torch import Classifier, InputError, load, read_config, save
-from hoglbp_torch.convert import to_pil
+from hoglbp_torch.data.convert import to_pil
 from tests.helpers import needs_cuda, noise
 
 IMAGES = noise(6, 3, 40, 32)
@@ -39,7 +39,8 @@ def test_takes_tensors_arrays_and_pil_images(model):
         (IMAGES / 255 - 0.5, r"range \[0, 1\]"),
         (IMAGES.permute(0, 2, 3, 1), "permute"),
         (to_pil(IMAGES[0]), r"\[image\]"),
-        (["a.png"], "read_image"),
+        (["a.png"], "a.png: No such file"),
+        (noise(3, 32, 32).numpy(), "one colour image or three"),
         (noise(1, 3, 8, 8), "too small"),
     ],
 )

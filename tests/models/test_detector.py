@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+from hoglbp_torch.models.detector import templates
 from PIL import Image
 from torch.testing import assert_close
 
 from hoglbp_torch import Detector, InputError, load, read_config, save
-from hoglbp_torch import boxes as box
-from hoglbp_torch.models.detector import templates
-from hoglbp_torch.models.detector.pyramid import cut_tiles, pack
+from hoglbp_torch.core import boxes as box
+from hoglbp_torch.detect.templates.sheets import cut_tiles, pack
 from tests.helpers import figure_scene, needs_cuda, noise
 
 SCENES = [figure_scene(seed, heights=(70 + 5 * seed, 140 - 5 * seed)) for seed in range(10)]

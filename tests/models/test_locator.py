@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from hoglbp_torch import InputError, Locator, load, read_config, save
-from hoglbp_torch.models.locator.regions import true_objects
+from hoglbp_torch.locate.regions import true_objects
 from tests.helpers import bin_photo, needs_cuda
 
 DEPTHS = [[2], [3], [4], [6], [8], [], [5, 2.5]]
@@ -77,3 +77,19 @@ def test_an_inverted_mask_or_a_missing_distance_is_refused():
 def test_a_grey_photo_is_refused(model):
     with pytest.raises(InputError, match="grey"):
         model([PHOTOS[0][:1]])
+    for call, image in (model.mask, PHOTOS[0][:1]), (model.network, PHOTOS[0][None, :1]):
+        with pytest.raises(InputError, match="grey"):
+            call(image)
+
+
+def test_its_network_gives_each_pixels_odds(model):
+    [odds] = model.network(PHOTOS[0][None]).numpy()
+    assert ((odds > 0) == MASKS[0]).mean() > 0.99
+
+
+def test_a_second_fit_starts_afresh_and_a_threshold_of_0_is_0():
+    squat = [photo[:, ::2] for photo in PHOTOS], [mask[::2] for mask in MASKS]
+    twice = Locator().fit(PHOTOS, MASKS, DEPTHS).fit(*squat)
+    assert twice.config == read_config("barrel")
+    assert twice.facts() == Locator().fit(*squat).facts()
+    assert Locator(read_config("barrel", {"threshold": 0})).fit(PHOTOS, MASKS).threshold == 0

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hoglbp_torch import load, read_image
-from hoglbp_torch.cli.jobs import job_for
+from hoglbp_torch import load, read_image, save
 
 FILES = sorted(Path(__file__).parent.glob("saved/format-*/*.safetensors"))
 
@@ -23,10 +22,12 @@ def test_every_kind_has_a_saved_model():
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
-def test_it_opens_and_predicts_as_it_did(file):
+def test_it_opens_and_predicts_as_it_did(file, tmp_path):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
-    [result] = model([read_image(file.with_name(expected.pop("image")))])
-    answer = job_for(model).as_json(result)
+    save(model, tmp_path / "again")
+    assert load(tmp_path / "again").config == model.config
+    [result] = load(tmp_path / "again")([read_image(file.with_name(expected.pop("image")))])
+    answer = result.as_json()
     for got, wanted in zip(
         leaves([answer[key] for key in expected]), leaves(expected), strict=True
     ):

@@ -1,0 +1,116 @@
+"""Training images at a classifier's size, with the features that have been computed from them."""
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from copy import copy
+from functools import partial
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hoglbp_torch.classify.parts import call_with
+from hoglbp_torch.core.progress import Progress, counted
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.inputs import Picture, prepared
+from hoglbp_torch.data.streams import batched, read_ahead
+from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.pixels import as_grey, check_images
+from hoglbp_torch.features.resize import resize
+
+_PIXELS_AT_A_TIME = 2_000_000
+
+
+def fit_to_size(image: Tensor, size: tuple[int, int], smallest: int) -> Tensor:
+    """Resize a crop, unless it is too small to hold a single block of the features."""
+    if image.shape[1:] == size and image.is_cpu:
+        return image
+    check_images(image[None], min(smallest, 16))
+    return resize(image.cpu(), size)
+
+
+def stack(crops: Sequence[Tensor], channels: int = 1) -> Tensor:
+    """One batch, in which grey crops get three equal channels if any has, or `channels` is 3."""
+    shape = max(channels, *(crop.shape[0] for crop in crops)), *crops[0].shape[1:]
+    batch = np.empty((len(crops), *shape), np.uint8)  # torch would wake its threads for the copy
+    for index, crop in enumerate(crops):
+        batch[index] = crop.numpy()
+    return torch.from_numpy(batch)
+
+
+class Crops:
+    """Resized images in memory: grey, if that is all that the features look at.
+
+    The subsets that `take` gives share their work, so a sweep computes each feature once.
+    """
+
+    def __init__(
+        self, images: Sequence[Picture], size: tuple[int, int], features: Joined, progress: Progress
+    ) -> None:
+        colour = features.sees_colour
+        prepare = partial(fit_to_size, size=size, smallest=features.smallest)
+        backend: Backend = "auto" if _has_kernels(features) else "torch"
+        self._pixels = torch.empty(len(images), 3 if colour else 1, *size, dtype=torch.uint8)
+        self._layers: dict[Hashable, nn.Module] = {}
+        self._vectors: dict[nn.Module, Tensor] = {}
+        self.rows = list(range(len(images)))
+
+        def read(rows: list[int]) -> list[int]:
+            batch = stack([prepared(images[row], prepare) for row in rows])
+            batch = batch if colour else as_grey(batch, backend=backend)
+            self._pixels.numpy()[rows[0] : rows[-1] + 1] = batch.numpy()
+            return rows
+
+        done = chain.from_iterable(read_ahead(read, batched(self.rows, 16)))
+        for _ in counted(done, len(images), "Reading", progress):
+            pass
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Sequence[int]) -> Self:
+        subset = copy(self)
+        subset.rows = [self.rows[row] for row in rows]
+        return subset
+
+    def digests(self) -> list[bytes]:
+        """Equal for crops with equal pixels."""
+        pixels = self._pixels.numpy()
+        return list(read_ahead(lambda row: hashlib.sha1(pixels[row]).digest(), self.rows, 256))
+
+    def fitted(self, layer: Any, settings: Hashable, seed: int, progress: Progress) -> nn.Module:
+        """The layer, fitted to these crops if it learns; or its twin from an earlier experiment."""
+        learns = hasattr(layer, "fit")
+        key = (settings, seed, *self.rows) if learns else settings
+        if key not in self._layers:
+            if learns:
+                progress("Fitting the features", 0, 1)
+                call_with(layer.fit, self._pixels[self.rows], seed=seed)
+            self._layers[key] = layer
+        return self._layers[key]
+
+    @torch.no_grad()
+    def vectors(self, features: Joined, device: torch.device, progress: Progress) -> Tensor:
+        for layer in features.values():
+            if layer not in self._vectors:
+                self._vectors[layer] = self._describe_all(layer, device, progress)
+        rows = torch.tensor(self.rows, dtype=torch.long, device=device)
+        parts = [self._vectors[layer].index_select(0, rows) for layer in features.values()]
+        return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
+
+    def _describe_all(self, layer: nn.Module, device: torch.device, progress: Progress) -> Tensor:
+        count, step = len(self._pixels), _PIXELS_AT_A_TIME // self._pixels[0, 0].numel() + 1
+        vectors = torch.empty(0)
+        for start in range(0, count, step):
+            some = layer(self._pixels[start : start + step].to(device)).flatten(1)
+            if not start:
+                vectors = some.new_empty(count, some.shape[1])
+            vectors[start : start + step] = some
+            progress("Features", min(start + step, count), count)
+        return vectors
+
+
+def _has_kernels(features: Joined) -> bool:
+    return any(getattr(layer, "backend", None) == "auto" for layer in features.values())

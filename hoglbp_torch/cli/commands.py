@@ -1,0 +1,73 @@
+"""Each command: call the library with the options, by name, and print what it gives."""
+
+import json as json_format
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any
+
+import hoglbp_torch as hl
+from hoglbp_torch.cli.console import is_worker, progress_display, say, show
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.text import printable
+
+
+def train(**options: Any) -> None:
+    with progress_display() as progress:
+        outcome = hl.train(**options, progress=progress)
+    show(*outcome.text)
+
+
+def evaluate(json: bool, **options: Any) -> None:
+    with progress_display() as progress:
+        outcome = hl.evaluate(**options, progress=progress)
+    if json:
+        print(json_format.dumps(outcome.metrics))
+    else:
+        show(*outcome.text)
+
+
+def predict(json: bool, **options: Any) -> int:
+    done = failed = 0
+
+    def pass_over(error: InputError) -> None:
+        nonlocal failed
+        failed += 1
+        say(f"error: {error}")
+
+    with _output() as output, progress_display(bar=not sys.stdout.isatty()) as progress:
+        for result in hl.predict_files(**options, on_error=pass_over, progress=progress):
+            if json:
+                print(json_format.dumps({"image": result.source} | result.as_json()), file=output)
+            else:
+                print(printable(f"{result.source}: {result.as_text()}"), file=output)
+            done += 1
+    if failed and done + failed > 1:
+        say(f"{failed:,} of {done + failed:,} images could not be used.")
+    return int(failed > 0)
+
+
+@contextmanager
+def _output() -> Iterator[IO[str]]:
+    """Under torchrun, print only at the end, so that a short list never looks whole."""
+    if not is_worker():
+        yield sys.stdout
+        return
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as held:
+        yield held
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout)
+        sys.stdout.flush()
+
+
+def features(**options: Any) -> None:
+    with progress_display() as progress:
+        files = hl.write_features(**options, progress=progress)
+    sys.stdout.writelines(f"{printable(file)}\n" for file in files)
+
+
+def view(**options: Any) -> None:
+    hl.view(**options, on_ready=partial(print, flush=True))

@@ -1,0 +1,33 @@
+"""Keep forked workers from hanging.
+
+GNU OpenMP, which runs torch's threads on Linux, believes that its threads survive a fork. The
+child's first parallel operator then waits for them for ever.
+"""
+
+import ctypes
+import os
+import sys
+
+_STOP_THREADS = 1  # omp_pause_soft; the next parallel operator starts them again
+
+
+def protect_forks() -> None:
+    if sys.platform != "linux":
+        return
+    os.register_at_fork(before=_stop_threads)
+    if "torch" in sys.modules and _is_forked_worker():  # too late to stop them, so do without
+        sys.modules["torch"].set_num_threads(1)
+
+
+def _stop_threads() -> None:
+    if extension := sys.modules.get("torch._C"):
+        pause = getattr(ctypes.CDLL(extension.__file__), "omp_pause_resource_all", None)
+        if pause:
+            pause(_STOP_THREADS)
+
+
+def _is_forked_worker() -> bool:
+    import multiprocessing
+
+    is_worker = multiprocessing.parent_process() is not None
+    return is_worker and multiprocessing.get_start_method() == "fork"

@@ -1,0 +1,66 @@
+"""Text for the terminal. A user's names are shown as they are, never as markup or control codes."""
+
+import io
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+
+def printable(text: object) -> str:
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted_noun(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def line(text: str) -> Text:
+    return Text(printable(text))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> Table:
+    """The first `labels` columns are aligned left and the others, for numbers, right."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        result.add_column(
+            line(title), justify="left" if index < labels else "right", overflow="fold"
+        )
+    for row in rows:
+        result.add_row(*(line(str(cell)) for cell in row))
+    return result
+
+
+def plain_text(pieces: Iterable[RenderableType]) -> str:
+    file = io.StringIO()
+    console = Console(file=file, width=1000, force_jupyter=False, color_system=None)
+    for piece in pieces:
+        console.print(piece)
+    return file.getvalue().rstrip()
+
+
+def spread_text(name: str, values: Sequence[float | None]) -> str:
+    """A figure, or the mean and standard deviation of several."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return "-"
+    form = ".4f" if name.endswith(("error", "mae", "average_precision", "loss")) else ".1%"
+    form = ",.0f" if isinstance(known[0], int) else form
+    spread = f" ± {statistics.stdev(known):{form}}" if len(set(known)) > 1 else ""
+    return f"{statistics.mean(known):{form}}{spread}"
+
+
+def count_notes(files: Mapping[str, Sequence[str]]) -> list[str]:
+    """For each remark, a line that counts its cases and names the first few files."""
+    notes = []
+    for remark, cases in files.items():
+        distinct = list(dict.fromkeys(cases))
+        more = f" and {len(distinct) - 5:,} more" * (len(distinct) > 5)
+        notes.append(f"{remark} ({len(cases):,}): {', '.join(distinct[:5])}{more}.")
+    return notes

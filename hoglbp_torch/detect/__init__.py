@@ -1,0 +1,1 @@
+"""Where are the objects, and of which class?"""

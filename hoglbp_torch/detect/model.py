@@ -1,0 +1,153 @@
+"""The detector: from images to boxes and their classes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.configs import as_config, override
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import Progress, silent
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
+from hoglbp_torch.data.scenes import Boxed
+from hoglbp_torch.detect.candidates import Candidates
+from hoglbp_torch.detect.detections import Detections
+from hoglbp_torch.detect.marks import read_marks
+from hoglbp_torch.detect.network.fitting import fit_network
+from hoglbp_torch.detect.network.scanner import Scanner
+from hoglbp_torch.detect.scenes import Skipped, gather
+from hoglbp_torch.detect.settings import SEARCH, DetectorConfig
+from hoglbp_torch.detect.templates.bank import Banks
+from hoglbp_torch.detect.templates.fitting import fit_templates
+from hoglbp_torch.task.model import Explanation, Model
+from hoglbp_torch.task.protocol import OnPicture
+
+
+class Detector(Model):
+    """Finds objects of any number of classes. Its results are `Detections`.
+
+    Args:
+        config: a config's name or file, or a result of `read_config`.
+        backend: "torch" turns the compiled CPU kernels off.
+
+    Attributes:
+        classes: after `fit`, the classes' names.
+        network: after `fit`, takes N x C x H x W images to N x (classes + 4) x H/8 x W/8 maps:
+            each class's logit, and then a box. Templates give a map of margins for each class.
+        skipped_: after `fit`, for each reason to leave a box out, the number of each such box's
+            image. Crops are numbered after the images.
+    """
+
+    sample = Boxed
+    config: DetectorConfig
+    network: Scanner | Banks
+
+    def __init__(
+        self, config: DetectorConfig | str | Path = "detector", backend: Backend = "auto"
+    ) -> None:
+        super().__init__(as_config(DetectorConfig, config), backend)
+        self.classes: list[Any] = []
+        self.skipped_: Skipped = {}
+
+    def fit(
+        self,
+        images: Pictures,
+        boxes: Sequence[Any] | None = None,
+        labels: Sequence[Any] | None = None,
+        *,
+        ignored: Sequence[Any] | None = None,
+        crops: Sequence[Picture] = (),
+        progress: Progress = silent,
+        on_picture: OnPicture | None = None,
+    ) -> Self:
+        """Learn from scenes, from crops of the object, or from both, afresh.
+
+        Args:
+            images: paths, images, or the samples of a data set, which bring the rest with them.
+            boxes: each scene's K x 4 objects; none for a scene of background.
+            labels: each scene's K classes, as names or whole numbers. By default there is one.
+            ignored: each scene's regions that are neither objects nor background.
+            crops: images that each show one object, if there is one class.
+            on_picture: now and then gets a name, a picture of how training goes, and the step.
+        """
+        config = self.config
+        marked = read_marks(config, as_sequence(images), boxes, labels, ignored, as_sequence(crops))
+        scenes, skipped = gather(config, marked.images, marked.marks, marked.crops, progress)
+        place = self.device, self.backend
+        network: Scanner | Banks
+        if config.method == "network":
+            network = fit_network(config, scenes, marked.classes, *place, progress, on_picture)
+        else:
+            network = fit_templates(config, scenes, len(marked.classes), skipped, *place, progress)
+        self._adopt(network)
+        self.classes = marked.classes
+        self.skipped_ = {fault: where for fault, where in skipped.items() if where}
+        return self
+
+    def search(self, **settings: float | None) -> Self:
+        """Change `smallest`, `largest`, `step` or `scale_step` for all later calls."""
+        if unknown := set(settings) - set(SEARCH):
+            raise InputError(f"{unknown.pop()} is not one of {', '.join(SEARCH)}")
+        config = override(self.config, settings)
+        if self.is_fitted and config.smallest != "auto":
+            least = int(np.ceil(self.network.least_height))
+            if config.smallest < least:
+                raise InputError(f"smallest must be at least {least} pixels, not {config.smallest}")
+        self.config = config
+        return self
+
+    @property
+    def threshold(self) -> float:
+        return self.config.threshold
+
+    @property
+    def smallest(self) -> int:
+        """The height in pixels from which it looks for objects."""
+        self.require_fitted()
+        asked = self.config.smallest
+        return max(round(self.network.smallest), 1) if asked == "auto" else asked
+
+    @property
+    def batch(self) -> int:  # type: ignore[override]
+        return 1 if self.device.type == "cpu" else 16
+
+    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Detections]:
+        least = self.threshold if threshold is None else threshold
+        proposed = self.network.propose([image.to(self.device) for image in images], self.config)
+        return [
+            self._result(found.suppressed(self.config), image, least)
+            for found, image in zip(proposed, images, strict=True)
+        ]
+
+    def _result(self, found: Candidates, image: Tensor, least: float) -> Detections:
+        boxes, scores = box.clipped(found.boxes, *image.shape[1:]), found.scores.astype(np.float32)
+        kept = (scores >= least) & (box.sizes(boxes) > 0).all(axis=1)
+
+        def tensor(values: NDArray, dtype: torch.dtype) -> Tensor:
+            return torch.from_numpy(values[kept]).to(self.device, dtype)
+
+        result = Detections(
+            boxes=tensor(boxes, torch.float32),
+            scores=tensor(scores, torch.float32),
+            labels=tensor(found.labels, torch.int64),
+        )
+        result.classes = self.classes
+        return result
+
+    def _explain(self, image: Tensor, result: Detections) -> Explanation:
+        reasons = self.network.explain(image.to(self.device), result, self.config)
+        return {"Boxes": {"": result.draw(image)}} | reasons
+
+    def facts(self) -> dict[str, Any]:
+        return {"classes": self.classes} | self.network.facts()
+
+    def restore(self, facts: dict[str, Any]) -> None:
+        kind = Scanner if self.config.method == "network" else Banks
+        self._adopt(kind.from_facts(self.config, facts, self.backend))
+        self.classes = facts["classes"]

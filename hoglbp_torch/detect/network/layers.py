@@ -1,0 +1,166 @@
+"""The network: fixed features in 4-pixel cells, and a perceptron slid over them.
+
+Maps are N x rows x columns x channels throughout, which is how the features come.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.detect.settings import NetworkSettings
+from hoglbp_torch.features.fhog import PADDED, coloured_fhog
+from hoglbp_torch.features.pixels import as_grey, as_uint8
+from hoglbp_torch.kernels.dispatch import with_kernel
+
+CELL, STRIDE, COARSE = 4, 8, 16  # in pixels: of the features, the outputs, and the deepest layers
+
+# From red, green and blue to brightness and two colour differences, on about the scale of HOG.
+_TO_COLOUR = [[0.0015, 0.007, -0.003], [0.0029, -0.0059, -0.0059], [0.0006, -0.0011, 0.0089]]
+
+
+class CellFeatures(nn.Module):
+    """The 31-channel HOG with each cell's mean colour or, for comparison, each cell's pixels."""
+
+    to_colour: Tensor
+
+    def __init__(self, settings: NetworkSettings, backend: Backend) -> None:
+        super().__init__()
+        self.kind, self.colour, self.backend = settings.features, settings.colour, backend
+        self.channels = PADDED if self.kind == "hog" else CELL * CELL * (3 if self.colour else 1)
+        self.register_buffer("to_colour", torch.tensor(_TO_COLOUR), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = as_uint8(images, self.backend)
+        if not self.colour and images.shape[1] == 3:
+            images = as_grey(images, backend=self.backend)
+        if self.kind == "pixels":
+            pixels = images.expand(-1, 3 if self.colour else 1, -1, -1) / 64 - 2
+            return functional.pixel_unshuffle(pixels, CELL).permute(0, 2, 3, 1).contiguous()
+        return coloured_fhog(images, self.to_colour, CELL, backend=self.backend)
+
+    def extra_repr(self) -> str:
+        return f"{self.kind}, cell={CELL}, colour={self.colour}"
+
+
+def _convolution(
+    maps: Tensor, filters: Tensor, bias: Tensor | None, stride: int, dilation: int
+) -> Tensor:
+    padding = len(filters) // 2 * dilation
+    weight = filters.permute(3, 2, 0, 1)
+    return functional.conv2d(maps.permute(0, 3, 1, 2), weight, bias, stride, padding, dilation)
+
+
+@with_kernel("convolution", batched=False)
+def rectified_convolution(
+    maps: Tensor, filters: Tensor, bias: Tensor, stride: int, dilation: int
+) -> Tensor:
+    sums = _convolution(maps, filters, bias, stride, dilation)
+    return sums.relu().permute(0, 2, 3, 1).contiguous()
+
+
+class Layer(nn.Module):
+    """ReLU units that look at `side` x `side` places, with the same weights everywhere."""
+
+    def __init__(
+        self,
+        inputs: int,
+        units: int,
+        side: int,
+        backend: Backend,
+        stride: int = 1,
+        dilation: int = 1,
+    ) -> None:
+        super().__init__()
+        self.filters = nn.Parameter(torch.zeros(side, side, inputs, units))
+        self.bias = nn.Parameter(torch.zeros(units))
+        self.stride, self.dilation, self.backend = stride, dilation, backend
+        self.norm: nn.BatchNorm2d | None = None
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.norm is None:
+            settings = self.filters, self.bias, self.stride, self.dilation
+            return rectified_convolution(maps, *settings, backend=self.backend)
+        sums = _convolution(maps, self.filters, None, self.stride, self.dilation)
+        return self.norm(sums).relu_().permute(0, 2, 3, 1)
+
+    @torch.no_grad()
+    def begin_training(self, generator: torch.Generator) -> None:
+        """Draw the weights, and add batch normalisation."""
+        bound = self.filters[..., 0].numel() ** -0.5
+        self.filters.copy_(
+            torch.empty(self.filters.shape).uniform_(-bound, bound, generator=generator)
+        )
+        self.norm = nn.BatchNorm2d(len(self.bias), momentum=0.03, device=self.bias.device)
+
+    @torch.no_grad()
+    def end_training(self) -> None:
+        """Fold the normalisation into the weights."""
+        norm = self.norm
+        assert norm
+        assert norm.running_mean is not None
+        assert norm.running_var is not None
+        scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+        self.filters.mul_(scale)
+        self.bias.copy_(norm.bias - scale * norm.running_mean)
+        del self.norm  # or torch would go on listing it
+        self.norm = None
+
+    def extra_repr(self) -> str:
+        side, _, inputs, units = self.filters.shape
+        return (
+            f"{inputs} to {units}, {side} x {side}, stride={self.stride}, dilation={self.dilation}"
+        )
+
+
+class GridPerceptron(nn.Module):
+    """From cells of features, for every 8 x 8 pixels: a logit for each class, and a box."""
+
+    def __init__(
+        self, inputs: int, classes: int, settings: NetworkSettings, backend: Backend
+    ) -> None:
+        super().__init__()
+        narrow, middle, wide = settings.widths
+        self.fine = nn.Sequential(
+            Layer(inputs, narrow, 1, backend),
+            Layer(narrow, middle, 3, backend, stride=2),
+            Layer(middle, middle, 3, backend),
+        )
+        self.down = Layer(middle, wide, 3, backend, stride=2)
+        self.coarse = nn.ModuleList(
+            Layer(wide, wide, 3, backend, dilation=1 + number % 2)
+            for number in range(settings.depth - 1)
+        )
+        self.up = Layer(wide, middle, 1, backend)
+        self.head = Layer(middle, middle, 3, backend)
+        self.weight = nn.Parameter(torch.zeros(classes + 4, middle))
+        self.bias = nn.Parameter(torch.zeros(classes + 4))
+
+    def forward(self, cells: Tensor) -> Tensor:
+        fine = self.fine(cells)
+        coarse = self.down(fine)  # these layers see the whole object and its surroundings
+        for layer in self.coarse:
+            coarse = coarse + layer(coarse)
+
+        # Each coarse place is added to the 2 x 2 fine ones that it covers.
+        groups = fine.unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
+        mixed = (groups + self.up(coarse)[:, :, None, :, None]).reshape(fine.shape)
+        return functional.linear(self.head(mixed), self.weight, self.bias)
+
+    def layers(self) -> list[Layer]:
+        return [module for module in self.modules() if isinstance(module, Layer)]
+
+    @torch.no_grad()
+    def begin_training(self, generator: torch.Generator) -> None:
+        for layer in self.layers():
+            layer.begin_training(generator)
+        self.weight.copy_(
+            torch.empty(self.weight.shape).uniform_(-0.015, 0.015, generator=generator)
+        )
+        self.bias[:-4] = math.log(0.01)  # nearly every place is background
+
+    def end_training(self) -> None:
+        for layer in self.layers():
+            layer.end_training()

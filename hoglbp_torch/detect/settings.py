@@ -1,0 +1,172 @@
+"""A detector's settings."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from hoglbp_torch.core.settings import (
+    Auto,
+    Config,
+    Count,
+    Positive,
+    PositiveShare,
+    Settings,
+    Share,
+    up_to,
+)
+
+Pixels = Annotated[int, up_to(100_000)]
+Width = Annotated[int, Meta(ge=8, le=256, multiple_of=8)]
+
+SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a detector is trained
+
+
+class NetworkSettings(Settings, frozen=True):
+    """The network that is slid over the features.
+
+    Args:
+        effort: train so many times as long. More is more accurate.
+        steps: the length of training at an effort of 1. "auto" grows with the number of boxes.
+        size: the size in pixels at which the network sees the smallest objects.
+        widths: the units in its layers at strides of 4, 8 and 16 pixels.
+        depth: its layers at the stride of 16.
+        features: "pixels" leaves the fixed features out, to show what they are worth.
+        colour: false looks at the grey image alone, which is faster.
+        learning_rate: the largest step.
+    """
+
+    effort: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    steps: Count | Auto = "auto"
+    size: Annotated[int, Meta(ge=12, le=96)] | Auto = "auto"
+    widths: tuple[Width, Width, Width] = (24, 48, 64)
+    depth: Annotated[int, up_to(8)] = 3
+    features: Literal["hog", "pixels"] = "hog"
+    colour: bool = True
+    learning_rate: Positive = 0.03
+
+
+class TemplateSettings(Settings, frozen=True):
+    """The linear templates.
+
+    Args:
+        size: the object's height and width in the window.
+        cell: the side of a HOG cell in pixels. "auto" takes 4 to 8.
+        margin: cells of context around the object.
+        poses: templates for each shape of box.
+        colour: take gradients from the strongest channel, rather than from grey.
+        C: the SVM's cost of a mistake.
+        floor: the least margin of a box.
+        views: varied copies of each box, and as many mirrored.
+        rounds: of mining for hard negatives.
+        random_negatives: windows of background to start from.
+        most_positives: a cap on those kept, which bounds memory.
+        most_negatives: likewise.
+        validation_share: the share of the scenes on which the scores are calibrated.
+        refit: learn from that share too, afterwards.
+    """
+
+    size: tuple[Pixels, Pixels] | Auto = "auto"
+    cell: Annotated[int, up_to(32)] | Auto = "auto"
+    margin: Annotated[int, Meta(ge=0, le=8)] = 1
+    poses: Annotated[int, up_to(16)] = 1
+    colour: bool = True
+    C: Positive = 0.004
+    floor: float = -1.0
+    views: Annotated[int, up_to(1000)] = 32
+    rounds: Annotated[int, Meta(ge=0, le=20)] = 2
+    random_negatives: Count = 1000
+    most_positives: Count = 20_000
+    most_negatives: Count = 20_000
+    validation_share: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    refit: bool = True
+
+
+class AugmentSettings(Settings, frozen=True):
+    """Random changes to the training images.
+
+    Args:
+        mirror: turn this off for text, arrows and other things with a handedness.
+        rotation: the largest tilt, in degrees either way.
+        shrink: the share that are blurred, as distant objects are.
+        noise: the share that get grain.
+        posterise: the share that are reduced to a few flat tones.
+        stretch: for the network, how far the proportions vary.
+        paste: for the network, how often objects from other scenes are pasted in.
+        perspective: for the network, the share that are made to look seen from above.
+        recolour: for the network, the share whose colour channels are mixed up.
+    """
+
+    mirror: bool = True
+    rotation: Annotated[float, Meta(ge=0, le=180)] = 10.0
+    shrink: Share = 0.2
+    noise: Share = 0.3
+    posterise: Share = 0.0
+    stretch: Share = 0.12
+    paste: Share = 0.3
+    perspective: Share = 0.0
+    recolour: Share = 0.0
+
+
+class ScoringSettings(Settings, frozen=True):
+    """When a box is right.
+
+    Args:
+        iou: its least intersection over union with the true box.
+        aspect: first give every box this width for its height.
+    """
+
+    iou: PositiveShare = 0.5
+    aspect: Positive | None = None
+
+
+class DetectorConfig(Config, frozen=True, tag="detector"):
+    """A detector's settings.
+
+    Args:
+        method: "network" or "template".
+        classes: the classes of box to learn. By default, all.
+        unnamed: what to call the objects, if the annotations name no class.
+        smallest: the least height of an object, in pixels.
+        largest: the greatest. By default it is the image's.
+        step: for templates, cells from one window to the next.
+        scale_step: from one pyramid level to the next. "auto" is 0.5, or for templates 0.87.
+        overlap: suppress a box at this IoU with a better one of its class,
+        cover: or when they share this much of the smaller,
+        centres: or when its centre lies in the better one.
+        threshold: the least score to report. Training sets each class's scores so that 0.5
+            gives the right counts.
+        use_scenes: false trains on crops and empty scenes alone.
+        complete_boxes: false if scenes show objects without boxes, so that they are not learnt
+            as background.
+        crop_fill: the object's share of each side of a crop.
+    """
+
+    method: Literal["network", "template"] = "network"
+    classes: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    unnamed: str = "object"
+    smallest: Pixels | Auto = "auto"
+    largest: Pixels | None = None
+    step: Annotated[int, up_to(16)] = 1
+    scale_step: Annotated[float, Meta(ge=0.5, le=0.99)] | Auto = "auto"
+    overlap: Share = 0.45
+    cover: Share = 0.85
+    centres: bool = False
+    threshold: Share = 0.5
+    use_scenes: bool = True
+    complete_boxes: bool = True
+    crop_fill: PositiveShare = 1.0
+    network: NetworkSettings = NetworkSettings()
+    template: TemplateSettings = TemplateSettings()
+    augment: AugmentSettings = AugmentSettings()
+    scoring: ScoringSettings = ScoringSettings()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.largest and self.smallest != "auto" and self.largest < self.smallest:
+            raise ValueError(f"largest ({self.largest}) is below smallest ({self.smallest})")
+        if self.method == "template" and self.network != NetworkSettings():
+            raise ValueError('the network\'s settings, such as effort, need method = "network"')
+        if self.method == "network" and self.template != TemplateSettings():
+            raise ValueError('the [template] settings need method = "template"')
+        if self.method == "network" and self.step != 1:
+            raise ValueError("step is for templates: to search faster, raise smallest")

@@ -1,0 +1,1 @@
+"""The published method: linear templates, trained by mining for hard negatives."""

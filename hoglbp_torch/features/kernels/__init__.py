@@ -1,1 +1,0 @@
-"""Numba kernels: the fast CPU form of each primitive, arrays in and out."""

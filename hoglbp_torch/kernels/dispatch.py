@@ -1,0 +1,113 @@
+"""Choose between a primitive's torch definition and its compiled CPU kernel."""
+
+import math
+import pkgutil
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+
+from hoglbp_torch.core.settings import Backend
+
+# Values worked on at a time: few enough for a CPU's cache, or to bound a GPU's memory.
+_CPU_CHUNK, _GPU_CHUNK = 2**19, 2**25
+
+
+def is_differentiated(tensor: Tensor) -> bool:
+    """Whether a derivative may be wanted: backward, forward, or through `torch.func`."""
+    if not tensor.is_floating_point():
+        return False
+    return (
+        (tensor.requires_grad and torch.is_grad_enabled())
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad.unpack_dual(tensor).tangent is not None
+    )
+
+
+def suits_kernel(*arguments: object) -> bool:
+    """Kernels take CPU tensors, and give no derivatives."""
+    for argument in arguments:
+        if isinstance(argument, list) and not suits_kernel(*argument):
+            return False
+        if isinstance(argument, Tensor) and (not argument.is_cpu or is_differentiated(argument)):
+            return False
+    return True
+
+
+def is_untouched(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether a kernel may stand in for a module: it is not replaced, and has no hook to call."""
+    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return type(module) is kind and not hooks
+
+
+@cache
+def find_kernel(name: str) -> Callable | None:
+    """The kernel "module:function" of this package, or None if Numba cannot run here."""
+    from hoglbp_torch.kernels.jit import CAN_COMPILE
+
+    return pkgutil.resolve_name(f"{__package__}.{name}") if CAN_COMPILE else None
+
+
+class Primitive:
+    """A torch function that has a kernel of the same name and arguments.
+
+    The kernel is registered as a torch operator, so that compiled graphs keep its speed. It gives
+    an array, or None for arguments that it was not written for; the definition then takes over.
+    """
+
+    def __init__(self, definition: Callable[..., Tensor], module: str, batched: bool) -> None:
+        update_wrapper(self, definition)
+        self.definition, self.batched = definition, batched
+        name = definition.__name__
+
+        def on_cpu(*arguments: Any) -> Tensor:
+            kernel = find_kernel(f"{module}:{name}")
+            result = kernel(*arguments) if kernel else None
+            return self._by_definition(*arguments) if result is None else torch.from_numpy(result)
+
+        schema = torch.library.infer_schema(definition, mutates_args=())
+        torch.library.define(f"hoglbp::{name}", schema)
+        torch.library.impl(f"hoglbp::{name}", "cpu", on_cpu)
+        torch.library.impl(f"hoglbp::{name}", "meta", definition)
+        self.operator = getattr(torch.ops.hoglbp, name).default
+
+    def __call__(self, *arguments: Any, backend: Backend = "auto") -> Tensor:
+        if backend == "auto" and suits_kernel(*arguments):
+            return self.operator(*arguments)
+        return self._by_definition(*arguments)
+
+    def _by_definition(self, batch: Any, *settings: Any) -> Tensor:
+        if not self.batched or torch.compiler.is_compiling():
+            return self.definition(batch, *settings)
+        step = max(1, (_CPU_CHUNK if batch.is_cpu else _GPU_CHUNK) // batch.shape[1:].numel())
+        return torch.cat([self.definition(chunk, *settings) for chunk in batch.split(step)])
+
+
+def with_kernel(module: str, batched: bool = True) -> Callable[[Callable[..., Tensor]], Primitive]:
+    """Give a torch function the fast CPU form that `kernels/<module>.py` has for it.
+
+    Callers may then add `backend="torch"` to turn that off. If the first argument is `batched`,
+    the torch function gets it a few items at a time.
+    """
+    return lambda definition: Primitive(definition, module, batched)
+
+
+def new_output(*shape: int, dtype: type = np.float32) -> NDArray:
+    """An empty array that starts on a cache line.
+
+    NumPy, unlike torch, asks the system for huge pages, which fill much more quickly.
+    """
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-torch.from_numpy(memory).data_ptr() % 64)
+
+
+def fits(tensor: Tensor, *sides: int | None, dtype: torch.dtype = torch.float32) -> bool:
+    """Whether a tensor has this dtype and these sides; None is any. Kernels check no index."""
+    if tensor.dtype != dtype or tensor.ndim != len(sides):
+        return False
+    return all(side in (None, actual) for side, actual in zip(sides, tensor.shape, strict=True))

@@ -1,0 +1,168 @@
+"""The 31-channel HOG's normalisation, and templates slid over its maps."""
+
+from functools import cache
+
+import numpy as np
+from numpy import float32 as f32
+from numpy import uint64 as at
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hoglbp_torch.kernels.dispatch import fits, new_output
+from hoglbp_torch.kernels.histograms import fhog_histograms
+from hoglbp_torch.kernels.jit import Kernel, inline, kernel
+from hoglbp_torch.kernels.pixels import planar_bytes
+from hoglbp_torch.kernels.simd import load, store, total, zeros
+from hoglbp_torch.kernels.threads import spread
+
+_CLIP, _EPSILON = 0.2, 1e-4
+
+
+def fhog_channels(signed: Tensor) -> NDArray | None:
+    if not fits(signed, None, None, None, 18):
+        return None
+    out = new_output(*signed.shape[:3], 32)
+    rows = len(out) * out.shape[1]
+    spread(_fhog_kernel, rows, out.size // 4, signed.detach().contiguous().numpy(), out)
+    return out
+
+
+def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> NDArray | None:
+    signed = fhog_histograms(images, cell)
+    if signed is None or not fits(mixing, 3, 3):
+        return None
+    pixels, weights = planar_bytes(images), mixing.detach().contiguous().numpy()
+    out = new_output(*signed.shape[:3], 32)
+    work = _coloured_kernel(cell)
+    spread(work, len(out) * out.shape[1], out.size // 4, signed, pixels, weights, out)
+    return out
+
+
+def window_scores(maps: Tensor, templates: Tensor, step: int) -> NDArray | None:
+    count, height, width, channels = templates.shape
+    rows, columns = (maps.shape[1] - height) // step + 1, (maps.shape[2] - width) // step + 1
+    if not fits(maps, None, None, None, channels) or templates.dtype != maps.dtype:
+        return None
+    if min(rows, columns) < 1:
+        return None
+    out = new_output(len(maps), rows, columns, count)
+    arrays = (each.detach().contiguous().numpy() for each in (maps, templates))
+    spread(_template_kernel(width, channels, step), len(out) * rows, out.size * 16, *arrays, out)
+    return out
+
+
+@inline
+def _row_energy(signed: NDArray, n: int, row: int, energy: NDArray) -> None:
+    """One row's energies, with the outer cells repeated."""
+    rows, columns = signed.shape[1:3]
+    first = (n * rows + min(max(row, 0), rows - 1)) * columns
+    for column in range(columns):
+        cell = (first + column) * 18
+        unsigned = load(signed, cell, 8) + load(signed, cell + 9, 8)
+        ninth = load(signed, cell + 8, 1) + load(signed, cell + 17, 1)
+        energy[at(column + 1)] = total(unsigned * unsigned) + total(ninth * ninth)
+    energy[0], energy[columns + 1] = energy[1], energy[columns]
+
+
+@kernel()
+def _fhog_kernel(signed: NDArray, out: NDArray, start: int, stop: int) -> None:
+    rows, columns = signed.shape[1:3]
+    before, energy = np.zeros(columns + 2, f32), np.zeros(columns + 2, f32)
+    above, below = np.zeros(columns + 1, f32), np.zeros(columns + 1, f32)
+    channels = out.reshape(-1)
+    for band in range(start, stop):
+        n, row = divmod(band, rows)
+        for ahead in range(row + 1 if band > start and row > 0 else row - 1, row + 2):
+            before, energy, above, below = energy, before, below, above
+            _row_energy(signed, n, ahead, energy)
+            for x in range(at(columns + 1)):
+                block = before[x] + before[x + at(1)] + energy[x] + energy[x + at(1)]
+                below[x] = f32(1) / np.sqrt(block + f32(_EPSILON))
+
+        for x in range(at(columns)):
+            source, target = (at(band * columns) + x) * at(18), (at(band * columns) + x) * at(32)
+            directions = load(signed, source, 18)
+            unsigned = load(signed, source, 9) + load(signed, source + at(9), 9)
+            signed_sum, unsigned_sum = zeros(18), zeros(9)
+            scales = above[x], above[x + at(1)], below[x], below[x + at(1)]
+            for block in range(4):
+                clipped = min(directions * scales[block], _CLIP)
+                signed_sum = signed_sum + clipped
+                unsigned_sum = unsigned_sum + min(unsigned * scales[block], _CLIP)
+                channels[target + at(27 + block)] = total(clipped) * f32(18**-0.5)
+            store(channels, target, signed_sum * 0.5)
+            store(channels, target + at(18), unsigned_sum * 0.5)
+            channels[target + at(31)] = 0
+
+
+@cache
+def _coloured_kernel(cell: int) -> Kernel:
+    @kernel(cell)
+    def with_colour(
+        signed: NDArray, images: NDArray, mixing: NDArray, out: NDArray, start: int, stop: int
+    ) -> None:
+        _fhog_kernel(signed, out, start, stop)
+        channels, (rows, columns) = images.shape[1], out.shape[1:3]
+        sums, means = np.empty(columns * cell, np.uint16), np.empty((3, columns), f32)
+        for band in range(start, stop):
+            n, row = divmod(band, rows)
+            for channel in range(channels):
+                sums[:] = 0
+                for y in range(row * cell, (row + 1) * cell):
+                    line = images[n, channel, y]
+                    for x in range(at(columns * cell)):
+                        sums[x] += line[x]
+                for x in range(at(columns)):
+                    whole = 0
+                    for i in range(at(cell)):
+                        whole += sums[x * at(cell) + i]
+                    means[channel, x] = f32(whole) * f32(1 / cell**2) - f32(128)
+            red, green, blue = means[0], means[channels // 3], means[channels // 3 * 2]
+            for x in range(at(columns)):
+                mixed = load(mixing, 0, 3) * red[x] + load(mixing, 3, 3) * green[x]
+                store(
+                    out,
+                    (at(band * columns) + x) * at(32) + at(29),
+                    mixed + load(mixing, 6, 3) * blue[x],
+                )
+
+    return with_colour
+
+
+@cache
+def _template_kernel(width: int, channels: int, step: int) -> Kernel:
+    """Scores four neighbouring windows at a time, which share most of their loads."""
+    apart = step * channels
+
+    @kernel(width, channels, step)
+    def template_scores(
+        maps: NDArray, templates: NDArray, out: NDArray, start: int, stop: int
+    ) -> None:
+        count, height = templates.shape[:2]
+        rows, columns = out.shape[1:3]
+        gap = apart if columns >= 4 else 0
+        for band in range(start, stop):
+            n, row = divmod(band, rows)
+            for group in range(0, columns, 4 if gap else 1):
+                column = min(group, columns - 4) if gap else group
+                for t in range(count):
+                    a = b = c = d = zeros(channels)
+                    for y in range(height):
+                        line = (n * maps.shape[1] + row * step + y) * maps.shape[2] + column * step
+                        for x in range(width):
+                            weights = load(
+                                templates, ((t * height + y) * width + x) * channels, channels
+                            )
+                            cell = (line + x) * channels
+                            a = a + weights * load(maps, cell, channels)
+                            if gap:
+                                b = b + weights * load(maps, cell + apart, channels)
+                                c = c + weights * load(maps, cell + 2 * apart, channels)
+                                d = d + weights * load(maps, cell + 3 * apart, channels)
+                    out[n, row, column, t] = total(a)
+                    if gap:
+                        out[n, row, column + 1, t] = total(b)
+                        out[n, row, column + 2, t] = total(c)
+                        out[n, row, column + 3, t] = total(d)
+
+    return template_scores

@@ -1,0 +1,64 @@
+"""Compile Numba kernels. They are serial and release the GIL; `threads.spread` shares them out."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+try:
+    import numba
+
+    CAN_COMPILE = not numba.config.DISABLE_JIT
+except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
+    warnings.warn(f"Numba cannot be loaded, so hoglbp is slower: {error}", stacklevel=1)
+    CAN_COMPILE = False
+
+Kernel = Callable[..., Any]
+
+# No "afn" or "arcp": exact roundings rely on a true square root and true division.
+_LIBERTIES = {
+    "strict": False,
+    "finite": {"contract", "nsz", "nnan"},
+    "reordered": {"contract", "nsz", "reassoc"},
+}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def kernel(*settings: object, maths: str = "finite") -> Callable[[Kernel], Kernel]:
+    """Compile a function on its first call, and cache the result on disk.
+
+    A closure passes the `settings` that it is specialised on. They become part of its name, so
+    that processes compiling different variants at once never share a cache file. `maths` is
+    "strict" for IEEE arithmetic, "finite" where no NaN can occur, or "reordered" to let sums
+    vectorise.
+    """
+
+    def compile_(function: Kernel) -> Kernel:
+        if not CAN_COMPILE:
+            return function
+        function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
+        compiled = numba.njit(fastmath=_LIBERTIES[maths], **_OPTIONS)(function)
+        with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
+            compiled.enable_caching()
+        return compiled
+
+    return compile_
+
+
+def callback(*settings: object) -> Callable[[Kernel], Any]:
+    """As `kernel`, for a C function of `start`, `stop` and a pointer to whole numbers."""
+
+    def compile_(function: Kernel) -> Any:
+        function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
+        signature = numba.void(numba.int64, numba.int64, numba.types.CPointer(numba.int64))
+        options = {"fastmath": _LIBERTIES["finite"], "error_model": "numpy"}
+        with suppress(RuntimeError):
+            return numba.cfunc(signature, cache=True, **options)(function)
+        return numba.cfunc(signature, **options)(function)
+
+    return compile_
+
+
+def inline(function: Kernel) -> Kernel:
+    """A step of a kernel, pasted into its caller so that the caller's settings stay constants."""
+    return numba.njit(inline="always", **_OPTIONS)(function) if CAN_COMPILE else function

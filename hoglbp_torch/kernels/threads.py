@@ -1,0 +1,76 @@
+"""Run a serial kernel on torch's own threads.
+
+Numba's thread pools abort after `fork` or under concurrent calls. A pool of our own would fight
+torch's for the cores, since torch's threads spin for a while after every operator. So work goes
+through `torch_parallel_for`, which is part of torch's stable C interface.
+"""
+
+import ctypes
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+_Share = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+_LEAST_PIXELS = 25_000  # less work than this is done before another thread has started
+
+
+def _find_parallel_for() -> Any:
+    """Ask the loader, which knows where torch's library is. Without it, kernels use one thread."""
+    # Windows finds a loaded library by its name. Other systems search what a library depends on.
+    library = "torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__
+    try:
+        function = ctypes.CDLL(library).torch_parallel_for
+    except (OSError, AttributeError):
+        return None
+    function.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 2]
+    return function
+
+
+_parallel_for = _find_parallel_for()
+
+
+class _Thread(threading.local):
+    is_worker = False
+
+
+_this_thread = _Thread()
+
+
+def work_alone() -> None:
+    """Keep this thread's kernels on it: it is one of a pool that fills the cores already."""
+    _this_thread.is_worker = True
+
+
+def spread(work: Callable[..., None], items: int, pixels: int, *arguments: object) -> None:
+    """Call `work(*arguments, start, stop)` on shares of `range(items)`, which hold `pixels`."""
+    if pixels < 2 * _LEAST_PIXELS or _this_thread.is_worker or not _parallel_for:
+        work(*arguments, 0, items)
+        return
+    done: list[int] = []
+    errors: list[BaseException] = []
+
+    def share(start: int, stop: int, _: int) -> None:
+        try:
+            work(*arguments, start, stop)
+            done.append(stop - start)
+        except BaseException as error:  # it cannot pass through torch's C++
+            errors.append(error)
+
+    _parallel_for(0, items, max(1, items * _LEAST_PIXELS // pixels), _Share(share), None)
+    if sum(done) < items:  # without an error, a signal arrived just before the `try`
+        raise errors[0] if errors else KeyboardInterrupt
+
+
+def spread_callback(work: Any, items: int, job: Sequence[int]) -> None:
+    """As `spread`, for a `jit.callback`, which reads its arguments from `job`.
+
+    No thread has to wait for Python's lock, which matters for work of under a millisecond.
+    """
+    numbers = (ctypes.c_int64 * len(job))(*job)
+    if _this_thread.is_worker or not _parallel_for:
+        work.ctypes(0, items, numbers)
+    else:
+        _parallel_for(0, items, 1, work.address, numbers)

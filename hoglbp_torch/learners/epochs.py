@@ -1,0 +1,184 @@
+"""Three ways to run an epoch of the perceptron's rules. All arrive at the same weights.
+
+The last rule, `W_kj += a * x_k * d_j`, rewrites the whole first layer W for each sample. All that
+a later sample x' sees of that is `(x · x') * a * d_j` more input to unit j. The two fast forms add
+that much directly, and apply many samples to W as one matrix product. The bias's constant input
+adds 1 to every `x · x'`.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from hoglbp_torch.kernels.dispatch import find_kernel, is_untouched
+from hoglbp_torch.learners.products import dense, gram, weighted_sums
+
+
+class Samples(NamedTuple):
+    vectors: Tensor
+    labels: Tensor
+    targets: Tensor  # N x outputs
+
+
+class PlainLoop:
+    """The lecture's loop: one `step` for each sample, on the network itself."""
+
+    def __init__(self, net: Any, training: Samples, test: Any, a: float, block: int) -> None:
+        self.net, self.training, self.test, self.a, self.block = net, training, test, a, block
+
+    def epoch(self, order: Tensor) -> float:
+        """Learn from the samples in this order, and return their mean of |err|."""
+        vectors, labels, _ = self.training
+        errors = [self.net.step(vectors[i], labels[i], self.a) for i in order.tolist()]
+        return torch.stack(errors).abs().mean().item()
+
+    def test_outputs(self) -> Tensor:
+        return self.net(self.test.vectors)
+
+    def read(self) -> None:
+        """Take the network's weights, if this form works on copies."""
+
+    def write(self) -> None:
+        """Give the network the weights of the last whole epoch."""
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Let other code use the network, or even change it."""
+        self.write()
+        yield
+        self.read()
+
+    def __enter__(self) -> None:
+        self.read()
+
+    def __exit__(self, *_: object) -> None:
+        self.write()
+
+
+class _Blocked(PlainLoop):
+    """Runs the first four rules in a CPU kernel on any device, since their steps are tiny."""
+
+    def epoch(self, order: Tensor) -> float:
+        apply_rules: Any = find_kernel("perceptron:apply_rules")
+        error, device = 0.0, self.training.vectors.device
+        for rows in order.to(device).split(self.block):
+            sums, overlaps = self.begin(rows)
+            inputs = sums, overlaps, self.training.targets[rows]
+            arrays = [each.cpu().contiguous().numpy() for each in inputs]
+            steps = torch.empty(sums.shape, dtype=sums.dtype)
+            error += apply_rules(*arrays, self.w.numpy(), self.b.numpy(), self.a, steps.numpy())
+            self.update(rows, steps.to(device))
+        if not self.w.isfinite().all():
+            return torch.nan
+        self.settle()
+        return error / self.training.targets.numel()
+
+    def read(self) -> None:
+        self.first, _, self.second, _ = self.net
+        self.w = self.second.weight.detach().cpu().contiguous().clone()
+        self.b = self.second.bias.detach().cpu().clone()
+
+    def begin(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """These samples' inputs to each hidden unit, and their products with each other."""
+        raise NotImplementedError
+
+    def update(self, rows: Tensor, steps: Tensor) -> None:
+        """Take each sample's `a * d_j`."""
+        raise NotImplementedError
+
+    def settle(self) -> None:
+        """An epoch is whole."""
+        raise NotImplementedError
+
+    def _outputs(self, sums: Tensor) -> Tensor:
+        return nn.functional.linear(sums.relu(), self.w.to(sums), self.b.to(sums)).sigmoid()
+
+    def _give(self, *values: Tensor) -> None:
+        layers = self.first.weight, self.first.bias, self.second.weight, self.second.bias
+        torch._foreach_copy_(layers, values)  # one call, so that Ctrl-C cannot fall between them
+
+
+class BlockForm(_Blocked):
+    """Updates a copy of W after each block of samples."""
+
+    def read(self) -> None:
+        super().read()
+        self.weight, self.bias = self.first.weight.clone(), self.first.bias.clone()
+
+    def begin(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        self.x = self.training.vectors.index_select(0, rows)
+        return dense(self.weight, self.x).T + self.bias, gram(self.x) + 1
+
+    def update(self, rows: Tensor, steps: Tensor) -> None:
+        self.weight.addmm_(steps.T, self.x)
+        self.bias += steps.sum(dim=0)
+
+    def settle(self) -> None:
+        self._give(self.weight, self.bias, self.w, self.b)
+
+    def test_outputs(self) -> Tensor:
+        return self._outputs(dense(self.test.vectors, self.weight, self.bias))
+
+
+class RunForm(_Blocked):
+    """Keeps each sample's total step, and updates W only when the network is wanted.
+
+    A sample then costs one product with all samples, in place of two with all of W.
+    """
+
+    def __init__(self, net: Any, training: Samples, test: Any, a: float, block: int) -> None:
+        super().__init__(net, training, test, a, block)
+        self.overlaps = gram(training.vectors).add_(1)
+        if test:
+            self.test_overlaps = dense(test.vectors, training.vectors).add_(1)
+        self.settled: tuple[Tensor, Tensor, Tensor] | None = None
+
+    def read(self) -> None:
+        super().read()
+        weight, bias = self.first.weight, self.first.bias
+        self.sums = dense(self.training.vectors, weight, bias)
+        self.steps = torch.zeros_like(self.sums)
+        if self.test:
+            self.test_sums = dense(self.test.vectors, weight, bias)
+
+    def begin(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        overlaps = self.overlaps.index_select(0, rows)
+        sums = self.sums.index_select(0, rows).addmm_(overlaps, self.steps)
+        return sums, overlaps.index_select(1, rows)
+
+    def update(self, rows: Tensor, steps: Tensor) -> None:
+        self.steps.index_add_(0, rows, steps)
+
+    def settle(self) -> None:
+        self.settled = self.steps.clone(), self.w.clone(), self.b.clone()
+
+    def write(self) -> None:
+        if self.settled:
+            (steps, w, b), self.settled = self.settled, None
+            weight = weighted_sums(steps.T, self.training.vectors).add_(self.first.weight)
+            self._give(weight, self.first.bias + steps.sum(dim=0), w, b)
+
+    def test_outputs(self) -> Tensor:
+        return self._outputs(self.test_sums + dense(self.test_overlaps, self.steps.T))
+
+
+def choose_form(
+    net: Any, training: Samples, test: Samples | None, a: float, block: int, epochs: int
+) -> PlainLoop:
+    """The fastest form that suits this network and this many samples."""
+    kinds = nn.Linear, nn.ReLU, nn.Linear, nn.Sigmoid
+    is_usual = all(map(is_untouched, net, kinds)) and training.vectors.element_size() >= 4
+    if block == 1 or not is_usual or not find_kernel("perceptron:apply_rules"):
+        return PlainLoop(net, training, test, a, block)
+
+    # Compare the multiplications for each sample, over a run of modest length.
+    (samples, inputs), hidden = training.vectors.shape, net[0].out_features
+    epochs = min(epochs, 20)
+    for_run = (samples / 2 + 2 * hidden) * inputs + epochs * samples * hidden
+    for_blocks = epochs * (3 * hidden + block) * inputs
+    form = RunForm if samples <= inputs and for_run < for_blocks else BlockForm
+    with torch.autocast(training.vectors.device.type, enabled=False):
+        return form(net, training, test, a, block)

@@ -1,0 +1,1 @@
+"""Where is the object of this colour, and how far away?"""

@@ -1,0 +1,68 @@
+"""A colour locator's settings."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from hoglbp_torch.core.settings import (
+    Auto,
+    Config,
+    NotNegative,
+    Positive,
+    PositiveShare,
+    Settings,
+    Share,
+    up_to,
+)
+
+
+class ColourSettings(Settings, frozen=True):
+    """The colour classes.
+
+    Args:
+        channels: those of Lab that the mixtures use.
+        components: Gaussians in each class's mixture.
+        backgrounds: classes that k-means splits the background into.
+        lookalikes: one more class, for background that is nearly the object's colour.
+        thresholds: log odds of the object's colour at which regions are outlined.
+        dimming: the object is also learnt from this share of its brightness, up to the inverse.
+    """
+
+    channels: Literal["Lab", "ab"] = "Lab"
+    components: Annotated[int, up_to(32)] = 5
+    backgrounds: Annotated[int, up_to(16)] = 3
+    lookalikes: bool = True
+    thresholds: Annotated[tuple[float, ...], Meta(min_length=1)] = (0.0, 4.0)
+    dimming: PositiveShare = 0.5
+
+
+class ShapeSettings(Settings, frozen=True):
+    """The score of a region.
+
+    Args:
+        learn: score by an SVM, or else by a fixed mean.
+        C: the SVM's cost of a mistake.
+        weights: of area, extent and nearness to the ratio, in the fixed mean.
+        ratio: the object's short side over its long side.
+        reach: parts this close, for their size, may be one object behind something.
+    """
+
+    learn: bool = True
+    C: Positive = 1.0
+    weights: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)
+    ratio: PositiveShare | Auto = "auto"
+    reach: NotNegative = 0.5
+
+
+class LocatorConfig(Config, frozen=True, tag="locator"):
+    """A colour locator's settings.
+
+    Args:
+        blocks: along the photo's longer side. More finds smaller objects, more slowly.
+        threshold: the least score to report. "auto" chooses it by cross-validation.
+    """
+
+    blocks: Annotated[int, Meta(ge=32, le=10_000)] = 400
+    threshold: Share | Auto = "auto"
+    colour: ColourSettings = ColourSettings()
+    shape: ShapeSettings = ShapeSettings()

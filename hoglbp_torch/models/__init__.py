@@ -1,1 +1,0 @@
-"""Fixed features plus a learner: models that can be fitted, saved and called."""

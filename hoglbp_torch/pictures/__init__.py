@@ -1,0 +1,1 @@
+"""Drawing that any task may use: captions, boxes, contact sheets, charts and feature maps."""

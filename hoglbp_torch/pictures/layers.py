@@ -1,0 +1,88 @@
+"""Pictures of what the feature layers see."""
+
+import math
+
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.features.fhog import FHOG
+from hoglbp_torch.features.gradients import Sobel
+from hoglbp_torch.features.hog import HOG
+from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.lbp import LBP, lbp_codes
+from hoglbp_torch.features.pooled_lbp import PooledLBP
+from hoglbp_torch.features.steerable import Steerable
+
+
+def magnitude_picture(image: Tensor) -> Image.Image:
+    """The gradient magnitudes themselves, from 0 to 255."""
+    return Image.fromarray(Sobel(backend="torch")(image[None])[0, 2].to(torch.uint8).cpu().numpy())
+
+
+def lbp_picture(image: Tensor) -> Image.Image:
+    """Each pixel's code as its grey level."""
+    return Image.fromarray(lbp_codes(image[None])[0].cpu().numpy())
+
+
+def hog_picture(image: Tensor, layer: HOG) -> Image.Image:
+    """Strokes for each cell, enlarged if the image is a small one."""
+    return strokes(layer.cells(image[None])[0].cpu(), layer.cell * _zoom(image))
+
+
+def strokes(cells: Tensor, side: int) -> Image.Image:
+    """Draw rows x columns x bins unsigned histograms, `side` pixels to a cell.
+
+    Each bin is a stroke along the edge that it stands for, which is across its gradient.
+    """
+    rows, columns, bins = cells.shape
+    offsets = torch.arange(side) - (side - 1) / 2
+    x, y = offsets, -offsets[:, None]
+    angles = (torch.arange(bins) * math.pi / bins)[:, None, None]
+    off_line = (x * angles.cos() + y * angles.sin()).abs()
+    glyphs = (1.2 - off_line).clamp(0, 1) * (side / 2 - x.hypot(y)).clamp(0, 1)
+    # Scaling by a high value rather than the highest keeps one strong edge from dimming the rest.
+    values = cells.clamp(min=0)
+    high = values.flatten().kthvalue(math.ceil(0.99 * values.numel())).values
+    values = (values / (high or values.max() or 1)).clamp(max=1)
+    canvas = torch.zeros(rows, side, columns, side)
+    for strength, glyph in zip(values.unbind(2), glyphs, strict=True):
+        torch.maximum(canvas, strength[:, None, :, None] * glyph[:, None], out=canvas)
+    return Image.fromarray((canvas.view(rows * side, -1) ** 0.7 * 255).to(torch.uint8).numpy())
+
+
+def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
+    """An image, its gradient magnitude, and what each of the layers sees, all at one size."""
+    magnitude = magnitude_picture(image)
+    brightest = max(magnitude.tobytes()) or 1
+    pictures = {
+        "image": to_pil(image),
+        "gradient magnitude": magnitude.point(lambda level: level * 255 // brightest),
+    }
+    for layer in features.values():
+        if isinstance(layer, HOG | FHOG):
+            pictures["HOG"] = hog_picture(
+                image, layer if isinstance(layer, HOG) else HOG(layer.cell, 1)
+            )
+        elif isinstance(layer, LBP | PooledLBP):
+            pictures["LBP"] = lbp_picture(image)
+        elif isinstance(layer, Steerable):
+            energy = layer.maps(image[None])[0].square().amax(dim=0).sqrt()
+            pictures["filter response"] = to_pil(
+                (energy / (energy.max() + 1e-6) * 255).byte()[None]
+            )
+    size = image.shape[2] * _zoom(image), image.shape[1] * _zoom(image)
+    return {name: one.resize(size, Image.Resampling.NEAREST) for name, one in pictures.items()}
+
+
+def heat_picture(image: Tensor, heat: NDArray) -> Image.Image:
+    """The image in dim grey, lit up by an H x W map of values from 0 to 1."""
+    picture = to_pil(image).convert("L").point(lambda level: level // 2).convert("RGB")
+    picture.paste((255, 170, 0), mask=Image.fromarray((heat**0.5 * 255).astype("uint8")))
+    return picture
+
+
+def _zoom(image: Tensor) -> int:
+    return 3 if max(image.shape[1:]) <= 320 else 1

@@ -1,1 +1,0 @@
-"""Metrics, tables, pictures and TensorBoard."""

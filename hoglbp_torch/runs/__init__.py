@@ -1,0 +1,1 @@
+"""Whole jobs: training, evaluating and predicting, with their folders, files and logs."""

@@ -1,0 +1,188 @@
+"""Score a model, or every experiment of a sweep, on labelled images."""
+
+import csv as csv_format
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+
+from hoglbp_torch.core.devices import Device
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.progress import Progress, log, silent
+from hoglbp_torch.core.settings import Backend, Share, checked
+from hoglbp_torch.core.text import counted_noun, plain_text, table
+from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.runs import folders
+from hoglbp_torch.runs.configs import task_of
+from hoglbp_torch.runs.gallery import Gallery
+from hoglbp_torch.runs.prediction import open_model
+from hoglbp_torch.runs.sweeps import comparison
+from hoglbp_torch.task.model import Model
+from hoglbp_torch.task.report import Report
+
+
+@dataclass
+class Comparison:
+    """The outcome of `evaluate` on a sweep. Printing it gives the command's text.
+
+    Attributes:
+        reports: each experiment's `Report`, by the name of its folder.
+    """
+
+    reports: dict[str, Report]
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Each experiment's metrics, by its name."""
+        return {name: report.metrics for name, report in self.reports.items()}
+
+    @property
+    def text(self) -> list[RenderableType]:
+        """Each image's outcome under every experiment, and then each experiment's figures."""
+        truths: dict[str, str] = {}
+        cells: dict[tuple[str, str], str] = {}
+        for name, report in self.reports.items():
+            for sample, row, right in zip(report.samples, report.rows, report.right, strict=True):
+                truths[sample.file] = row.get("true class", sample.truth)
+                cells[sample.file, name] = _in_brief(row) + (" *" if not right else "  ")
+        rows = [
+            [file, truth, *(cells.get((file, name), "") for name in self.reports)]
+            for file, truth in truths.items()
+        ]
+        images = table(["Image", "Truth", *self.reports], rows, labels=2)
+        return [images, "* a mistake", "", comparison(list(self.metrics.items()))]
+
+    def __str__(self) -> str:
+        return plain_text(self.text)
+
+
+@checked
+def evaluate(
+    model: Any = None,
+    data: Data | None = None,
+    *,
+    threshold: Share | None = None,
+    classes: str | Sequence[str] | None = None,
+    csv: str | Path | None = None,
+    draw: str | Path | None = None,
+    device: Device = "cpu",
+    backend: Backend = "auto",
+    progress: Progress = silent,
+    **search: Any,
+) -> Any:
+    """Do what `hoglbp evaluate` does. Gives a `Report`, or for a sweep a `Comparison`.
+
+    Args:
+        model: a model, a run, a sweep, or what `load` takes. By default it is the newest run.
+        data: a folder, or a result of `read_dataset`: its test part if it has one, and otherwise
+            all that the model was not trained on. By default, the run's own test images.
+        threshold: the least score that counts, in place of the model's own rule.
+        classes: for a detector, the classes of box to score.
+        csv: a file in which to save each image's outcome.
+        draw: a folder in which to save the charts and the worst mistakes.
+        device: where to load the model.
+        backend: "torch" turns the compiled CPU kernels off.
+        progress: called as `progress(task, done, total, **figures)`.
+        search: a detector's `smallest`, `largest`, `step` or `scale_step`.
+    """
+    source = folders.newest_run() if model is None else getattr(model, "folder", model)
+    experiments = [] if isinstance(source, Model) else folders.experiments_in(Path(source))
+    chosen = [classes] if isinstance(classes, str) else list(classes or [])
+    if csv and Path(csv).suffix.lower() != ".csv":
+        raise InputError(f"--csv {csv} must end in .csv")
+
+    reports: dict[str, Report] = {}
+    files: set[str] = set()
+    for each in experiments or [source]:
+        opened = open_model(each, device, backend, search)
+        name = "the model" if isinstance(each, Model) else str(each)
+        dataset = find_test_data(opened, name, data, chosen)
+        log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
+        if dataset.synthetic:
+            log.warning(
+                "These images are synthetic, so the figures say nothing about accuracy on photos."
+            )
+        task = task_of(opened.config.kind)
+        results = task.test(opened, dataset, threshold, progress)
+        report = task.assess(opened, dataset, results, threshold)
+        report.metrics |= {"synthetic": True} if dataset.synthetic else {}
+        reports[each.name if experiments else ""] = report
+        files.update(str(sample.path) for sample in dataset.train + dataset.test)
+
+    if csv:
+        _save_csv(Path(csv), reports)
+    if draw:
+        plots = {
+            f"{name}-{key}".removeprefix("-"): picture
+            for name, report in reports.items()
+            for key, picture in report.plots.items()
+        }
+        gallery = Gallery(Path(draw), sorted(files), list(plots))
+        for index, picture in enumerate(plots.values()):
+            gallery.save(index, picture)
+    return Comparison(reports) if experiments else reports[""]
+
+
+def find_test_data(model: Model, name: str, data: Data | None, classes: Sequence[str]) -> Dataset:
+    """The run's own test images or, from `data`, the test part or else all unseen images."""
+    model.require_fitted()
+    recorded, task = model.data, task_of(model.config.kind)
+    if data is None:
+        if recorded is None or not recorded.test:
+            raise InputError(f"{name} has no test images of its own: give --data DIR")
+        if not Path(recorded.root).is_dir():
+            raise InputError(f"the data is no longer at {recorded.root}: give --data DIR")
+        return task.test_set(model, recorded, classes)
+
+    dataset = read_dataset(data, model.config.kind)
+    for note in dataset.notes:
+        log.warning(note)
+    if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
+        recorded.move_to(dataset.root)
+    seen, offered = set(recorded.trained_on if recorded else []), dataset.test or dataset.train
+    unseen = [each for each in offered if not seen or file_digest(each.path) not in seen]
+    known = counted_noun(len(offered) - len(unseen), "image")
+    if len(unseen) < len(offered) and (dataset.test or not unseen):
+        log.warning(f"The model was trained on {known} of these, so its scores will flatter it.")
+    elif len(unseen) < len(offered):
+        log.warning(f"Left out {known} that the model was trained on.")
+    return task.test_set(model, dataset.but(test=dataset.test or unseen or offered), classes)
+
+
+def _in_brief(row: dict[str, Any]) -> str:
+    if "output" in row:
+        return f"{row['verdict']} {row['output']:.4f}"
+    return ", ".join(f"{value} {key}" for key, value in row.items() if value != "")
+
+
+def _save_csv(path: Path, reports: dict[str, Report]) -> None:
+    """A row for each image. An existing file is replaced only if it is an earlier one of these."""
+    rows: dict[str, dict[str, Any]] = {}
+    for name, report in reports.items():
+        for sample, outcome, right in zip(report.samples, report.rows, report.right, strict=True):
+            row = rows.setdefault(sample.file, {"image": sample.file})
+            for key, value in (outcome | {"right": int(right)}).items():
+                row[key if key == "true class" else f"{name} {key}".strip()] = value
+
+    if path.is_file() and path.stat().st_size:
+        header = path.read_bytes().partition(b"\n")[0].strip()
+        if not header.endswith(b"right"):
+            raise InputError(f"{path} exists, and is not an earlier result: choose another --csv")
+    columns = list(dict.fromkeys(key for row in rows.values() for key in row))
+    text = io.StringIO()
+    lines = [columns, *([row.get(key, "") for key in columns] for row in rows.values())]
+    csv_format.writer(text).writerows([*map(_as_cell, cells)] for cells in lines)
+    with atomic_file(path) as file:
+        file.write(text.getvalue().encode("utf-8-sig", "backslashreplace"))
+
+
+def _as_cell(value: Any) -> Any:
+    """A spreadsheet would take some names for formulas."""
+    if isinstance(value, float):
+        return round(value, 6)
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

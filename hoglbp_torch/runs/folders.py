@@ -1,0 +1,111 @@
+"""Run folders: make one, fill it, and find it again."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from time import strftime
+from typing import Any
+
+from PIL import Image
+
+from hoglbp_torch.core.configs import as_toml
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.settings import Config
+from hoglbp_torch.data.dataset import LISTING, Dataset
+from hoglbp_torch.data.images import natural_order
+from hoglbp_torch.runs.model_files import MODEL_FILE, save
+from hoglbp_torch.task.model import Model
+
+RUNS = Path("runs")
+SAMPLE = "synthetic-sample"
+_CONFIG, _METRICS, _PLOTS = "config.toml", "metrics.json", "plots"
+_CONTENTS = (_CONFIG, LISTING, _METRICS, _PLOTS, MODEL_FILE, SAMPLE, "events.out.tfevents.*")
+
+
+def fresh_folder(name: str) -> Path:
+    """Make a folder in `runs/` that no other run has, even one started in the same second."""
+    stem = f"{strftime('%Y%m%d-%H%M%S')}-{name}"
+    RUNS.mkdir(exist_ok=True)
+    for attempt in count(1):
+        folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def require_free(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"--out {folder} is a file: name a folder")
+    if taken := _contents(folder):
+        raise InputError(f"{folder} already holds {taken[0].name}: choose another --out")
+
+
+@contextmanager
+def claimed(folder: Path, config: Config) -> Iterator[None]:
+    """Take a folder for one run. If that ends without a model, remove what it wrote."""
+    require_free(folder)
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    file = (folder / _CONFIG).open("xb")  # fails for all but one of several rivals
+    try:
+        with file:
+            file.write(as_toml(config))
+        yield
+    finally:
+        clear_unfinished(folder)
+        if is_new:
+            remove_if_empty(folder)
+
+
+def clear_unfinished(folder: Path) -> None:
+    """Take back what a run without a model wrote, and nothing else."""
+    if not (folder / MODEL_FILE).exists():
+        has_experiments = any(folder.glob(f"*/{MODEL_FILE}"))
+        for path in _contents(folder):
+            if not (has_experiments and path.name == SAMPLE):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _contents(folder: Path) -> list[Path]:
+    return [path for pattern in _CONTENTS for path in folder.glob(pattern)]
+
+
+def write_pictures(folder: Path, pictures: dict[str, Image.Image]) -> dict[str, Path]:
+    (folder / _PLOTS).mkdir()
+    files = {name: folder / _PLOTS / f"{name}.png" for name in pictures}
+    for name, picture in pictures.items():
+        picture.save(files[name], compress_level=1)
+    return files
+
+
+def write_run(folder: Path, model: Model, dataset: Dataset, metrics: dict[str, Any]) -> None:
+    """The model is written last, so a folder that has one is complete."""
+    dataset.save(folder)
+    with atomic_file(folder / _METRICS) as file:
+        file.write(json.dumps(metrics, indent=1).encode())
+    save(model, folder / MODEL_FILE)
+
+
+def experiments_in(folder: Path) -> list[Path]:
+    """The run folders of a sweep, or none if this is not a sweep's folder."""
+    if (folder / MODEL_FILE).exists():
+        return []
+    found = [file.parent for file in folder.glob(f"*/{MODEL_FILE}")]
+    return sorted(found, key=lambda path: natural_order(path.name))
+
+
+def newest_run() -> Path:
+    models = [*RUNS.glob(f"*/{MODEL_FILE}"), *RUNS.glob(f"*/*/{MODEL_FILE}")]
+    if not models:
+        raise InputError(f"there is no finished run in {RUNS}/: train one, or name its folder")
+    return max(models, key=lambda path: path.stat().st_mtime_ns).parent

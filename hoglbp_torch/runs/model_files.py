@@ -1,0 +1,113 @@
+"""Model files: safetensors, with every setting in the header. Loading one never runs code."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from hoglbp_torch.core.devices import Device, check_device
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.runs.configs import config_from, task_of
+from hoglbp_torch.runs.migrations import FORMAT, migrated
+from hoglbp_torch.task.model import Model
+
+MODEL_FILE = "model.safetensors"
+_SHIPPED = Path(__file__).parents[1] / "pretrained"
+_HEADER_KEY = "hoglbp"  # a single key, since safetensors writes several in no fixed order
+
+
+def save(model: Model, path: str | Path) -> None:
+    """Write a model to a file, whole or not at all."""
+    model.require_fitted()
+    tensors = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in model.state_dict().items()
+    }
+    header = {"format": FORMAT, "config": model.config.settings(), "facts": model.facts()}
+    _require_complete(model, header)
+    header["checksum"] = _checksum(header, tensors)
+    with atomic_file(Path(path)) as file:
+        file.write(safetensors.torch.save(tensors, {_HEADER_KEY: json.dumps(header)}))
+
+
+def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") -> Any:
+    """Open the model in a run folder or a model file, or a shipped one by its name.
+
+    Args:
+        device: "cpu", "cuda" or "cuda:N".
+        backend: "torch" turns the compiled CPU kernels off.
+    """
+    path, device = find_model(source), check_device(device)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        header = json.loads(metadata[_HEADER_KEY])
+        newer, checksum = header["format"] > FORMAT, header.pop("checksum", None)
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not a hoglbp model ({error}): copy or train it again"
+        ) from None
+    if newer:
+        raise InputError(
+            f"{path} has model format {header['format']}, and this release reads up to {FORMAT}: "
+            "upgrade hoglbp-torch"
+        )
+    if checksum != _checksum(header, tensors):
+        raise InputError(f"{path} is damaged (its checksum is wrong): copy or train it again")
+    header, tensors = migrated(header, tensors)
+    model = _rebuilt(header, path, backend)
+    model.load_state_dict(tensors)
+    if path.name == MODEL_FILE:
+        model.run_folder = path.parent.absolute()
+    return model.to(device).eval()
+
+
+def _rebuilt(header: dict[str, Any], origin: object, backend: Backend) -> Model:
+    """The model that a header describes, without its weights."""
+    config = config_from(header["config"], origin)
+    model = task_of(config.kind).model(config, backend=backend)
+    model.restore(header["facts"])
+    return model
+
+
+def _require_complete(model: Model, header: dict[str, Any]) -> None:
+    """A file holds no code, so refuse to write one that would open as another model."""
+    if str(_rebuilt(header, "the model", model.backend).network) != str(model.network):
+        raise InputError(
+            "this model has a module of your own, and a model file holds no code: list its class "
+            "in hoglbp_torch.FEATURES or LEARNERS and give it by name, or use torch.save"
+        )
+
+
+def _shipped_names() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.safetensors"))
+
+
+def find_model(source: str | Path) -> Path:
+    path = _SHIPPED / f"{source}.safetensors" if source in _shipped_names() else Path(source)
+    if not path.exists():
+        shipped = ", ".join(_shipped_names())
+        raise InputError(
+            f"no model at {source}: give a run folder, a model file, or one of {shipped}"
+        )
+    if path.is_dir() and not (path / MODEL_FILE).exists():
+        inner = ", ".join(str(file.parent) for file in sorted(path.glob(f"*/{MODEL_FILE}"))[-8:])
+        remedy = f"choose one of {inner}" if inner else "its training may not have finished"
+        raise InputError(f"{path} holds no {MODEL_FILE}: {remedy}")
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+def _checksum(header: dict[str, Any], tensors: dict[str, Tensor]) -> int:
+    checksum = zlib.crc32(json.dumps(header).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name}{list(tensor.shape)}{tensor.dtype}".encode(), checksum)
+        checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum

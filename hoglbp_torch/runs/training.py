@@ -1,0 +1,221 @@
+"""Train one model or several, test each, and save it as a run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from rich.console import RenderableType
+
+from hoglbp_torch.core.configs import override
+from hoglbp_torch.core.devices import Device, check_device
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import Progress, both, log, silent
+from hoglbp_torch.core.settings import Backend, Config, checked, up_to
+from hoglbp_torch.core.text import plain_text
+from hoglbp_torch.data import names
+from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.data.synthetic import write_sample
+from hoglbp_torch.runs import folders
+from hoglbp_torch.runs.board import Board
+from hoglbp_torch.runs.configs import as_settings, read_config, task_of
+from hoglbp_torch.runs.sweeps import Trial, comparison, plan
+from hoglbp_torch.task.protocol import Trainer
+from hoglbp_torch.task.report import Report
+
+_SYNTHETIC = (
+    "No --data was given, so this run uses a synthetic sample of drawn figures.",
+    "It shows that everything works, and says nothing about accuracy on photos.",
+    "For real images, put them in DIR/human and DIR/no-human, and add --data DIR.",
+)
+
+
+@dataclass(repr=False)
+class Run:
+    """A trained model and its folder. Printing it gives the command's text.
+
+    Attributes:
+        model: the trained model.
+        metrics: the figures of training and testing, as in the folder's `metrics.json`.
+        folder: where it is saved.
+        report: how it did on the test images, if there were any.
+        experiment: in a sweep, the name of its settings.
+    """
+
+    model: Any
+    metrics: dict[str, Any]
+    folder: Path
+    report: Report | None
+    experiment: str = ""
+
+    @property
+    def text(self) -> list[RenderableType]:
+        return self.report.text if self.report else []
+
+    def __str__(self) -> str:
+        return plain_text(self.text) or repr(self)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder}: {self.metrics}>"
+
+
+@dataclass
+class Sweep:
+    """Several runs, which you can loop over or take by name. Printing it gives their table.
+
+    Attributes:
+        runs: each run by the name of its folder, such as "hoglbp-400".
+        folder: the folder that holds theirs.
+    """
+
+    runs: dict[str, Run]
+    folder: Path
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Each run's metrics, by its name."""
+        return {name: run.metrics for name, run in self.runs.items()}
+
+    @property
+    def text(self) -> list[RenderableType]:
+        return [comparison([(run.experiment, run.metrics) for run in self])]
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self.runs.values())
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __getitem__(self, key: str | int) -> Run:
+        return self.runs[key] if isinstance(key, str) else list(self)[key]
+
+    def __str__(self) -> str:
+        return plain_text(self.text)
+
+
+@checked
+def train(
+    data: Data | None = None,
+    config: Config | str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    feature: str | Sequence[str] | None = None,
+    learner: str | Sequence[str] | None = None,
+    hidden: int | Sequence[int] | None = None,
+    repeats: Annotated[int, up_to(1000)] = 1,
+    settings: Mapping[str, Any] | None = None,
+    device: Device = "cpu",
+    backend: Backend = "auto",
+    progress: Progress = silent,
+    **options: Any,
+) -> Any:
+    """Do what `hoglbp train` does. Gives a `Run`, or a `Sweep` if there are several.
+
+    Args:
+        data: a folder, or a result of `read_dataset`. Without it, a synthetic sample is used.
+        config: a config's name or file, or a result of `read_config`. By default, the data decides.
+        out: the run folder. By default it is a new one in `runs/`.
+        feature: a classifier's feature. A list runs each.
+        learner: a classifier's learner. A list runs each.
+        hidden: the perceptron's hidden units. A list runs each.
+        repeats: run with so many seeds.
+        settings: any settings to change, as in `{"hog.cell": 4}`.
+        device: "cpu", "cuda" or "cuda:N".
+        backend: "torch" turns the compiled CPU kernels off.
+        progress: called as `progress(task, done, total, **figures)`.
+        options: the command's other options, such as `max_epochs=50`, `folds=5` or `mirror=False`.
+    """
+    changes = dict(settings or {}) | as_settings(options)
+    choices = {"feature": feature, "learner": learner, "perceptron.hidden": hidden}
+    dataset = read_dataset(data) if data is not None and config is None else None
+    source = config or _suitable_config(dataset)
+    chosen = override(source if isinstance(source, Config) else read_config(source), changes)
+    name = chosen.kind if isinstance(source, Config) else Path(source).stem
+    trials, device = plan(chosen, choices, repeats), check_device(device)
+    if dataset:
+        log.info(f"Using the {name} config, which suits this data's layout.")
+    elif data is not None:
+        dataset = read_dataset(data, chosen.kind)
+    elif chosen.kind != "classifier":
+        raise InputError(f"the {name} config needs your images: give --data DIR")
+
+    with ExitStack() as claims:
+        folder, places = _claim(claims, out, name, trials)
+        dataset = dataset or _synthetic_sample(folder / folders.SAMPLE)
+        for note in dataset.notes:
+            log.warning(note)
+        if dataset.test and not chosen.folds and "test_share" in changes:
+            log.warning(
+                "The data has its own test part, which is kept, so --test-share is not used."
+            )
+
+        configs = [trial.config for trial in trials]
+        trainer = task_of(chosen.kind).trainer(dataset, configs, device, backend, progress)
+        runs = {}
+        for trial, place in zip(trials, places, strict=True):
+            if len(trials) > 1:
+                log.info(f"Experiment {trial.name}")
+            runs[trial.name] = _run(trainer, trial, place, progress)
+    log.info(f"Saved in {folder}. To see the curves: tensorboard --logdir {out or folders.RUNS}")
+    return Sweep(runs, folder) if len(runs) > 1 else runs[trials[0].name]
+
+
+def _suitable_config(dataset: Dataset | None) -> str:
+    if dataset is None:
+        return "human"
+    if dataset.kind != "classifier":
+        return {"detector": "detector", "locator": "barrel"}[dataset.kind]
+    labels = {sample.label for sample in dataset.train}
+    return "human" if len(labels) <= 2 or None not in map(names.sign_of, labels) else "building"
+
+
+def _claim(
+    claims: ExitStack, out: str | Path | None, name: str, trials: list[Trial]
+) -> tuple[Path, list[Path]]:
+    """Take the run's folder and each trial's, until `claims` closes. What fails is taken back."""
+    folder = Path(out) if out else folders.fresh_folder(name)
+    if not out or not folder.exists():  # a folder that the user made stays
+        claims.callback(folders.remove_if_empty, folder)
+    places = [folder]
+    if len(trials) > 1:
+        folders.require_free(folder)
+        claims.callback(folders.clear_unfinished, folder)
+        places = [folder / trial.name for trial in trials]
+    for trial, place in zip(trials, places, strict=True):
+        claims.enter_context(folders.claimed(place, trial.config))
+    return folder, places
+
+
+def _synthetic_sample(root: Path) -> Dataset:
+    write_sample(root)
+    return read_dataset(root, "classifier").but(synthetic=True, notes=list(_SYNTHETIC))
+
+
+def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Run:
+    """Train, test and save one model."""
+    task = task_of(trial.config.kind)
+    with closing(Board(folder)) as board:
+        trained = trainer.train(trial.config, both(progress, board), board.add_picture)
+        model, metrics, plots = trained.model, dict(trained.metrics), dict(trained.plots)
+        digests = [file_digest(sample.path) for sample in trained.dataset.train]
+        dataset = trained.dataset.but(trained_on=digests)
+
+        report = None
+        if dataset.test:
+            results = trained.results or task.test(model, dataset, None, progress)
+            report = task.assess(model, dataset, results, None)
+            metrics, plots = metrics | report.metrics, plots | report.plots
+            if dataset.synthetic:
+                metrics["synthetic_check"] = metrics.pop("accuracy")
+            if report.ranking:
+                board.add_ranking(report.ranking)
+
+        for name, file in folders.write_pictures(folder, plots).items():
+            board.add_png(name, file.read_bytes(), plots[name].size)
+        finals = {f"final/{k}": v for k, v in metrics.items() if isinstance(v, int | float)}
+        board.add_outcome(model.config.settings(), finals)
+    folders.write_run(folder, model, dataset, metrics)
+    model.run_folder = folder.absolute()
+    return Run(model, metrics, folder, report, trial.experiment)

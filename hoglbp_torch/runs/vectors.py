@@ -1,0 +1,146 @@
+"""Write the feature vectors of many images to a file, as a stream."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hoglbp_torch.classify.crops import stack
+from hoglbp_torch.classify.model import Classifier
+from hoglbp_torch.classify.network import build_features
+from hoglbp_torch.classify.parts import call_with
+from hoglbp_torch.classify.settings import ClassifierConfig
+from hoglbp_torch.core.configs import as_config, override
+from hoglbp_torch.core.devices import check_device
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.progress import Progress, log, silent
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.inputs import expanded, prepared
+from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.features.hog import HOG
+from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.resize import resize
+from hoglbp_torch.pictures.layers import hog_picture, magnitude_picture
+from hoglbp_torch.runs.gallery import Gallery, require_not_input
+from hoglbp_torch.runs.prediction import open_model
+from hoglbp_torch.runs.workers import process_group
+
+_PIXELS_PER_BATCH, _PIXELS_FOR_WORDS = 1_000_000, 20_000_000
+
+
+def write_features(
+    inputs: Sequence[str | Path],
+    out: str | Path,
+    *,
+    feature: str | None = None,
+    size: Sequence[int] | None = None,
+    config: ClassifierConfig | str | Path | None = None,
+    model: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    draw: str | Path | None = None,
+    device: str = "cpu",
+    backend: Backend = "auto",
+    progress: Progress = silent,
+) -> list[str]:
+    """Do what `hoglbp features` does, and return the files in the order of their rows.
+
+    Args:
+        inputs: image files, or folders of them.
+        out: a `.npy` file, or `.txt` or `.dat` for one value a line.
+        feature: one feature, or several joined by `+`.
+        size: a height and width to resize to. Without this, `config` or `model`, none is resized.
+        config: the settings to start from.
+        model: a trained classifier, or what `load` takes, whose features and size to use.
+        settings: any settings to change, as in `{"hog.cell": 4}`.
+        draw: a folder in which to save pictures of the gradient magnitude and the HOG.
+    """
+    files, out = list(expanded(inputs)), Path(out)
+    require_not_input(out, files)
+    if out.suffix.lower() not in (".npy", ".txt", ".dat"):
+        raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
+    given = {"feature": feature, "size": size}
+    changes = dict(settings or {}) | {key: value for key, value in given.items() if value}
+    chosen, layer = _choose_layer(config, model, changes, backend)
+    gallery = Gallery(Path(draw), files, suffixes=["-magnitude", "-hog"]) if draw else None
+    resizing = model or config or "size" in changes
+    height, width = chosen.size if resizing else read_image(files[0]).shape[1:]
+    if min(height, width) < layer.smallest:
+        raise InputError(
+            f"{files[0]}: {height} x {width} is too small: "
+            f"one block needs {layer.smallest} x {layer.smallest} pixels"
+        )
+    hog = chosen.table("hog")
+    strokes = HOG(hog["cell"], 1, hog["bins"], hog["voting"])
+
+    def prepare(image: Tensor) -> Tensor:
+        if not resizing and image.shape[1:] != (height, width):
+            raise InputError(
+                f"it is {image.shape[1]} x {image.shape[2]}, but {files[0]} is {height} x {width}, "
+                "so their vectors would not compare: give --size HEIGHT WIDTH"
+            )
+        return resize(image, (height, width))
+
+    def read(batch: range) -> Tensor:
+        return stack([prepared(files[index], prepare) for index in batch])
+
+    def describe(batch: range) -> NDArray:
+        crops = read(batch)
+        if gallery:
+            for index, crop in zip(batch, crops, strict=True):
+                gallery.save(index, magnitude_picture(crop), hog_picture(crop, strokes))
+        return layer(crops.to(place)).cpu().numpy()
+
+    with process_group(files) as group:
+        layer.to(place := check_device(group.device(device)))
+        part: Any
+        for part in layer.values() if not model else ():
+            if hasattr(part, "fit"):
+                log.info(
+                    "The words are learnt from these images. For a trained run's, give --model."
+                )
+                spacing = len(files) * height * width // _PIXELS_FOR_WORDS + 1
+                call_with(part.fit, read(range(0, len(files), spacing)), seed=chosen.seed)
+
+        batch, done = max(1, _PIXELS_PER_BATCH // (height * width)), 0
+        own = read_ahead(describe, group.share(len(files), batch))
+        with atomic_file(out, durable=False) if group.leads else nullcontext() as file:
+            for vectors in group.collect(own, len(files), batch):
+                assert file
+                _append(file, out, vectors, rows=len(files))
+                done += len(vectors)
+                progress("Features", done, len(files))
+    if not group.leads:
+        return []
+    log.info(f"Wrote {len(files):,} x {vectors.shape[1]:,} values to {out}.")
+    return files
+
+
+def _choose_layer(
+    config: Any, model: Any, changes: dict[str, Any], backend: Backend
+) -> tuple[ClassifierConfig, Joined]:
+    if model is None:
+        chosen = override(as_config(ClassifierConfig, config or "human"), changes)
+        return chosen, build_features(chosen, backend)
+    model = open_model(model, "cpu", backend, {})
+    if not isinstance(model, Classifier):
+        raise InputError(f"features needs a classifier, not a {model.config.kind}")
+    if override(model.config, changes) != model.config:
+        raise InputError("--model brings its own features and size: leave the other settings out")
+    return model.config, model.features
+
+
+def _append(file: BinaryIO, path: Path, vectors: NDArray, rows: int) -> None:
+    if path.suffix.lower() != ".npy":
+        # Nine digits bring any float32 back exactly.
+        file.write(("%.9g\n" * vectors.size % tuple(vectors.ravel().tolist())).encode())
+        return
+    if file.tell() == 0:
+        header = np.lib.format.header_data_from_array_1_0(vectors)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, vectors.shape[1])})
+    file.write(np.ascontiguousarray(vectors).data)

@@ -1,0 +1,59 @@
+"""Share batches among the processes that `torchrun` starts. One process alone does them all."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from torch import distributed
+
+from hoglbp_torch.core.errors import InputError
+
+A = TypeVar("A")
+
+
+class ProcessGroup(NamedTuple):
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only one process writes the results."""
+        return self.rank == 0
+
+    def device(self, name: str) -> str:
+        return f"cuda:{os.environ['LOCAL_RANK']}" if name == "cuda" and self.size > 1 else name
+
+    def share(self, count: int, batch: int) -> list[range]:
+        """This process's batches. They are cut as for one process, so results do not change."""
+        starts = range(0, count, batch)[self.rank :: self.size]
+        return [range(start, min(start + batch, count)) for start in starts]
+
+    def collect(self, results: Iterable[A], count: int, batch: int) -> Iterator[A]:
+        """Take one result for each batch of `share`. The leader gets everyone's, in order."""
+        if self.size == 1:
+            yield from results
+            return
+        own = iter(results)
+        for _ in range(0, count, batch * self.size):
+            gathered: list[Any] = [None] * self.size
+            distributed.gather_object(next(own, None), gathered if self.leads else None)
+            yield from (result for result in gathered if result is not None)
+
+
+@contextmanager
+def process_group(files: Sequence[str]) -> Iterator[ProcessGroup]:
+    if not distributed.is_available() or not distributed.is_torchelastic_launched():
+        yield ProcessGroup()
+        return
+    distributed.init_process_group("gloo")
+    try:
+        group = ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+        listings: list[Any] = [None] * group.size
+        distributed.all_gather_object(listings, zlib.crc32(ascii(files).encode()))
+        if len(set(listings)) > 1:
+            raise InputError("the workers see different input files: give each the same paths")
+        yield group
+    finally:
+        distributed.destroy_process_group()

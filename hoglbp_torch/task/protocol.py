@@ -1,0 +1,51 @@
+"""What `train` and `evaluate` need from a task. Each task's `task.py` fills in one `Task`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+from PIL import Image
+
+from hoglbp_torch.core.progress import Progress, counted
+from hoglbp_torch.core.settings import Backend, Config
+from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.task.model import Model
+from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.result import Result
+
+# Gets a picture's name, the picture, and the training step at which it was drawn.
+OnPicture = Callable[[str, Image.Image, int], None]
+
+
+@dataclass
+class Trained:
+    model: Model
+    dataset: Dataset  # as it was split for this model
+    results: list[Result] | None = None  # for the test images, if training has them at hand
+    metrics: dict[str, float] = field(default_factory=dict)  # of the training itself
+    plots: dict[str, Image.Image] = field(default_factory=dict)
+
+
+class Trainer(Protocol):
+    """Checks the data once, and then fits a model to it for each config of a sweep."""
+
+    def train(self, config: Any, progress: Progress, on_picture: OnPicture) -> Trained: ...
+
+
+@dataclass(frozen=True)
+class Task:
+    config: type[Config]
+    model: Callable[..., Model]
+    trainer: Callable[[Dataset, Sequence[Any], torch.device, Backend, Progress], Trainer]
+    # A data set whose test part is checked, and put in a model's terms. Names choose classes.
+    test_set: Callable[[Any, Dataset, Sequence[str]], Dataset]
+    assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
+    ranks: bool = False  # whether scoring takes every result, down to a score of 0
+
+    def test(
+        self, model: Model, dataset: Dataset, threshold: float | None, progress: Progress
+    ) -> list[Result]:
+        """The results that `assess` needs."""
+        results = model.stream(dataset.test, 0 if self.ranks else threshold)
+        return list(counted(results, len(dataset.test), "Testing", progress))
