@@ -92,3 +92,20 @@ def write_bins(root):
     rows = [f"{depth}.png,{depth}\n" for depth in range(2, 8)]
     (root / "distances.csv").write_text("".join(["image,metres\n", *rows]))
     return root
+
+
+def shape_scene(seed, kinds, size=(160, 200), sides=(26, 44)):
+    """A red "ring" or a blue "cross" for each of `kinds`, on noise; and their boxes."""
+    rng = random.Random(seed)
+    picture, boxes = to_pil(noise(3, *size, seed=seed) // 8 + rng.randint(130, 200)), []
+    pen, room = ImageDraw.Draw(picture), size[1] / max(len(kinds), 1)
+    for slot, kind in enumerate(kinds):
+        side = rng.uniform(*sides)
+        x, y = slot * room + rng.uniform(0, room - side), rng.uniform(0, size[0] - side)
+        boxes.append([x, y, x + side, y + side])
+        if kind == "ring":
+            pen.ellipse(boxes[-1], outline=(200, 30, 30), width=round(side / 5))
+        else:
+            pen.rectangle((x, y + 0.4 * side, x + side, y + 0.6 * side), (30, 30, 200))
+            pen.rectangle((x + 0.4 * side, y, x + 0.6 * side, y + side), (30, 30, 200))
+    return from_pil(picture), boxes

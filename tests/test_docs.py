@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -58,6 +59,12 @@ def test_links_lead_somewhere():
                 name,
                 target,
             )
+
+
+def test_the_reference_is_current_and_explains_every_setting():
+    reference = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert PAGES["reference.md"] == reference, "run python docs/make_reference.py"
+    assert "|  |" not in reference
 
 
 def test_ci_runs_the_test_command_of_the_readme():

@@ -170,7 +170,7 @@ class Classifier(Model):
 
     @torch.no_grad()
     def decide(self, vectors: Tensor, threshold: float | None = None) -> list[Verdict]:
-        """The results for feature vectors."""
+        """The results for vectors from `features`."""
         two_sided = self.positive is not None
         if threshold is not None and not two_sided:
             raise InputError("a threshold needs a model with a positive class: leave it out")

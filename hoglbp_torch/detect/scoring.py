@@ -29,7 +29,7 @@ def test_set(model: Detector, dataset: Dataset[Boxed], chosen: Sequence[str]) ->
     """The test images with the boxes of the model's classes, or of the `chosen` among them."""
     classes = [str(name) for name in model.classes]
     present = list(dict.fromkeys(name for each in dataset.test for name in each.labels if name))
-    wanted = [names.find_name(name, present + classes) or name for name in chosen]
+    wanted = [names.find_name(name, present or classes) or name for name in chosen]
     known = {label: names.find_name(label, classes) for label in wanted or present}
     if len(classes) == 1:  # it may well go by another name here
         if wanted or (len(present) == 1 and not model.config.classes):

@@ -59,8 +59,8 @@ class TemplateSettings(Settings, frozen=True):
         views: varied copies of each box, and as many mirrored.
         rounds: of mining for hard negatives.
         random_negatives: windows of background to start from.
-        most_positives: a cap on those kept, which bounds memory.
-        most_negatives: likewise.
+        most_positives: a cap on the views that are kept, which bounds memory.
+        most_negatives: a cap on the windows of background that are kept.
         validation_share: the share of the scenes on which the scores are calibrated.
         refit: learn from that share too, afterwards.
     """
@@ -130,9 +130,9 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
         largest: the greatest. By default it is the image's.
         step: for templates, cells from one window to the next.
         scale_step: from one pyramid level to the next. "auto" is 0.5, or for templates 0.87.
-        overlap: suppress a box at this IoU with a better one of its class,
-        cover: or when they share this much of the smaller,
-        centres: or when its centre lies in the better one.
+        overlap: suppress a box at this IoU with a better one of its class.
+        cover: also suppress it when they share this much of the smaller.
+        centres: also suppress it when its centre lies in the better one.
         threshold: the least score to report. Training sets each class's scores so that 0.5
             gives the right counts.
         use_scenes: false trains on crops and empty scenes alone.

@@ -24,7 +24,7 @@ def lbp_codes(images: Tensor) -> Tensor:
     return functional.pad(codes, (1, 1, 1, 1), value=FRAME_CODE)
 
 
-def _bin_of_code(device: torch.device | str) -> Tensor:
+def bin_of_code(device: torch.device | str) -> Tensor:
     """Codes with at most two circular transitions take the first 58 bins, in ascending order."""
     bits = torch.arange(256, device=device)[:, None] >> torch.arange(8, device=device) & 1
     uniform = (bits != bits.roll(1, dims=1)).sum(dim=1) <= 2
@@ -34,7 +34,7 @@ def _bin_of_code(device: torch.device | str) -> Tensor:
 @with_kernel("histograms")
 def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> Tensor:
     """Each block's counts, divided by `unit`: N x (H // height) x (W // width) x 59."""
-    bins = _bin_of_code(images.device)[lbp_codes(images).int()]
+    bins = bin_of_code(images.device)[lbp_codes(images).int()]
     blocks = bins.unfold(1, height, height).unfold(2, width, width).flatten(3)
     counts = blocks.new_zeros(*blocks.shape[:3], BINS)
     return counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit

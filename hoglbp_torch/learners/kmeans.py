@@ -19,6 +19,7 @@ class KMeans(nn.Module):
     With fewer distinct vectors than clusters, the spare centres are copies that stay empty.
 
     Attributes:
+        centres: clusters x inputs.
         inertia_: after `fit`, the sum of squared distances to the centres, before their last move.
     """
 

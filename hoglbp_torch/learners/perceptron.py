@@ -81,14 +81,14 @@ class Perceptron(nn.Sequential):
         negative, so here its input is +1.
         """
         first, activation, second, sigmoid = self._layers()
-        x = x.to(first.weight).flatten()
+        x, slope = x.to(first.weight).flatten(), _SLOPES[type(activation)]
         in_j = first(x)
         hidden = activation(in_j.clone())
         out = sigmoid(second(hidden))
 
         err = self._targets(label).view_as(out) - out
         d_out = err * out * (1 - out)
-        d_j = _SLOPES[type(activation)](in_j, hidden) * (d_out @ second.weight)
+        d_j = slope(in_j, hidden) * (d_out @ second.weight)
         second.weight.addr_(d_out, hidden, alpha=a)  # w_j += a * hidden_j * d_out
         first.weight.addr_(d_j, x, alpha=a)  # W_kj += a * x_k * d_j
 

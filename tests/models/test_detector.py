@@ -1,3 +1,6 @@
+"""The detector's usual method, the network."""
+
+import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
@@ -5,67 +8,87 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from hoglbp_torch.models.detector import templates
-from PIL import Image
+from PIL import Image, ImageDraw
 from torch.testing import assert_close
 
-from hoglbp_torch import Detector, InputError, load, read_config, save
+from hoglbp_torch import Detector, InputError, draw, load, read_config, save
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.detect.templates.sheets import cut_tiles, pack
-from tests.helpers import figure_scene, needs_cuda, noise
+from hoglbp_torch.data.convert import from_pil, to_pil
+from hoglbp_torch.detect.network import perspective, pyramid, windows
+from hoglbp_torch.detect.network.layers import rectified_convolution
+from hoglbp_torch.detect.network.pool import Pool
+from hoglbp_torch.features.fhog import coloured_fhog
+from hoglbp_torch.features.warp import Mipmap
+from hoglbp_torch.pictures import drawing
+from tests.helpers import needs_cuda, noise, shape_scene
 
-SCENES = [figure_scene(seed, heights=(70 + 5 * seed, 140 - 5 * seed)) for seed in range(10)]
-IMAGES, BOXES = map(list, zip(*SCENES, strict=True))
-TWO_STAGES = {
-    "verifier.least_boxes": 1,
-    "verifier.local": 8,
-    "verifier.hidden": 32,
-    "template.poses": 2,
-}
+# Crosses are rare.
+LABELS = [["ring", "cross" if seed % 4 == 0 else "ring", "ring"] for seed in range(12)]
+IMAGES, BOXES = map(list, zip(*map(shape_scene, range(12), LABELS), strict=True))
+SMALL = {"network.widths": [16, 24, 32], "network.steps": 250}
 
 
 def trained(settings=None, device="cpu", **data):
-    data = {"images": IMAGES, "boxes": BOXES} | data
-    return Detector(read_config("detector", settings)).to(device).fit(**data)
+    data = {"images": IMAGES, "boxes": BOXES, "labels": LABELS} | data
+    return Detector(read_config("detector", SMALL | (settings or {}))).to(device).fit(**data)
 
 
-@pytest.fixture(scope="module", params=[None, TWO_STAGES], ids=["templates", "verifier"])
-def model(request):
-    return trained(request.param)
+@pytest.fixture(scope="module")
+def model():
+    return trained()
 
 
 def assert_finds(model, image, boxes, least=0.5):
-    found = box.as_boxes(model([image])[0]["boxes"])
-    assert len(found) == len(boxes)
-    assert box.iou(found, box.as_boxes(boxes)).max(axis=0).min() > least
+    [result] = model([image])
+    overlaps = box.iou(box.as_boxes(result["boxes"]), box.as_boxes(boxes))
+    assert len(overlaps) == len(boxes)
+    assert overlaps.max(axis=0).min() > least
+    return [result.names[index] for index in overlaps.argmax(axis=0)]
 
 
-def test_twenty_boxes_make_a_useful_detector(model):
-    scenes = [figure_scene(seed, (260, 420), (60, 120, 200)) for seed in range(100, 110)]
-    results = model([image for image, _ in scenes])
-    overlaps = [
-        box.iou(box.as_boxes(r["boxes"]), box.as_boxes(s[1]))
-        for r, s in zip(results, scenes, strict=True)
-    ]
-    assert all((each.max(axis=0) > 0.5).all() for each in overlaps)
-    assert sum(map(len, overlaps)) <= 33  # for 30 figures
+def test_every_class_is_found_with_the_right_counts(model):
+    assert model.classes == ["cross", "ring"]
+    for seed in range(100, 110):
+        kinds = ["cross", "ring", "cross"]
+        assert assert_finds(model, *shape_scene(seed, kinds)) == kinds
 
 
-def test_an_object_at_the_edge_is_found_and_clipped(model):
-    image, [[x1, y1, x2, y2]] = figure_scene(100, heights=(120,))
-    image = image[:, : round(y2) - 8, round(x1) + 3 :]
-    [best] = model([image], threshold=0)[0]["boxes"][:1].double().numpy()
-    assert box.iou(best[None], np.array([[0, y1, x2 - x1 - 3, image.shape[1]]])) > 0.6
-    assert best[0] >= 0
-    assert best[3] <= image.shape[1]
+def test_objects_that_fill_the_image_are_cut_by_it_or_crowd_it(model):
+    assert_finds(model, *shape_scene(100, ["ring"], (300, 300), (290, 295)))
+    image, [[x1, y1, x2, y2]] = shape_scene(101, ["ring"])
+    left = round(x1 + 0.3 * (x2 - x1))
+    assert_finds(model, image[:, :, left:], [[0, y1, x2 - left, y2]])
+    crowd = shape_scene(102, ["ring"], (32, 32), (28, 29))[0].repeat(1, 20, 25)
+    assert model([crowd])[0].counts == {"ring": 500}
+
+
+@pytest.mark.parametrize("kind", ["speck", "scratch"])
+def test_tiny_and_thin_objects_are_learnt(kind):
+    def scene(seed):
+        rng, picture, boxes = (
+            random.Random(seed),
+            to_pil(noise(1, 150, 200, seed=seed) // 8 + 150),
+            [],
+        )
+        for slot in range(2):
+            width, height = (5, 5) if kind == "speck" else (rng.randint(50, 90), 3)
+            x, y = rng.randint(5, 100), rng.randint(10, 60) + 75 * slot
+            ImageDraw.Draw(picture).rectangle((x, y, x + width - 1, y + height - 1), (70, 70, 70))
+            boxes.append([x, y, x + width, y + height])
+        return from_pil(picture), boxes
+
+    images, boxes = zip(*map(scene, range(10)), strict=True)
+    model = trained(images=images, boxes=boxes, labels=None)
+    for seed in range(100, 104):
+        assert assert_finds(model, *scene(seed), least=0.4) == ["object"] * 2
 
 
 @pytest.mark.parametrize(
-    "image", [noise(3, 1, 1), noise(1, 20, 900), torch.full((3, 300, 300), 0.5)]
+    "image", [noise(3, 1, 1), noise(1, 3, 900), torch.full((3, 300, 300), 0.5)]
 )
 def test_a_small_or_blank_image_gives_no_boxes(model, image):
-    [result] = model([image], threshold=0)
-    assert (result["boxes"].shape, result["scores"].shape) == ((0, 4), (0,))
+    [result] = model([image])
+    assert [each.shape for each in result.values()] == [(0, 4), (0,), (0,)]
 
 
 def test_reloaded_and_shared_among_threads_it_gives_identical_boxes(model, tmp_path):
@@ -78,92 +101,162 @@ def test_reloaded_and_shared_among_threads_it_gives_identical_boxes(model, tmp_p
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_the_torch_back_end_agrees(model, tmp_path, device):
+def test_the_torch_back_end_and_a_batch_agree(model, tmp_path, device):
     save(model, tmp_path / "model")
-    [defined], [compiled] = load(tmp_path / "model", device, "torch")(IMAGES[:1]), model(IMAGES[:1])
-    assert_close(defined["scores"].cpu(), compiled["scores"], rtol=0, atol=0.02)
+    defined = load(tmp_path / "model", device, "torch")
+    with torch.no_grad():
+        together = defined.answer(IMAGES[:3], None)
+    for got, wanted in zip(together, model(IMAGES[:3]), strict=True):
+        assert_close(got["scores"].cpu(), wanted["scores"], rtol=0, atol=0.02)
+
+
+def test_its_network_is_tensors_in_and_out(model):
+    images = (torch.stack(IMAGES[:2])[..., :150, :199] / 255).requires_grad_()
+    maps = model.network(images)
+    assert maps.shape == (2, 2 + 4, 19, 25)
+    maps.sum().backward()
+    assert images.grad.any()
+    model.zero_grad()
 
 
 @needs_cuda
 def test_trains_on_cuda():
-    assert_finds(trained(TWO_STAGES, "cuda"), *SCENES[0])
+    assert_finds(trained(device="cuda"), IMAGES[0], BOXES[0])
 
 
-def test_search_settings_choose_the_sizes():
-    model, (image, boxes) = trained(), figure_scene(100, (260, 420), (60, 200))
-    assert_finds(model.search(smallest=130, scale_step=0.9), image, boxes[1:])
-    assert_finds(model.search(smallest=50, largest=90), image, boxes[:1])
-    every, coarse = (
-        model.search(step=step).templates.scan(model.photo(image), model.config, -2)
-        for step in (1, 2)
-    )
-    assert 0 < len(coarse[0]) < len(every[0]) / 3
-    with pytest.raises(InputError, match="smallest must be at least"):
-        model.search(smallest=2)
+def test_search_settings_choose_the_sizes(model):
+    small, large = (shape_scene(100, ["ring"], sides=(side, side)) for side in (30, 140))
+    image, moved = torch.cat([small[0], large[0]], dim=2), np.add(large[1], [200, 0, 200, 0])
+    searching = Detector(model.config)
+    searching.restore(model.facts())
+    searching.load_state_dict(model.state_dict())
+    assert_finds(searching.search(smallest=100, scale_step=0.8), image, moved)
+    assert_finds(searching.search(smallest=24, largest=60), image, small[1])
+    for wrong, message in ({"smallest": 2}, "at least"), ({"step": 2}, "for templates"):
+        with pytest.raises(InputError, match=message):
+            searching.search(**wrong)
 
 
 def test_cutting_a_large_image_into_tiles_loses_nothing(model, monkeypatch):
-    monkeypatch.setattr(templates, "_TILE_SIDE", 64)
-    monkeypatch.setattr(templates, "_SHEET_PIXELS", 50_000)
-    assert_finds(model, *figure_scene(100, (260, 420), (60, 120, 200)))
+    image, boxes = shape_scene(100, ["ring", "cross"] * 5, (300, 600))
+    monkeypatch.setattr(pyramid, "_TILE_SIDE", 100)
+    monkeypatch.setattr(pyramid, "_SMALL_LEVEL", 20_000)
+    assert assert_finds(model, image, boxes) == ["ring", "cross"] * 5
 
 
-@pytest.mark.parametrize("step", [1, 3])
-def test_packed_tiles_neither_overlap_nor_leave_their_sheet(step):
-    tiles = cut_tiles((700, 1900), [4 / 0.85**level for level in range(22)], (14, 7), (3, 2), 90)
-    sheets = list(pack(tiles, 30_000, step))
-    assert sorted(tile for sheet in sheets for tile in sheet.tiles) == sorted(tiles)
-    for sheet in sheets:
-        places = [
-            [x, y, x + t.columns, y + t.rows]
-            for t, (y, x) in zip(sheet.tiles, sheet.corners, strict=True)
-        ]
-        assert all(x2 <= sheet.columns and y2 <= sheet.rows for _, _, x2, y2 in places)
-        assert not any(
-            box.iou(box.as_boxes(a), box.as_boxes(b)) for a, b in combinations(places, 2)
-        )
+@pytest.mark.parametrize("seed", range(20))
+def test_sheets_hold_every_level_once_without_overlap(seed):
+    rng = np.random.default_rng(seed)
+    size, zooms = rng.integers(20, 2500, 2).tolist(), 1.3 * rng.uniform(0.5, 0.9) ** np.arange(8)
+    covered = dict.fromkeys(zooms, 0)
+    for sheet in pyramid.lay_out(size, zooms):
+        places = [[t.left, t.top, t.left + t.width, t.top + t.height] for t in sheet.tiles]
+        assert not any(box.iou(*box.as_boxes(pair)[:, None]) for pair in combinations(places, 2))
+        for tile in sheet.tiles:
+            covered[tile.zoom] += (tile.own[2] - tile.own[0]) * (tile.own[3] - tile.own[1])
+    assert covered == {z: max(round(size[0] * z), 1) * max(round(size[1] * z), 1) for z in zooms}
 
 
-def test_a_seed_fixes_the_model():
-    first, second = (trained(TWO_STAGES, images=IMAGES[:3], boxes=BOXES[:3]) for _ in range(2))
-    assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+def test_a_seed_fixes_the_model_and_a_second_fit_starts_afresh():
+    state, brief = torch.get_rng_state(), {"network.steps": 10}
+    once = trained(brief)
+    twice = trained(
+        brief, images=[IMAGES[0].repeat(1, 2, 2)], boxes=[[[0, 0, 300, 200]]], labels=[[7]]
+    )
+    assert twice.classes == [7]
+    twice.fit(IMAGES, BOXES, LABELS)
+    assert_close(twice.state_dict(), once.state_dict(), rtol=0, atol=0)
+    assert (twice.facts(), twice.config) == (once.facts(), read_config("detector", SMALL | brief))
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_bad_boxes_are_counted_and_do_no_harm():
-    bad = [
-        [5, 5, 7, 7],
-        [9, 9, 9, 30],
-        [40, 40, 10, 10],
-        BOXES[0][0],
-        [0, 0, 250, 12],
-        [900, 0, 950, 90],
-    ]
-    model = trained(boxes=[BOXES[0] + bad, *BOXES[1:]])
-    reasons = "tiny", "empty", "inverted", "repeated", "oddly shaped", "outside the image"
+    bad = [[5, 5, 7, 7], [9, 9, 9, 30], [40, 40, 10, 10], BOXES[0][0], [900, 0, 950, 90]]
+    model = trained(boxes=[BOXES[0] + bad, *BOXES[1:]], labels=None)
+    reasons = "tiny", "empty", "inverted", "repeated", "outside the image"
     assert model.skipped_ == {reason: [0] for reason in reasons}
-    assert_finds(model, *figure_scene(100))
-    with pytest.raises(InputError, match="1 empty"):
-        trained(images=IMAGES[:1], boxes=[bad[1:2]])
+    assert_finds(model, *shape_scene(100, ["ring"]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "message"),
+    [
+        ({}, {"boxes": [[[9, 9, 9, 30]]] * 12, "labels": None}, "12 empty"),
+        ({}, {"labels": [["ring"]] * 12}, "image 0 has 3 boxes but 1 labels"),
+        ({}, {"boxes": BOXES[:3]}, "for each of the 12 images"),
+        ({}, {"crops": IMAGES[:1]}, "could be of any of cross, ring"),
+        ({"classes": ["square"]}, {}, "no box is of the class square"),
+        ({"network.learning_rate": 1e4}, {}, "diverged"),
+    ],
+)
+def test_what_cannot_be_learnt_is_refused(settings, data, message):
+    with pytest.raises(InputError, match=message):
+        trained(settings, **data)
 
 
 @pytest.mark.parametrize("backgrounds", [0, 6])
 def test_trains_from_crops(backgrounds):
-    corners = [(image, map(round, each)) for image, boxes in SCENES for each in boxes]
-    crops = [image[:, y1:y2, x1:x2] for image, (x1, y1, x2, y2) in corners]
-    empty = [figure_scene(seed, heights=())[0] for seed in range(backgrounds)]
-    image, boxes = figure_scene(100)
-    [result] = trained(images=empty, boxes=[[]] * backgrounds, crops=crops)([image], threshold=0)
-    assert box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(boxes)) > 0.5
+    crops = [shape_scene(seed, ["ring"], (40, 40), (38, 40))[0] for seed in range(12)]
+    empty = [shape_scene(seed, [])[0] for seed in range(backgrounds)]
+    image, boxes = shape_scene(100, ["ring"])
+    model = trained(images=empty, boxes=[[]] * backgrounds, labels=None, crops=crops)
+    assert box.iou(box.as_boxes(model([image], 0)[0]["boxes"][:1]), box.as_boxes(boxes)) > 0.5
 
 
-def test_two_shapes_get_a_template_each():
-    lying = [[[y1, x1, y2, x2] for x1, y1, x2, y2 in boxes] for boxes in BOXES]
-    model = trained(images=IMAGES + [image.mT for image in IMAGES], boxes=BOXES + lying)
-    image, [[x1, y1, x2, y2]] = figure_scene(100)
-    for result, truth in zip(
-        model([image, image.mT]), ([x1, y1, x2, y2], [y1, x1, y2, x2]), strict=True
-    ):
-        assert box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(truth)) > 0.7
+def test_scenes_that_do_not_fit_in_memory_take_turns(monkeypatch):
+    monkeypatch.setattr(windows, "_ROOM", (400_000,) * 3)
+    held, advance = [], Pool.advance
+    monkeypatch.setattr(
+        Pool,
+        "advance",
+        lambda pool: advance(pool) or held.append({id(each.scene) for each in pool.loaded}),
+    )
+    trained({"network.steps": 10})
+    assert (max(map(len, held)), len(set().union(*held))) == (3, 12)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_its_kernels_agree_with_their_definitions(seed):
+    rng = np.random.default_rng(seed)
+    side, inputs, units = 1 + seed % 2 * 2, int(rng.integers(1, 40)), 8 * int(rng.integers(1, 14))
+    maps = noise(2, *rng.integers(1, 30, 2), inputs, seed=seed) / 255
+    weights = noise(side, side, inputs, units) / 255 - 0.5, noise(units) / 255 - 0.5
+    arguments = maps, *weights, *rng.integers(1, 3, 2).tolist()
+    assert_close(
+        rectified_convolution(*arguments),
+        rectified_convolution(*arguments, backend="torch"),
+        rtol=0,
+        atol=1e-4,
+    )
+
+    arguments = noise(2, 1 + seed % 2 * 2, *rng.integers(4, 50, 2)), noise(3, 3) / 25_500, 4
+    assert_close(
+        coloured_fhog(*arguments), coloured_fhog(*arguments, backend="torch"), rtol=0, atol=1e-4
+    )
+
+
+def test_boxes_follow_the_pixels_into_perspective():
+    image = torch.zeros(1, 100, 100, dtype=torch.uint8)
+    image[:, 20:80, 40:60] = 255
+    tipped = Mipmap(image).mosaic(*perspective.strips(np.eye(2, 3), 100, 100, 0.006), (100, 100))[0]
+    rows = (tipped[:, 50] > 127).nonzero()[:, 0]
+    [[_, top, _, bottom]] = perspective.tapered(np.array([[-10.0, -30, 10, 30]]), 0.006) + 50
+    assert [rows[0], rows[-1] + 1] == pytest.approx([top, bottom], abs=1)
+    assert (tipped[rows[1]] > 127).sum() > 1.3 * (tipped[rows[-2]] > 127).sum()
+
+
+def test_a_drawing_has_a_colour_for_each_class_and_tags_hide_no_crowd(model):
+    image = shape_scene(100, ["cross", "ring"])[0]
+    colours = {
+        f"#{r:02x}{g:02x}{b:02x}"
+        for _, (r, g, b) in draw(image, model([image])[0]).getcolors(10**6)
+    }
+    assert {drawing.class_colour(0), drawing.class_colour(1)} <= colours
+
+    picture = Image.new("RGB", (300, 300))
+    crowd = [[x, y, x + 30, y + 30] for x in range(0, 300, 30) for y in range(0, 300, 30)]
+    assert drawing.draw_boxes(picture, crowd, ["face 0.99"] * 100) == 100
+    assert not np.array(picture).reshape(10, 30, 10, 30, 3)[:, 4:-4, :, 4:-4].any()
 
 
 def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
@@ -190,6 +283,10 @@ def test_every_face_in_a_crowd_is_found():
 @pytest.mark.parametrize("name", ["face", "pedestrian"])
 def test_a_shipped_model_has_the_settings_of_its_config_and_sees_nothing_in_coffee(name):
     model = load(name)
-    chosen = {"threshold": model.config.threshold, "label": model.config.label}
-    assert model.config == read_config(name, chosen)
+    assert model.config == read_config(name)
     assert not len(model([skimage.data.coffee()])[0]["boxes"])
+
+
+def test_enlarging_a_photo_to_a_phones_size_adds_no_faces():
+    picture = Image.fromarray(skimage.data.astronaut()).resize((3024, 3024), Image.BICUBIC)
+    assert_finds(load("face"), picture, np.multiply([[175, 70, 275, 170]], 3024 / 512))

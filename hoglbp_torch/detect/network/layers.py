@@ -12,7 +12,7 @@ from torch.nn import functional
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.settings import NetworkSettings
 from hoglbp_torch.features.fhog import PADDED, coloured_fhog
-from hoglbp_torch.features.pixels import as_grey, as_uint8
+from hoglbp_torch.features.pixels import grey_levels, levels
 from hoglbp_torch.kernels.dispatch import with_kernel
 
 CELL, STRIDE, COARSE = 4, 8, 16  # in pixels: of the features, the outputs, and the deepest layers
@@ -33,11 +33,10 @@ class CellFeatures(nn.Module):
         self.register_buffer("to_colour", torch.tensor(_TO_COLOUR), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        images = as_uint8(images, self.backend)
         if not self.colour and images.shape[1] == 3:
-            images = as_grey(images, backend=self.backend)
+            images = grey_levels(images) / 255
         if self.kind == "pixels":
-            pixels = images.expand(-1, 3 if self.colour else 1, -1, -1) / 64 - 2
+            pixels = levels(images).expand(-1, 3 if self.colour else 1, -1, -1) / 64 - 2
             return functional.pixel_unshuffle(pixels, CELL).permute(0, 2, 3, 1).contiguous()
         return coloured_fhog(images, self.to_colour, CELL, backend=self.backend)
 

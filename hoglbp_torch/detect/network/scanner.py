@@ -66,9 +66,7 @@ class Scanner(nn.Module):
 
     def _propose(self, images: list[Tensor], config: DetectorConfig) -> list[Candidates]:
         size = images[0].shape[1], images[0].shape[2]
-        if not self.features.colour and len(images[0]) == 3:
-            images = [as_grey(image[None], backend=self.backend)[0] for image in images]
-        mipmaps = [Mipmap(image, self.backend) for image in images]
+        mipmaps = [self._mipmap(image) for image in images]
 
         found: list[list[Candidates]] = [[] for _ in images]
         for sheet in lay_out(size, self.zooms(size, config)):
@@ -85,6 +83,11 @@ class Scanner(nn.Module):
             largest = 1.1 * (config.largest or math.inf)
             results.append(joined.take((widths > 0) & (heights > 0) & (heights <= largest)))
         return results
+
+    def _mipmap(self, image: Tensor) -> Mipmap:
+        if not self.features.colour and len(image) == 3:
+            image = as_grey(image[None], backend=self.backend)[0]
+        return Mipmap(image, self.backend)
 
     def _read(self, outputs: Tensor, sheet: Sheet) -> tuple[np.ndarray, Candidates]:
         """A sheet's boxes in the image's pixels, and the number of each one's image."""
@@ -131,7 +134,7 @@ class Scanner(nn.Module):
     def explain(self, image: Tensor, result: Detections, config: DetectorConfig) -> Explanation:
         """The best score at each place, over all classes and levels."""
         size = image.shape[1], image.shape[2]
-        heat, mipmap = np.zeros(size, np.float32), Mipmap(image, self.backend)
+        heat, mipmap = np.zeros(size, np.float32), self._mipmap(image)
         for sheet in lay_out(size, self.zooms(size, config)):
             scores = self.outputs(sheet.paint(mipmap)[None])[0, ..., :-4].amax(dim=2).sigmoid()
             picture = Image.fromarray(scores.cpu().numpy())

@@ -1,0 +1,148 @@
+"""Write reference.md from the docstrings: `python docs/make_reference.py`."""
+
+import inspect
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import hoglbp_torch as hl
+from hoglbp_torch.classify.parts import part_class, settings_of
+from hoglbp_torch.compat import sklearn
+from hoglbp_torch.core.settings import Settings
+from hoglbp_torch.runs.configs import task_of
+
+GROUPS = {
+    "Jobs": ("runs", "page", "data", "core"),
+    "Models and their results": ("task", "classify", "detect", "locate"),
+    "Layers": ("features",),
+    "Learners": ("learners",),
+    "scikit-learn": ("compat",),
+}
+# Public in Python's eyes, but only there for a subclass or the package to call.
+PLUMBING = {"answer", "prepare", "facts", "restore", "missing_data", "require_fitted", "forward"}
+PLUMBING |= {"but", "split", "save", "move_to", "draw_on", "check_count", "as_table"}
+
+INTRODUCTION = """# Reference
+
+Every public name, as in `import hoglbp_torch as hl`, and every [setting](#settings) with its
+default. `python docs/make_reference.py` makes this page from the docstrings.
+
+`FEATURES` and `LEARNERS` are the dictionaries of the classes that a config can name.
+`FeatureTransformer` and `ImageClassifier` are in `hoglbp_torch.compat.sklearn`.
+"""
+
+
+def parsed(thing: Any) -> tuple[str, dict[str, str]]:
+    """A docstring's prose, and the meaning of each argument or attribute that it lists."""
+    prose, meanings = inspect.cleandoc(thing.__doc__ or ""), {}
+    section = re.compile(r"\n\n(?:Args|Attributes):\n((?:    .*\n?)+)")
+    for block in section.findall(prose):
+        for name, meaning in re.findall(r"^    (\w[\w, ]*): (.*(?:\n        .*)*)", block, re.M):
+            meanings[name] = " ".join(meaning.split())
+    return re.split(r"\n\n(?:Args|Attributes):", prose)[0], meanings
+
+
+def signature(name: str, function: Any) -> str:
+    """Without annotations, which say less than the docstrings."""
+    parameters = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self"
+    ]
+    return re.sub(r"<\w+ (?:function )?(\w+).*?>", r"\1", f"{name}{inspect.Signature(parameters)}")
+
+
+def described(thing: Any) -> Iterator[str]:
+    prose, meanings = parsed(thing)
+    yield from [prose] if prose else []
+    if meanings:
+        yield "\n".join(f"- `{name}`: {meaning}" for name, meaning in meanings.items())
+
+
+def members(kind: type) -> dict[str, Any]:
+    """Its documented methods and properties, with those of any base that is not public itself."""
+    found = {}
+    for base in reversed(kind.__mro__):
+        if base is kind or (
+            base.__module__.startswith("hoglbp") and base.__name__ not in hl.__all__
+        ):
+            found |= {k: v for k, v in vars(base).items() if k not in found or v.__doc__}
+    return {
+        name: member
+        for name, member in found.items()
+        if not name.startswith("_") and name not in PLUMBING
+        if inspect.isfunction(member) or hasattr(member, "fget") or hasattr(member, "func")
+        if member.__doc__ or name in ("fit", "transform", "predict")
+    }
+
+
+def entry(name: str, thing: Any) -> Iterator[str]:
+    is_made_for_you = name in {"Run", "Sweep", "Report", "Comparison", "Dataset", "Model", "Joined"}
+    is_built = inspect.isfunction(thing) or inspect.isfunction(thing.__init__)
+    yield f"### {name}"
+    if is_built and not is_made_for_you:
+        has_own = inspect.isfunction(thing) or "__init__" in vars(thing)
+        yield f"```text\n{signature(name, thing) if has_own else f'{name}()'}\n```"
+    yield from described(thing)
+    for key, member in members(thing).items() if inspect.isclass(thing) else ():
+        yield f"**`.{signature(key, member) if inspect.isfunction(member) else key}`**"
+        yield from described(member)
+
+
+def setting_rows(table: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+    meanings = {k: v for base in table.__mro__[:2] for k, v in parsed(base)[1].items()}
+    for field in msgspec.structs.fields(table):
+        if isinstance(field.default, Settings):
+            yield from setting_rows(field.type, f"{field.name}.")
+        elif field.name != "tables":
+            yield prefix + field.name, field.default, meanings.get(field.name, "")
+
+
+def part_rows() -> Iterator[tuple[str, Any, str]]:
+    for name in hl.FEATURES | hl.LEARNERS:
+        part = part_class(name)
+        meanings = parsed(part)[1] | (parsed(part.fit)[1] if hasattr(part, "fit") else {})
+        for key, parameter in settings_of(part).items():
+            yield f"{name}.{key}", parameter.default, meanings.get(key, "")
+
+
+def settings() -> Iterator[str]:
+    yield "## Settings"
+    yield "These are the defaults for what a config file leaves out. `--set KEY=VALUE` changes any."
+    common = list(setting_rows(task_of("classifier").config.__base__))
+    tables = {"Every model": common}
+    for kind in "classifier", "detector", "locator":
+        rows = [row for row in setting_rows(task_of(kind).config) if row not in common]
+        tables[f"A {kind}"] = rows + list(part_rows() if kind == "classifier" else ())
+    for title, rows in tables.items():
+        lines = [
+            f"| `{key}` | {'none' if default is None else f'`{json.dumps(default)}`'} | {meaning} |"
+            for key, default, meaning in rows
+        ]
+        yield f"### {title}"
+        yield "\n".join(["| Setting | Default | Meaning |", "| --- | --- | --- |", *lines])
+
+
+def reference() -> str:
+    public = {
+        name: getattr(hl, name) for name in hl.__all__ if name not in ("FEATURES", "LEARNERS")
+    }
+    public |= {name: getattr(sklearn, name) for name in ("FeatureTransformer", "ImageClassifier")}
+    pieces = [INTRODUCTION.strip()]
+    for title, packages in GROUPS.items():
+        pieces.append(f"## {title}")
+        for package in packages:
+            for name, thing in sorted(
+                public.items(), key=lambda item: (item[0][0].isupper(), item[0])
+            ):
+                if thing.__module__.split(".")[1] == package:
+                    pieces += entry(name, thing)
+    return "\n\n".join([*pieces, *settings()]) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("reference.md").write_text(reference(), encoding="utf-8")
