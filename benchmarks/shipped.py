@@ -59,14 +59,17 @@ def face_scenes(data: Path) -> Iterator[Scene]:
             pair = np.array([found[row], marked[column]])
             (centre, true_centre), (size, true_size) = box.centres(pair), box.sizes(pair)
             corrections.append([*(true_centre - centre) / size, *np.log(true_size / size)])
-        yield Scene(sample.path, marked, found[_unmarked(found, marked, 0.2)])
+        # A marked face that the peer cannot make out is a blur, which would teach that blurs are.
+        unclear = _unmarked(marked, found, 0.3)
+        ignored = np.concatenate([marked[unclear], found[_unmarked(found, marked, 0.2)]])
+        yield Scene(sample.path, marked[~unclear], ignored)
 
     # Street scenes add faces that are small, turned aside, or under hats.
     usual = np.median(corrections, axis=0)[None]
     for sample in hl.read_dataset(data / "pedestrians").train:
         found, scores = faces_in(sample.path) if sample.boxes else (NONE, np.empty(0))
         found = box.corrected(found, usual)
-        sure = (scores > 0.8) & (box.sizes(found)[:, 1] >= 16)
+        sure = (scores > 0.85) & (box.sizes(found)[:, 1] >= 20)
         yield Scene(sample.path, found[sure], found[~sure])
     yield from map(Scene, _background(data))
 
@@ -77,8 +80,7 @@ def pedestrian_scenes(data: Path) -> Iterator[Scene]:
     others = [*sorted(data.glob("faces/train/negatives/*")), *_background(data)]
     for path, boxes in scenes + [(path, []) for path in others]:
         (found, scores), marked = peer(_pixels(path)), box.as_boxes(boxes)
-        likely = scores > (0.15 if boxes else 0.5)
-        yield Scene(path, marked, found[likely & _unmarked(found, marked, 0.4)])
+        yield Scene(path, marked, found[(scores > 0.5) & _unmarked(found, marked, 0.4)])
 
 
 def train(data: Path, name: str, settings: dict | None = None) -> hl.Detector:

@@ -2,6 +2,7 @@ from .classify.catalogue import FEATURES as FEATURES
 from .classify.catalogue import LEARNERS as LEARNERS
 from .classify.model import Classifier as Classifier
 from .classify.verdict import Verdict as Verdict
+from .classify.vlad import VLAD as VLAD
 from .classify.words import BagOfWords as BagOfWords
 from .core.errors import InputError as InputError
 from .data.dataset import Dataset as Dataset
@@ -13,7 +14,9 @@ from .features.colour import Lab as Lab
 from .features.colour import YCbCr as YCbCr
 from .features.fhog import FHOG as FHOG
 from .features.gradients import Sobel as Sobel
+from .features.histogram import ColourHistogram as ColourHistogram
 from .features.hog import HOG as HOG
+from .features.invariant_lbp import RotationInvariantLBP as RotationInvariantLBP
 from .features.joined import HOGLBP as HOGLBP
 from .features.joined import Joined as Joined
 from .features.lbp import LBP as LBP
@@ -21,6 +24,7 @@ from .features.pixels import Grey as Grey
 from .features.pooled_lbp import PooledLBP as PooledLBP
 from .features.sift import DenseSIFT as DenseSIFT
 from .features.steerable import Steerable as Steerable
+from .features.thumbnail import Thumbnail as Thumbnail
 from .learners.kmeans import KMeans as KMeans
 from .learners.mixture import GaussianMixture as GaussianMixture
 from .learners.pairwise import PairwiseSVM as PairwiseSVM
@@ -28,6 +32,7 @@ from .learners.perceptron import Perceptron as Perceptron
 from .learners.projections import LDA as LDA
 from .learners.projections import Standardise as Standardise
 from .learners.rbf import RBFSVM as RBFSVM
+from .learners.ridge import Ridge as Ridge
 from .learners.svm import LinearSVM as LinearSVM
 from .locate.located import Located as Located
 from .locate.model import Locator as Locator

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from hoglbp_torch.classify.parts import call_with
-from hoglbp_torch.core.progress import Progress, counted
+from hoglbp_torch.core.progress import Progress, counted, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.inputs import Picture, prepared
 from hoglbp_torch.data.streams import batched, read_ahead
@@ -21,6 +21,7 @@ from hoglbp_torch.features.pixels import as_grey, check_images
 from hoglbp_torch.features.resize import resize
 
 _PIXELS_AT_A_TIME = 2_000_000
+_MOST_REMEMBERED = 7500  # images; the features of more are computed whenever they are wanted
 
 
 def fit_to_size(image: Tensor, size: tuple[int, int], smallest: int) -> Tensor:
@@ -49,7 +50,7 @@ class Crops:
     def __init__(
         self, images: Sequence[Picture], size: tuple[int, int], features: Joined, progress: Progress
     ) -> None:
-        colour = features.sees_colour
+        colour, self.size = features.sees_colour, size
         prepare = partial(fit_to_size, size=size, smallest=features.smallest)
         backend: Backend = "auto" if _has_kernels(features) else "torch"
         self._pixels = torch.empty(len(images), 3 if colour else 1, *size, dtype=torch.uint8)
@@ -75,6 +76,9 @@ class Crops:
         subset.rows = [self.rows[row] for row in rows]
         return subset
 
+    def pixels(self) -> Tensor:
+        return self._pixels[self.rows]
+
     def digests(self) -> list[bytes]:
         """Equal for crops with equal pixels."""
         pixels = self._pixels.numpy()
@@ -87,29 +91,49 @@ class Crops:
         if key not in self._layers:
             if learns:
                 progress("Fitting the features", 0, 1)
-                call_with(layer.fit, self._pixels[self.rows], seed=seed)
+                call_with(layer.fit, self.pixels(), seed=seed)
             self._layers[key] = layer
         return self._layers[key]
 
     @torch.no_grad()
     def vectors(self, features: Joined, device: torch.device, progress: Progress) -> Tensor:
+        if len(self._pixels) > _MOST_REMEMBERED:
+            return self._describe(features, self.rows, device, progress)
         for layer in features.values():
             if layer not in self._vectors:
-                self._vectors[layer] = self._describe_all(layer, device, progress)
+                self._vectors[layer] = self._describe(
+                    layer, range(len(self._pixels)), device, progress
+                )
         rows = torch.tensor(self.rows, dtype=torch.long, device=device)
         parts = [self._vectors[layer].index_select(0, rows) for layer in features.values()]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
-    def _describe_all(self, layer: nn.Module, device: torch.device, progress: Progress) -> Tensor:
-        count, step = len(self._pixels), _PIXELS_AT_A_TIME // self._pixels[0, 0].numel() + 1
+    def _describe(
+        self, layer: nn.Module, rows: Sequence[int], device: torch.device, progress: Progress
+    ) -> Tensor:
+        step = min(_PIXELS_AT_A_TIME // self._pixels[0, 0].numel() + 1, 256)
         vectors = torch.empty(0)
-        for start in range(0, count, step):
-            some = layer(self._pixels[start : start + step].to(device)).flatten(1)
+        for start in range(0, len(rows), step):
+            pixels = self._pixels.index_select(0, torch.tensor(rows[start : start + step]))
+            some = layer(pixels.to(device)).flatten(1)
             if not start:
-                vectors = some.new_empty(count, some.shape[1])
+                vectors = some.new_empty(len(rows), some.shape[1])
             vectors[start : start + step] = some
-            progress("Features", min(start + step, count), count)
+            progress("Features", start + len(some), len(rows))
         return vectors
+
+
+class VectorsOnDemand:
+    """Stands in for a large set's vectors, before a learner that takes them in batches."""
+
+    def __init__(self, crops: Crops, features: Joined, device: torch.device) -> None:
+        self.crops, self.features, self.device = crops, features, device
+
+    def __len__(self) -> int:
+        return len(self.crops)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return self.crops.take(rows.tolist()).vectors(self.features, self.device, silent)
 
 
 def _has_kernels(features: Joined) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.features.pixels import check_images
-from hoglbp_torch.features.sift import DenseSIFT
+from hoglbp_torch.features.sift import LENGTH, DenseSIFT
 
 _DESCRIPTORS_AT_A_TIME = 8000  # few enough to stay in a CPU's cache
 
@@ -35,13 +35,15 @@ class Encoder(nn.Module):
         for descriptors in self._descriptors(inputs[chosen].to(next(self.buffers()).device)):
             count = -(-self._sample * len(descriptors) // len(chosen))
             descriptors = descriptors.flatten(0, 1)
-            sample.append(descriptors[torch.randperm(len(descriptors), generator=generator)[:count]])
+            sample.append(
+                descriptors[torch.randperm(len(descriptors), generator=generator)[:count]]
+            )
         self._learn(torch.cat(sample), seed)
         self.is_fitted = True
         return self
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not self.is_fitted:
+        if not self.is_fitted and len(inputs):
             raise InputError(f"this {type(self).__name__} has no words yet: call fit first")
         return torch.cat([self._encode(descriptors) for descriptors in self._descriptors(inputs)])
 
@@ -56,12 +58,14 @@ class Encoder(nn.Module):
             yield from inputs.float().split(_DESCRIPTORS_AT_A_TIME // inputs.shape[1] + 1)
             return
         check_images(inputs, self.smallest)
+        if self.length != LENGTH:
+            raise InputError(f"with a length of {self.length}, give descriptors and not images")
         each = inputs.shape[2] * inputs.shape[3] // self.step**2 + 1
         for some in inputs.detach().split(_DESCRIPTORS_AT_A_TIME // each + 1):
-            descriptors = self.sift(some).flatten(1, 2)
-            if descriptors.shape[2] != self.length:
-                raise InputError(f"with a length of {self.length}, give descriptors and not images")
-            yield descriptors
+            yield self._listed(self.sift(some))
+
+    def _listed(self, grid: Tensor) -> Tensor:
+        return grid.flatten(1, 2)
 
     def _learn(self, descriptors: Tensor, seed: int) -> None:
         raise NotImplementedError

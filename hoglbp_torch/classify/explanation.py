@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.classify.encoder import Encoder
 from hoglbp_torch.classify.network import Network
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.errors import InputError
@@ -60,7 +61,8 @@ def evidence(network: Network, crop: Tensor) -> Tensor:
     Asking the model itself makes this true of any feature and any learner.
     """
     height, width = crop.shape[1:]
-    side = max(height, width) / (5 if "bow" in network.features else 12)  # words cost far more
+    has_words = any(isinstance(layer, Encoder) for layer in network.features.modules())
+    side = max(height, width) / (5 if has_words else 12)  # words cost far more
     rows, columns = max(round(height / side), 1), max(round(width / side), 1)
     blurred = resize(resize(crop, (max(rows // 2, 1), max(columns // 2, 1))), (height, width))
 

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from hoglbp_torch.classify import explanation
-from hoglbp_torch.classify.crops import Crops, fit_to_size, stack
+from hoglbp_torch.classify import auto, explanation
+from hoglbp_torch.classify.blend import Blend, Ingredient
+from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, fit_to_size, stack
+from hoglbp_torch.classify.fitting import check_job, fit_learner, streams
 from hoglbp_torch.classify.foreign import as_layers, learner_settings
 from hoglbp_torch.classify.labels import find_classes
 from hoglbp_torch.classify.network import Network, build_features, build_network
-from hoglbp_torch.classify.parts import call_with
 from hoglbp_torch.classify.settings import ClassifierConfig
-from hoglbp_torch.classify.verdict import BORDERLINE, Verdict
+from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
@@ -34,7 +36,8 @@ class Classifier(Model):
     """Says which class an image is. Its results are `Verdict`s.
 
     Args:
-        config: a config's name or file, or a result of `read_config`.
+        config: a config's name or file, or a result of `read_config`. By default it is
+            `auto`, or `human` if you give a feature or a learner.
         classes: the classes, in the order of the outputs. By default `fit` finds them.
         positive: of two classes, the one that a high score means. By default it is 1 of 0 and 1,
             and otherwise the names tell, as `human` does beside `no-human`.
@@ -56,7 +59,7 @@ class Classifier(Model):
 
     def __init__(
         self,
-        config: ClassifierConfig | str | Path = "human",
+        config: ClassifierConfig | str | Path | None = None,
         classes: Sequence[Label] | None = None,
         positive: Label | None = None,
         backend: Backend = "auto",
@@ -75,7 +78,8 @@ class Classifier(Model):
         elif learner is not None:
             own_learner, changes = learner, changes | learner_settings(learner)
 
-        config = as_config(ClassifierConfig, config)
+        is_open = feature in (None, "auto") and learner is None
+        config = as_config(ClassifierConfig, config or ("auto" if is_open else "human"))
         super().__init__(override(config, changes) if changes else config, backend)
         # In tuples, so that torch does not take the caller's modules for parts of this one.
         self._own, self._asked = (own_layers, own_learner), (classes, positive)
@@ -100,61 +104,98 @@ class Classifier(Model):
             test: images and labels whose accuracy `progress` gets in each epoch of a perceptron.
                 They change nothing.
         """
-        config, (own_layers, own_learner) = self.config, self._own
-        features = build_features(config, self.backend, own_layers).to(self.device)
+        config, (own_layers, own_learner), device = self.config, self._own, self.device
+        features = build_features(config, self.backend, own_layers).to(device)
         images, labels = _paired(images, labels)
         classes, positive = find_classes(labels, *self._asked, config)
         numbers = {label: number for number, label in enumerate(classes)}
 
-        def read(images: Any) -> Crops:
-            ready = isinstance(images, Crops)
-            return images if ready else Crops(images, config.size, features, progress)
-
         def numbered(labels: list[Label]) -> Tensor:
             if strangers := set(labels) - set(numbers):
                 raise InputError(f"the label {strangers.pop()!r} is not among the classes")
-            return torch.tensor([numbers[label] for label in labels], device=self.device)
+            return torch.tensor([numbers[label] for label in labels], device=device)
 
-        crops, targets = read(images), numbered(labels)
-        for name, layer in list(features.items()):
-            settings = layer if own_layers else (name, str(config.table(name)), self.backend)
-            features[name] = crops.fitted(layer, settings, config.seed, progress)
-        vectors = crops.vectors(features, self.device, progress)
+        crops, targets = images, numbered(labels)
+        if not isinstance(images, Crops):
+            size = auto.choose_size(images) if config.size == "auto" else config.size
+            if own_layers is None and own_learner is None:
+                check_job(config, features, size, len(labels), len(classes))
+            crops = Crops(images, size, features, progress)
+        self._fit_features(features, crops, targets, progress)
 
+        first = crops.take([0]).vectors(features, device, progress)
         outputs = len(classes) if positive is None else 1
-        facts: dict[str, Any] = {"classes": classes, "inputs": vectors.shape[1], "outputs": outputs}
-        network = build_network(config, features, facts, own_learner).to(self.device)
-        progress("Training", 0, 1)
-        step: Any
-        for step in network.steps:
-            vectors = step.fit(vectors, targets)(vectors)
+        facts = {
+            "classes": classes,
+            "size": crops.size,
+            "inputs": first.shape[1],
+            "outputs": outputs,
+        }
+        network = build_network(config, features, facts, own_learner).to(device)
 
-        watched = None
-        if test and isinstance(network.learner, Perceptron):
-            test_images, test_labels = _paired(*test)
-            test_vectors = read(test_images).vectors(features, self.device, progress)
-            watched = network.steps(test_vectors), numbered(test_labels)
-        offered = {"seed": config.seed, "progress": progress, "test": watched}
+        offered: dict[str, Any] = {"seed": config.seed, "progress": progress}
         if own_learner is None or learner_settings(network.learner):
             offered |= config.table(config.learner)
-        outcome = call_with(network.learner.fit, vectors, targets, **offered)
+        if test and isinstance(network.learner, Perceptron):
+            watched, truths = _paired(*test)
+            if not isinstance(watched, Crops):
+                watched = Crops(watched, crops.size, features, progress)
+            offered["test"] = watched.vectors(features, device, progress), numbered(truths)
+
+        vectors: Any = VectorsOnDemand(crops, features, device)
+        if not streams(network):
+            vectors = crops.vectors(features, device, progress)
+        progress("Training", 0, 1)
+        outcome = fit_learner(network, vectors, targets, config.balance, offered)
 
         with torch.no_grad():
-            outputs = network.eval().scores(vectors.new_zeros(1, facts["inputs"])).shape[1]
+            outputs = network.eval().scores(first).shape[1]
         if outputs not in (len(classes), 1 if len(classes) == 2 else None):
             raise InputError(f"the learner gives {outputs} scores for {len(classes)} classes")
         self._adopt(network)
         self.classes, self.positive = classes, classes[1] if outputs == 1 else positive
         self.history = outcome if isinstance(outcome, History) else None
-        self._sizes = {"inputs": facts["inputs"], "outputs": outputs}
+        self._sizes = {"size": crops.size, "inputs": first.shape[1], "outputs": outputs}
         return self
+
+    def _fit_features(
+        self, features: Joined, crops: Crops, targets: Tensor, progress: Progress
+    ) -> None:
+        config, is_own = self.config, self._own[0] is not None
+        for name, layer in list(features.items()):
+            if name == "auto":
+                features[name] = auto.choose_features(
+                    crops, targets, config.seed, self.backend, progress
+                )
+            else:
+                settings = layer if is_own else (name, str(config.table(name)), self.backend)
+                features[name] = crops.fitted(layer, settings, config.seed, progress)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width that images are resized to."""
+        self.require_fitted()
+        return self.network.size
+
+    @property
+    def ingredients(self) -> list[Ingredient]:
+        """What `auto` tried. Each has `sees`, `feature`, `size`, `weight` and `accuracy`."""
+        blends = (layer for layer in self.features.values() if isinstance(layer, Blend))
+        return [each for blend in blends for each in blend.ingredients]
+
+    @property
+    def suggested_threshold(self) -> float | None:
+        """The score that 95% of right answers reached on held-out training images, if known."""
+        return float(getattr(self.learner, "threshold_", 0)) or None
 
     @property
     def features(self) -> Joined:
+        self.require_fitted()
         return self.network.features
 
     @property
     def learner(self) -> Any:
+        self.require_fitted()
         return self.network.learner
 
     @property
@@ -162,7 +203,7 @@ class Classifier(Model):
         return self.positive is not None and isinstance(self.learner, Perceptron)
 
     def prepare(self, image: Tensor) -> Tensor:
-        return fit_to_size(image, self.config.size, self.features.smallest)
+        return fit_to_size(image, self.size, self.features.smallest)
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Verdict]:
         batch = stack(images, channels=3 if self.features.sees_colour else 1)
@@ -172,8 +213,6 @@ class Classifier(Model):
     def decide(self, vectors: Tensor, threshold: float | None = None) -> list[Verdict]:
         """The results for vectors from `features`."""
         two_sided = self.positive is not None
-        if threshold is not None and not two_sided:
-            raise InputError("a threshold needs a model with a positive class: leave it out")
         outputs = self.network.scores(vectors).cpu()
         outputs = outputs[:, -1:] if two_sided else outputs
         ranked = outputs.sort(dim=1, descending=True, stable=True)
@@ -187,6 +226,8 @@ class Classifier(Model):
             else:
                 pairs = zip(best, scores, strict=True)
                 result["matches"] = [{"label": self.classes[k], "score": s} for k, s in pairs]
+                if threshold is not None and scores[0] < threshold:
+                    result["label"] = UNKNOWN
             results.append(result)
         return results
 
@@ -218,12 +259,20 @@ class Classifier(Model):
         return f"Matches are shown without training images, which {where}."
 
     def facts(self) -> dict[str, Any]:
-        return {"classes": self.classes, "positive": self.positive} | self._sizes
+        facts = {"classes": self.classes, "positive": self.positive} | self._sizes
+        facts["is_shifted"] = self.network.shifts is not None
+        return facts | {"ingredients": msgspec.to_builtins(self.ingredients)}
 
     def restore(self, facts: dict[str, Any]) -> None:
-        self._adopt(build_network(self.config, build_features(self.config, self.backend), facts))
+        features = build_features(self.config, self.backend)
+        if ingredients := msgspec.convert(facts["ingredients"], list[Ingredient]):
+            layers = [each.layer(self.backend) for each in ingredients if each.weight]
+            features["auto"] = Blend(ingredients, layers, self.backend)
+        network = build_network(self.config, features, facts)
+        network.shifts = torch.zeros(len(facts["classes"])) if facts["is_shifted"] else None
+        self._adopt(network)
         self.classes, self.positive = facts["classes"], facts["positive"]
-        self._sizes = {key: facts[key] for key in ("inputs", "outputs")}
+        self._sizes = {key: facts[key] for key in ("size", "inputs", "outputs")}
 
 
 def _paired(images: Any, labels: Any) -> tuple[Any, list[Label]]:

@@ -21,12 +21,15 @@ from hoglbp_torch.learners.projections import LDA, Standardise
 class Network(nn.Module):
     """N x C x H x W images to scores from 0 to 1: N x classes, or N x 1 for the second of two."""
 
+    shifts: Tensor | None
+
     def __init__(
         self, size: tuple[int, int], features: Joined, steps: nn.Sequential, learner: nn.Module
     ) -> None:
         super().__init__()
         self.size, self.features, self.steps = size, features, steps
         self.learner: Any = learner
+        self.register_buffer("shifts", None)  # of each class's log odds, if they are very uneven
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
@@ -36,6 +39,14 @@ class Network(nn.Module):
         return self.scores(self.features(images))
 
     def scores(self, vectors: Tensor) -> Tensor:
+        scores = self.own_scores(vectors)
+        if self.shifts is None:
+            return scores
+        shifts = self.shifts if scores.shape[1] > 1 else self.shifts.diff()
+        return (scores.logit(eps=1e-7) + shifts).sigmoid()
+
+    def own_scores(self, vectors: Tensor) -> Tensor:
+        """The learner's, before any shift."""
         with torch.autocast(vectors.device.type, enabled=False):
             vectors = self.steps(vectors)
             if hasattr(self.learner, "scores"):
@@ -52,7 +63,9 @@ class Network(nn.Module):
 
 def build_features(config: ClassifierConfig, backend: Backend, own: Any = None) -> Joined:
     """Unfitted layers: those that the config names, or else the caller's `own`."""
-    if own is None:
+    if config.feature == "auto" and own is None:
+        layers = {"auto": nn.Identity()}  # until training has chosen
+    elif own is None:
         layers = {
             name: call_with(part_class(name), **config.table(name), backend=backend)
             for name in config.features
@@ -60,7 +73,7 @@ def build_features(config: ClassifierConfig, backend: Backend, own: Any = None) 
     else:
         layers = {name: deepcopy(layer) for name, layer in own.items()}
     features = Joined(layers).eval()
-    if min(config.size) < features.smallest:
+    if config.size != "auto" and min(config.size) < features.smallest:
         raise InputError(
             f"size {config.size[0]} x {config.size[1]} is too small: "
             f"one block needs {features.smallest} x {features.smallest} pixels"
@@ -71,7 +84,10 @@ def build_features(config: ClassifierConfig, backend: Backend, own: Any = None) 
 def build_network(
     config: ClassifierConfig, features: Joined, facts: dict[str, Any], own: Any = None
 ) -> Network:
-    """An unfitted network, with the learner that the config names or else the caller's `own`."""
+    """An unfitted network, with the learner that the config names or else the caller's `own`.
+
+    `facts` has the `classes`, the `size` of an image, and the learner's `inputs` and `outputs`.
+    """
     inputs, classes, steps = facts["inputs"], len(facts["classes"]), nn.Sequential()
     if config.lda:
         steps.append(lda := LDA(inputs, classes, config.shrinkage))
@@ -94,4 +110,4 @@ def build_network(
     # Many outputs start on a plateau, which short vectors never leave.
     if isinstance(learner, Perceptron) and learner[2].out_features > 1:
         steps.append(Standardise(inputs, length=6))
-    return Network(config.size, features, steps, learner)
+    return Network(tuple(facts["size"]), features, steps, learner)

@@ -9,7 +9,17 @@ from typing import Any
 from hoglbp_torch.classify.catalogue import FEATURES, LEARNERS
 
 # Arguments that a classifier fills in by itself, if a constructor or a `fit` has them.
-_SUPPLIED = {"inputs", "classes", "outputs", "backend", "seed", "progress", "test", "on_epoch"}
+_SUPPLIED = {
+    "inputs",
+    "classes",
+    "outputs",
+    "backend",
+    "seed",
+    "progress",
+    "test",
+    "on_epoch",
+    "weights",
+}
 
 
 def part_class(name: str) -> Any:

@@ -10,7 +10,7 @@ from PIL import Image
 from rich.console import RenderableType
 
 from hoglbp_torch.classify.model import Classifier
-from hoglbp_torch.classify.verdict import BORDERLINE
+from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.classes import Labelled, match_classes
@@ -23,12 +23,19 @@ from hoglbp_torch.task.result import Result
 _MOST_LISTED, _MOST_DRAWN, _MOST_COLUMNS = 50, 32, 10
 
 
-def test_set(model: Classifier, dataset: Dataset[Labelled], chosen: Sequence[str]) -> Dataset:
-    """The test images under the model's spelling of their classes."""
+def test_set(
+    model: Classifier, dataset: Dataset[Labelled], chosen: Sequence[str], threshold: float | None
+) -> Dataset:
+    """The test images under the model's spelling of their classes.
+
+    With a threshold, a class that the model does not know is a stranger's, and should be unknown.
+    """
     if chosen:
         raise InputError("--class is for detectors, and this is a classifier")
     classes = [str(name) for name in model.classes]
-    return dataset.but(test=match_classes(dataset.test, classes, model.positive is not None))
+    two_sided = model.positive is not None
+    stranger = None if two_sided or threshold is None else UNKNOWN
+    return dataset.but(test=match_classes(dataset.test, classes, two_sided, stranger))
 
 
 def assess(
@@ -38,15 +45,19 @@ def assess(
     threshold: float | None,
 ) -> Report:
     """Accuracy, in which borderline is not correct; mean error; and the confusion matrix."""
-    samples, classes = dataset.test, [str(name) for name in model.classes]
-    verdicts = classes + [BORDERLINE] * (model.has_borderline and BORDERLINE not in classes)
+    samples, known = dataset.test, [str(name) for name in model.classes]
+    two_sided = model.positive is not None
+    classes = list(dict.fromkeys(known + [sample.label for sample in samples]))
+    others = [BORDERLINE] * model.has_borderline + [UNKNOWN] * (
+        threshold is not None and not two_sided
+    )
+    verdicts = list(dict.fromkeys(classes + others))
     number = {name: index for index, name in enumerate(verdicts)}
     truth = [number[sample.label] for sample in samples]
     counts = np.zeros((len(classes), len(verdicts)), int)
     np.add.at(counts, (truth, [number[str(result["label"])] for result in results]), 1)
-    outputs = torch.stack([result["outputs"] for result in results])
-    targets = torch.nn.functional.one_hot(torch.tensor(truth), len(classes))[:, -outputs.shape[1] :]
-    mean_error = (targets - outputs).abs().mean().item()
+    sizes = counts.sum(axis=1)
+    balanced = float(np.mean(counts.diagonal()[sizes > 0] / sizes[sizes > 0]))
     pairs = list(zip(samples, results, strict=True))
     right = [sample.label == str(result["label"]) for sample, result in pairs]
     accuracy = sum(right) / len(right)
@@ -65,11 +76,24 @@ def assess(
         text.append(line(f"Synthetic check: {sum(right)} of {len(right)} drawings told apart"))
     else:
         text.append(line(f"Accuracy: {accuracy:.1%} ({sum(right):,} of {len(right):,})"))
-    figures: dict[str, float | None] = {"count": len(samples), "accuracy": accuracy}
-    two_sided = model.positive is not None
+    figures = {"count": len(samples), "accuracy": accuracy, "balanced_accuracy": balanced}
+    if f"{balanced:.1%}" != f"{accuracy:.1%}" and not dataset.synthetic:
+        text.append(line(f"Balanced accuracy: {balanced:.1%} (the mean over the classes)"))
+    if len(classes) > len(known):
+        refused, strangers = counts[-1, len(known)], sizes[-1]
+        named, others_count = sum(right) - refused, len(samples) - strangers
+        figures["strangers_refused"] = float(refused / strangers)
+        text.append(
+            line(
+                f"Strangers called unknown: {refused:,} of {strangers:,}; "
+                f"known images named: {named:,} of {others_count:,}"
+            )
+        )
     if two_sided or model.config.learner == "perceptron":  # votes are not meant to reach 0
-        figures["mean_error"] = mean_error
-        text.append(line(f"Mean error: {mean_error:.4f}"))
+        outputs = torch.stack([result["outputs"] for result in results])
+        targets = torch.nn.functional.one_hot(torch.tensor(truth), len(classes))[:, : len(known)]
+        figures["mean_error"] = (targets[:, -outputs.shape[1] :] - outputs).abs().mean().item()
+        text.append(line(f"Mean error: {figures['mean_error']:.4f}"))
     text += ["", _confusion_table(counts, classes, verdicts)]
 
     def pictures() -> dict[str, Image.Image]:

@@ -12,35 +12,40 @@ class ClassifierConfig(Config, frozen=True, tag="classifier"):
     """A classifier's settings. Each feature and learner also has a table under its own name.
 
     Args:
-        feature: one feature, or several joined by `+`. `hoglbp` is short for `hog+lbp`.
+        feature: one feature, or several joined by `+`. `hoglbp` is short for `hog+lbp`. "auto"
+            chooses and weighs several.
         learner: what learns from the feature vectors.
-        size: the height and width that images are resized to.
+        size: the height and width that images are resized to. "auto" follows the training images.
         positive: of two classes, the one that a high score means. By default, their names tell.
         pos_neg_names: what to call classes whose folders say only positive and negative.
         lda: project the vectors onto the directions that best part the classes.
         shrinkage: of LDA's covariance.
         standardise: give each value a mean of 0 and a variance of 1.
+        balance: make uneven classes count alike in training.
     """
 
     feature: str = "hoglbp"
     learner: str = "perceptron"
-    size: tuple[Side, Side] = (160, 96)
+    size: tuple[Side, Side] | Auto = (160, 96)
     positive: str | None = None
     pos_neg_names: tuple[str, str] = ("positive", "negative")
     lda: bool = False
     shrinkage: PositiveShare | Auto = "auto"
     standardise: bool = False
+    balance: bool = True
     tables: dict[str, dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in self.feature.split("+"):
+        for name in self.feature.split("+") if self.feature != "auto" else ():
             require_choice("feature", name, [*FEATURES, "hoglbp"])
         require_choice("learner", self.learner, LEARNERS)
 
     @property
     def features(self) -> list[str]:
         """The layers that `feature` names, in order."""
+        if self.feature == "auto":
+            return []
         names = ("hog+lbp" if name == "hoglbp" else name for name in self.feature.split("+"))
         return list(dict.fromkeys("+".join(names).split("+")))
 

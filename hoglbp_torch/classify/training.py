@@ -1,24 +1,29 @@
 """From class folders to trained classifiers, with what a user should hear along the way."""
 
+import logging
+import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import count
 
 import torch
+from rich.console import RenderableType
 
+from hoglbp_torch.classify.auto import choose_size
 from hoglbp_torch.classify.crops import Crops
+from hoglbp_torch.classify.fitting import check_job
 from hoglbp_torch.classify.model import Classifier
 from hoglbp_torch.classify.network import build_features
-from hoglbp_torch.classify.parts import part_class
 from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.classify.verdict import Verdict
-from hoglbp_torch.core.configs import override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, both, log
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.inputs import prepared
+from hoglbp_torch.data.streams import batched
+from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.learners.perceptron import History
 from hoglbp_torch.pictures.layers import feature_pictures
 from hoglbp_torch.task.protocol import OnPicture, Trained
@@ -35,46 +40,60 @@ class ClassifierTrainer:
         backend: Backend,
         progress: Progress,
     ) -> None:
-        config = override(configs[0], {"feature": "+".join(each.feature for each in configs)})
-        features = build_features(config, backend)
-        self.device, self.backend = device, backend
+        config, self.device, self.backend = configs[0], device, backend
         self.classes, self.positive = choose_classes(
             dataset.train, config.positive, config.pos_neg_names
         )
-        self._check(dataset, configs)
         train, test = (
             match_classes(part, self.classes, bool(self.positive))
             for part in (dataset.train, dataset.test)
         )
         self.dataset = dataset.but(train=train, test=test)
-
-        self.crops = Crops(train + test, config.size, features, progress)
-        files = [sample.file for sample in train + test]
-        self.rows = dict(zip(files, count()))
-        self.contents = dict(zip(files, self.crops.digests(), strict=True))
-        seen, tested = ({self.contents[each.file] for each in part} for part in (train, test))
-        if copies := len(seen & tested):
-            log.warning(f"{copies} test images are also training images: scores will flatter.")
+        self.rows = {sample.file: row for row, sample in enumerate(train + test)}
         self.said: set[str] = set()
 
-    def _check(self, dataset: Dataset, configs: Sequence[ClassifierConfig]) -> None:
+        # The images are kept as all the experiments' features together need them.
+        self.features = Joined()
+        for each in configs:
+            self.features.update(dict(build_features(each, backend).items()))
+            self._check(each)
+        self.crops: dict[tuple[int, int], tuple[Crops, dict[str, bytes]]] = {}
+
+    def _check(self, config: ClassifierConfig) -> None:
         """Refuse what cannot work, before any image is read."""
-        for config in configs:
-            if len(self.classes) == 2 and not self.positive and config.learner == "perceptron":
-                first, second = self.classes
-                raise InputError(
-                    f"which of {first} and {second} is the positive class? "
-                    f"Give --positive {first} or --positive {second}"
-                )
-            if check_count := getattr(part_class(config.learner), "check_count", None):
-                held = 0 if dataset.test or config.folds else config.test_share
-                check_count(round(len(dataset.train) * (1 - held)))
+        if len(self.classes) == 2 and not self.positive and config.learner == "perceptron":
+            first, second = self.classes
+            raise InputError(
+                f"which of {first} and {second} is the positive class? "
+                f"Give --positive {first} or --positive {second}"
+            )
+        held = 0 if self.dataset.test or config.folds else config.test_share
+        samples = round(len(self.dataset.train) * (1 - held))
+        if config.size != "auto":
+            check_job(
+                config,
+                build_features(config, self.backend),
+                config.size,
+                samples,
+                len(self.classes),
+            )
+
+    def _read(self, config: ClassifierConfig, progress: Progress) -> tuple[Crops, dict[str, bytes]]:
+        """All the images at this config's size, and each file's digest."""
+        size, samples = config.size, self.dataset.train + self.dataset.test
+        if size == "auto":  # from training images alone
+            size = choose_size(self.dataset.split(config, _label).train)
+        if size not in self.crops:
+            crops = Crops(samples, size, self.features, progress)
+            self.crops = {size: (crops, dict(zip(self.rows, crops.digests(), strict=True)))}
+        return self.crops[size]
 
     def train(self, config: ClassifierConfig, progress: Progress, on_picture: OnPicture) -> Trained:
-        dataset = self.dataset.split(config, lambda sample: sample.label, self.contents)
-        self._introduce(dataset)
+        crops, contents = self._read(config, progress)
+        dataset = self.dataset.split(config, _label, contents)
+        self._introduce(dataset, contents)
         train, test = (
-            self.crops.take([self.rows[sample.file] for sample in part])
+            crops.take([self.rows[sample.file] for sample in part])
             for part in (dataset.train, dataset.test)
         )
         labels = [sample.label for sample in dataset.train]
@@ -90,9 +109,11 @@ class ClassifierTrainer:
         model.fit(train, labels, both(progress, record), watched)
 
         def results(crops: Crops) -> list[Verdict]:
-            return model.decide(crops.vectors(model.features, self.device, progress))
+            batches = (crops.take(rows) for rows in batched(range(len(crops)), 2048))
+            vectors = (some.vectors(model.features, self.device, progress) for some in batches)
+            return [result for some in vectors for result in model.decide(some)]
 
-        trained = Trained(model, dataset, list(results(test)) if dataset.test else [])
+        trained = Trained(model, dataset, list(results(test)), text=_what_it_chose(model))
         example = prepared(dataset.train[labels.index(self.classes[-1])], model.prepare)
         for name, picture in feature_pictures(example, model.features).items():
             trained.plots[name.lower().replace(" ", "-")] = picture
@@ -106,7 +127,7 @@ class ClassifierTrainer:
         _warn_if_nothing_was_learnt(results(train.take(some)), labels[:: some.step], bool(history))
         return trained
 
-    def _introduce(self, dataset: Dataset[Labelled]) -> None:
+    def _introduce(self, dataset: Dataset[Labelled], contents: dict[str, bytes]) -> None:
         """Say how the data was divided, unless an earlier experiment has said the same."""
         names = ", ".join(self.classes[::-1] if self.positive else self.classes)
         lines = [
@@ -117,24 +138,62 @@ class ClassifierTrainer:
         tested = {sample.label for sample in dataset.test}
         if dataset.notes and (alone := [name for name in self.classes if name not in tested]):
             lines.append(f"With one distinct image, these are not tested: {', '.join(alone)}.")
-        for line in lines:
-            if line not in self.said:
-                log.info(line)
+        seen = {contents[sample.file] for sample in dataset.train}
+        copies = sum(contents[sample.file] in seen for sample in dataset.test)
+        warning = f"{copies} test images are also training images: scores will flatter."
+        lines += [warning] if copies else []
+        for said in lines:
+            if said not in self.said:
+                log.log(logging.WARNING if said == warning else logging.INFO, said)
         self.said.update(lines)
 
 
+def _label(sample: Labelled) -> str:
+    return sample.label
+
+
+def _what_it_chose(model: Classifier) -> list[RenderableType]:
+    """Each feature that was tried, the best first, and how to tell strangers."""
+    text: list[RenderableType] = []
+    if model.ingredients:
+        rows = [
+            [
+                each.sees,
+                each.feature,
+                f"{each.size[0]} x {each.size[1]}",
+                "-" if each.accuracy is None else f"{each.accuracy:.1%}",
+                f"{each.weight:.0%}" if each.weight else "left out",
+            ]
+            for each in sorted(model.ingredients, key=lambda each: -(each.accuracy or 0))
+        ]
+        text += [
+            table(["What it sees", "Feature", "Size", "Accuracy alone", "Weight"], rows, 2),
+            "",
+        ]
+    if hasattr(model.learner, "penalty_"):
+        text.append(line(f"Penalty: {float(model.learner.penalty_):.3g}"))
+    if model.positive is None and (threshold := model.suggested_threshold):
+        least = math.floor(threshold * 1000) / 1000
+        advice = f"To have strangers called unknown, give --threshold {least:g}"
+        text.append(line(f"{advice}; it keeps about 95% of the right answers."))
+    return [*text, ""] if text else []
+
+
 def _warn_if_nothing_was_learnt(results: list[Verdict], labels: list[str], by_epochs: bool) -> None:
-    right = sum(result["label"] == label for result, label in zip(results, labels, strict=True))
-    [(commonest, most)] = Counter(labels).most_common(1)
-    if right <= most:
+    right = Counter(
+        label for result, label in zip(results, labels, strict=True) if result["label"] == label
+    )
+    sizes = Counter(labels)
+    if sum(right[label] / size for label, size in sizes.items()) <= 1:
         remedy = (
             "lower --tolerance, raise --max-epochs or change --learning-rate"
             if by_epochs
             else "try another --feature"
         )
         log.warning(
-            f"The model learnt nothing: it gets {right:,} of {len(labels):,} training images "
-            f"right, no better than always answering {commonest}. Check the labels, or {remedy}."
+            f"The model learnt nothing: it gets {right.total():,} of {len(labels):,} training "
+            "images right, no better than always giving one answer. "
+            f"Check the labels, or {remedy}."
         )
 
 

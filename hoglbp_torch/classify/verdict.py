@@ -9,14 +9,15 @@ from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.result import Result
 
-BORDERLINE = "borderline"
+BORDERLINE, UNKNOWN = "borderline", "unknown"
 
 
 class Verdict(Result):
     """A classifier's result, with the keys `label`, `score` and `outputs`.
 
-    With a positive class the score is that class's. Otherwise it is the label's, and `matches`
-    lists the best five classes with theirs. `outputs` is a tensor of all the learner's scores.
+    With a positive class the score is that class's. Otherwise it is the best class's, and
+    `matches` lists the best five with theirs; below a threshold, the label is "unknown".
+    `outputs` is a tensor of all the learner's scores.
     """
 
     positive: Any = None
@@ -26,7 +27,10 @@ class Verdict(Result):
 
     def as_text(self) -> str:
         best = self.get("matches", [self])[:3]
-        return ", ".join(f"{match['label']} ({match['score']:.3f})" for match in best)
+        listed = ", ".join(f"{match['label']} ({match['score']:.3f})" for match in best)
+        return (
+            listed if best[0]["label"] == self["label"] else f"{self['label']}; nearest: {listed}"
+        )
 
     def as_table(self) -> tuple[str, list[list[str]]]:
         best = self.get("matches", [{"label": self.positive, "score": self["score"]}])

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from hoglbp_torch.classify.encoder import Encoder
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.settings import Backend, Side, checked, up_to
+from hoglbp_torch.core.settings import Backend, NotNegative, Side, checked, up_to
 from hoglbp_torch.features.sift import LENGTH, Cell, DenseSIFT, Step
 from hoglbp_torch.learners.checks import check_vectors
 from hoglbp_torch.learners.kmeans import KMeans
@@ -28,6 +28,7 @@ class VLAD(Encoder):
         axes: how many principal axes are kept.
         cell: the side of a SIFT cell in pixels, so a patch is four times as wide.
         step: pixels from one descriptor to the next.
+        position: how much a descriptor's place in the image counts; about 1 suits aligned objects.
         backend: "torch" turns the compiled CPU kernels off.
         length: of a descriptor, if they are your own.
     """
@@ -42,17 +43,29 @@ class VLAD(Encoder):
         axes: Side = 48,
         cell: Cell = 4,
         step: Step = 4,
+        position: NotNegative = 0.0,
         backend: Backend = "auto",
         length: Side = LENGTH,
     ) -> None:
         if axes > length:
             raise InputError(f"axes ({axes}) must not be above a descriptor's length ({length})")
-        super().__init__(DenseSIFT(cell, step, True, backend), length, sample=150 * words, images=200)
+        super().__init__(
+            DenseSIFT(cell, step, True, backend), length, sample=150 * words, images=200
+        )
         self.words, self.axes, self.vocabulary = words, axes, KMeans(axes, words)
-        self.register_buffer("mean", torch.zeros(length))
-        self.register_buffer("directions", torch.zeros(axes, length))
+        self.position, inputs = position, length + 2 * bool(position)
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("directions", torch.zeros(axes, inputs))
+
+    def _listed(self, grid: Tensor) -> Tensor:
+        if not self.position:
+            return grid.flatten(1, 2)
+        ys, xs = (torch.linspace(-0.5, 0.5, side, device=grid.device) for side in grid.shape[1:3])
+        places = self.position * torch.cartesian_prod(ys, xs)
+        return torch.cat([grid.flatten(1, 2), places.expand(len(grid), -1, -1)], dim=2)
 
     def _learn(self, descriptors: Tensor, seed: int) -> None:
+        self._projected(descriptors[:0])  # refuses the wrong kind
         descriptors = check_vectors(descriptors, self.mean)
         self.mean.copy_(descriptors.mean(dim=0))
         centred = descriptors - self.mean
@@ -61,6 +74,8 @@ class VLAD(Encoder):
         self.vocabulary.fit(self._projected(descriptors), seed, tolerance=5e-3)
 
     def _projected(self, descriptors: Tensor) -> Tensor:
+        if descriptors.shape[1] != len(self.mean):
+            raise InputError("descriptors of your own have no places: leave position at 0")
         return dense(descriptors, self.directions, -self.directions @ self.mean)
 
     def _encode(self, descriptors: Tensor) -> Tensor:
@@ -70,6 +85,8 @@ class VLAD(Encoder):
 
         images = torch.arange(len(descriptors), device=points.device)[:, None]
         slots = (images * self.words + nearest.view(descriptors.shape[:2])).flatten()
-        sums = points.new_zeros(len(descriptors) * self.words, self.axes).index_add(0, slots, differences)
+        sums = points.new_zeros(len(descriptors) * self.words, self.axes).index_add(
+            0, slots, differences
+        )
         sums = sums.view(len(descriptors), self.words * self.axes)
         return functional.normalize(sums.sign() * (sums.abs() + 1e-12).sqrt())

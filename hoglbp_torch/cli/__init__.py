@@ -4,6 +4,7 @@ import errno
 import gc
 import io
 import os
+import re
 import signal
 import sys
 import threading
@@ -32,6 +33,10 @@ def main(arguments: Sequence[str]) -> int:
     except OSError as error:
         remedy = "; make room and run it again" * (error.errno in (errno.ENOSPC, errno.EFBIG))
         say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}{remedy}")
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
+            raise
+        say("error: there is not enough memory: use smaller or fewer images, or a smaller model")
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130

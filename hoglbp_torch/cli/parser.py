@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from hoglbp_torch.classify.catalogue import FEATURES, LEARNERS
 
-_FEATURE_HELP = f"{', '.join(FEATURES)}, hoglbp, or a join: fhog+lbp"
+_FEATURE_HELP = f"{', '.join(FEATURES)}, hoglbp, auto, or a join: fhog+lbp"
 
 
 class _Parser(argparse.ArgumentParser):

@@ -82,7 +82,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     """A `Classifier` as an estimator. It always picks a class, so nothing is borderline.
 
     Args:
-        config: a config's name or file.
+        config: a config's name or file. By default it is `auto`, or `human` if you give a feature,
+            a learner or hidden units.
         feature: a feature's name, or any module.
         learner: a learner's name, or anything else that `Classifier` takes.
         size: the height and width that images are resized to.
@@ -98,7 +99,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        config: Any = "human",
+        config: Any = None,
         feature: str | nn.Module | None = None,
         learner: Any = None,
         size: Sequence[int] | None = None,
@@ -113,8 +114,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: ArrayLike) -> Self:
         given = {"size": self.size, "perceptron.hidden": self.hidden, "seed": self.seed}
         changes = {key: value for key, value in given.items() if value is not None}
+        is_open = self.feature is None and self.learner is None and self.hidden is None
         config = override(
-            as_config(ClassifierConfig, self.config), {**(self.settings or {}), **changes}
+            as_config(ClassifierConfig, self.config or ("auto" if is_open else "human")),
+            {**(self.settings or {}), **changes},
         )
         model = Classifier(config, feature=self.feature, learner=self.learner)
         classes, numbers = np.unique(y, return_inverse=True)

@@ -147,20 +147,27 @@ def choose_classes(
 
 
 def match_classes(
-    samples: Sequence[Labelled], classes: Sequence[str], has_positive: bool
+    samples: Sequence[Labelled],
+    classes: Sequence[str],
+    has_positive: bool,
+    stranger: str | None = None,
 ) -> list[Labelled]:
-    """Relabel samples with the known classes, whatever spelling their folders use."""
+    """Relabel samples with the known classes, whatever spelling their folders use.
+
+    Any other class is refused, unless a `stranger`'s label is given for it.
+    """
     known: dict[str, str] = {}
     for sample in samples:
         if sample.label not in known:
             sign, match = names.sign_of(sample.label), names.find_name(sample.label, classes)
             if match is None and has_positive and sign is not None:
                 match = classes[sign]
+            match = match or stranger
             if match is None:
                 raise InputError(
                     f"the class {sample.label} (as in {sample.file}) is not among the training "
                     f"classes ({', '.join(classes[:8])}{', ...' * (len(classes) > 8)}): "
-                    "rename or remove its folder"
+                    "rename its folder, or score it as a stranger with evaluate --threshold"
                 )
             known[sample.label] = match
     return [replace(sample, label=known[sample.label]) for sample in samples]

@@ -56,6 +56,8 @@ def positive_of(pair: Sequence[str], usual: str) -> str | None:
 
 def find_name(name: str, names: Sequence[str]) -> str | None:
     """`name` in `names`: as it stands, or else the only one that differs in spelling alone."""
+    if name in names:
+        return name
     for spelling in str, _squeeze, _stem:
         alike = [other for other in names if spelling(other) == spelling(name)]
         if len(alike) == 1:

@@ -25,7 +25,9 @@ from hoglbp_torch.detect.tally import Tally, tally
 from hoglbp_torch.task.report import Report
 
 
-def test_set(model: Detector, dataset: Dataset[Boxed], chosen: Sequence[str]) -> Dataset[Boxed]:
+def test_set(
+    model: Detector, dataset: Dataset[Boxed], chosen: Sequence[str], threshold: float | None
+) -> Dataset[Boxed]:
     """The test images with the boxes of the model's classes, or of the `chosen` among them."""
     classes = [str(name) for name in model.classes]
     present = list(dict.fromkeys(name for each in dataset.test for name in each.labels if name))

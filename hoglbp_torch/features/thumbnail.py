@@ -10,7 +10,7 @@ from hoglbp_torch.features.pixels import check_images, grey_levels, levels, safe
 
 
 class Thumbnail(nn.Module):
-    """Images to N x side² float32, or three times as many in colour: the means of a grid of regions.
+    """Images to N x side² float32 means of a grid of regions, or three times as many in colour.
 
     Args:
         side: regions along each side.

@@ -28,13 +28,17 @@ def check_samples(
 ) -> tuple[Tensor, Tensor]:
     """As `check_vectors`, with N int64 labels."""
     vectors = check_vectors(vectors, weight)
-    labels = torch.as_tensor(labels, device=weight.device).flatten()
-    if len(labels) != len(vectors):
-        raise InputError(f"there are {len(vectors)} vectors but {len(labels)} labels")
+    return vectors, check_labels(labels, len(vectors), classes, weight.device)
+
+
+def check_labels(labels: Tensor, count: int, classes: int, device: torch.device) -> Tensor:
+    labels = torch.as_tensor(labels, device=device).flatten()
+    if len(labels) != count or not count:
+        raise InputError(f"there are {count} vectors but {len(labels)} labels")
     whole = labels.long()
     wrong = (whole != labels) | (whole < 0) | (whole >= classes)
     if wrong.any():
         raise InputError(
             f"labels must be whole numbers from 0 to {classes - 1}, not {labels[wrong][0].item()}"
         )
-    return vectors, whole
+    return whole

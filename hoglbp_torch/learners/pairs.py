@@ -17,7 +17,7 @@ def require_room(classes: int, values_per_pair: int) -> None:
     if classes * (classes - 1) // 2 * values_per_pair > _MOST_VALUES:
         raise InputError(
             f"a model for each pair of {classes:,} classes is too large for this data: "
-            "use the linear learner, svm"
+            "use ridge or svm"
         )
 
 

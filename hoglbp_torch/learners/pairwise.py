@@ -52,8 +52,14 @@ class PairwiseSVM(nn.Module):
     def scores(self, vectors: Tensor) -> Tensor:
         return self(vectors)
 
-    def fit(self, vectors: Tensor, labels: Tensor, seed: int = 0) -> Self:
-        """At each step, every pair takes the next of its own samples, in an order of its own."""
+    def fit(
+        self, vectors: Tensor, labels: Tensor, seed: int = 0, weights: Tensor | None = None
+    ) -> Self:
+        """At each step, every pair takes the next of its own samples, in an order of its own.
+
+        Args:
+            weights: each sample's step is multiplied by its own.
+        """
         vectors, labels = check_samples(vectors, labels, self.weight, self.classes)
         scaling = Standardise(vectors.shape[1], self.length).to(vectors).fit(vectors)
         vectors = scaling(vectors)
@@ -65,6 +71,7 @@ class PairwiseSVM(nn.Module):
             for sample, y in zip(rows.gather(1, order).T, signs.gather(1, order).T, strict=True):
                 x = vectors.index_select(0, sample)
                 step = rate * y * (y * (torch.linalg.vecdot(w, x) + b) < 1)
+                step = step if weights is None else step * weights[sample]
                 w.mul_(1 - rate * self.decay * y.abs()[:, None]).addcmul_(step[:, None], x)
                 b.add_(step)
         b.sub_(w.div_(scaling.scale) @ scaling.mean)

@@ -109,6 +109,7 @@ class Perceptron(nn.Sequential):
         on_epoch: Callable[[int, float], None] | None = None,
         progress: Progress = silent,
         test: tuple[Tensor, Tensor] | None = None,
+        weights: Tensor | None = None,
     ) -> History:
         """Call `step` on every sample, in shuffled order, until the mean error settles.
 
@@ -126,6 +127,7 @@ class Perceptron(nn.Sequential):
             on_epoch: gets each epoch's number, from 1, and its mean error. It may use the network.
             progress: gets the figures alone, so the network need not be brought up to date for it.
             test: vectors and labels whose accuracy `progress` gets. They change nothing.
+            weights: how often each sample comes up in an epoch, on average. By default, once.
         """
         training = self._samples(vectors, labels)
         watched = test and self._samples(*test)
@@ -138,7 +140,7 @@ class Perceptron(nn.Sequential):
         converged = False
         with torch.no_grad(), torch.autocast(training.vectors.device.type, enabled=False), form:
             while len(errors) < max_epochs and not converged:
-                error = form.epoch(torch.randperm(len(training.vectors), generator=shuffler))
+                error = form.epoch(_order(len(training.vectors), weights, shuffler))
                 if not math.isfinite(error):
                     raise InputError(
                         f"the weights overflowed: lower the learning rate from {learning_rate}"
@@ -197,6 +199,16 @@ class Perceptron(nn.Sequential):
         else:
             right = torch.where(targets > 0, outputs >= self.accept, outputs <= self.reject)
         return right.float().mean().item()
+
+
+def _order(count: int, weights: Tensor | None, shuffler: torch.Generator) -> Tensor:
+    rows = torch.arange(count)
+    if weights is not None:  # evenly spaced draws, so that no sample is long left out
+        ends = (weights.cpu().double() / weights.mean().item()).cumsum(dim=0)
+        rows = torch.searchsorted(ends, rows + torch.rand((), generator=shuffler).double()).clamp(
+            max=count - 1
+        )
+    return rows[torch.randperm(count, generator=shuffler)]
 
 
 def _uniform_layer(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:

@@ -67,12 +67,8 @@ class LDA(nn.Module):
         return (vectors - self.mean) @ self.directions.T
 
     def fit(self, vectors: Tensor, labels: Tensor) -> Self:
+        self.check_count(len(vectors))
         vectors, labels = check_samples(vectors, labels, self.directions, self.classes)
-        if min(vectors.shape) > _LARGEST_SYSTEM:
-            raise InputError(
-                f"LDA takes at most {_LARGEST_SYSTEM:,} samples or features, and has "
-                f"{len(vectors):,} of {vectors.shape[1]:,}: set lda = false, or shorten the feature"
-            )
         counts = labels.bincount(minlength=self.classes)[:, None]
         means = vectors.new_zeros(self.classes, len(self.mean)).index_add_(0, labels, vectors)
         means /= counts.clamp(min=1)
@@ -87,6 +83,14 @@ class LDA(nn.Module):
         scales = gains.rsqrt().where(gains > 1e-9 * gains[0] + 1e-20, 0)
         self.directions.copy_((mixes * scales).T @ solved)
         return self
+
+    def check_count(self, samples: int) -> None:
+        """Refuse too many samples. A classifier asks before it computes their features."""
+        if min(samples, len(self.mean)) > _LARGEST_SYSTEM:
+            raise InputError(
+                f"LDA takes at most {_LARGEST_SYSTEM:,} samples or features, and has "
+                f"{samples:,} of {len(self.mean):,}: set lda = false, or shorten the feature"
+            )
 
     def _solve(self, within: Tensor, between: Tensor) -> Tensor:
         """`between` times the inverse of the shrunk covariance, through the smaller Gram matrix."""

@@ -63,17 +63,19 @@ class RBFSVM(nn.Module):
     def scores(self, vectors: Tensor) -> Tensor:
         return self(vectors)
 
-    def fit(self, vectors: Tensor, labels: Tensor) -> Self:
+    def fit(self, vectors: Tensor, labels: Tensor, weights: Tensor | None = None) -> Self:
+        """Learn from N vectors and their classes' numbers. `weights` multiply each sample's C."""
         self.check_count(len(vectors))
         vectors, labels = check_samples(vectors, labels, self.support, self.classes)
         spread = vectors.shape[1] * float(vectors.var(correction=0)) or 1
         self.gamma_.fill_(1 / spread if self.gamma == "auto" else self.gamma)
         rows, signs = pair_samples(labels, self.classes)
-        weights, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, self.C)
+        costs = self.C if weights is None else self.C * weights.to(signs)[rows]
+        duals, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, costs)
         first, second = class_pairs(self.classes, vectors.device)[:, :, None]
         alphas = vectors.new_zeros(len(vectors), self.classes)
         alphas.index_put_(
-            (rows, torch.where(signs > 0, second, first)), weights.abs(), accumulate=True
+            (rows, torch.where(signs > 0, second, first)), duals.abs(), accumulate=True
         )
         kept = alphas.any(dim=1).nonzero()[:, 0]
         kept = kept[labels[kept].argsort(stable=True)]
@@ -103,7 +105,9 @@ def _make_room(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -
         setattr(module, name, getattr(module, name).new_empty(state[prefix + name].shape))
 
 
-def _solve_duals(kernel: Tensor, rows: Tensor, y: Tensor, C: float) -> tuple[Tensor, Tensor]:
+def _solve_duals(
+    kernel: Tensor, rows: Tensor, y: Tensor, C: Tensor | float
+) -> tuple[Tensor, Tensor]:
     """Each pair's `y * alpha` and bias, by sequential minimal optimisation.
 
     Each step moves weight between two samples of every unfinished pair. They are chosen by the

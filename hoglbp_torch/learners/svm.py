@@ -38,11 +38,16 @@ class LinearSVM(nn.Module):
         """`sigmoid(2 x margin)`."""
         return (2 * self(vectors)).sigmoid()
 
-    def fit(self, vectors: Tensor, labels: Tensor) -> Self:
-        """Learn from N vectors and labels: 0 or 1 for one output, or else the class's number."""
+    def fit(self, vectors: Tensor, labels: Tensor, weights: Tensor | None = None) -> Self:
+        """Learn from N vectors and labels: 0 or 1 for one output, or else the class's number.
+
+        Args:
+            weights: each sample's C is multiplied by its own.
+        """
         outputs = len(self.weight)
         vectors, labels = check_samples(vectors, labels, self.weight, classes=max(outputs, 2))
         signs = 2 * functional.one_hot(labels, max(outputs, 2))[:, -outputs:] - 1
+        signs = signs if weights is None else signs * weights[:, None]
         return self.fit_signs(vectors, signs.to(vectors))
 
     @torch.no_grad()

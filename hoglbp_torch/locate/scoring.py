@@ -23,7 +23,9 @@ from hoglbp_torch.task.report import Report
 _MOST_DRAWN = 24
 
 
-def test_set(model: Locator | None, dataset: Dataset[Masked], chosen: Sequence[str]) -> Dataset:
+def test_set(
+    model: Locator | None, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
+) -> Dataset:
     """The same data, once each test photo and its mask have been checked."""
     if chosen:
         raise InputError("--class is for detectors, and this is a locator")

@@ -27,7 +27,7 @@ class LocatorTrainer:
         from hoglbp_torch.locate import charts
 
         dataset = self.dataset.split(config, lambda sample: bool(sample.distances))
-        dataset = test_set(None, dataset, [])
+        dataset = test_set(None, dataset, [], None)
         counts = f"{len(dataset.train):,} training and {len(dataset.test):,} test photos."
         for line in *dataset.notes, counts:
             log.info(line)

@@ -36,7 +36,7 @@ class Viewer:
         self.dataset: Dataset = Dataset("", [], [])
         try:
             if data or (model.data and model.data.test):
-                self.dataset = find_test_data(model, name, data, [])
+                self.dataset = find_test_data(model, name, data)
         except InputError as error:
             if data:
                 raise

@@ -61,11 +61,12 @@ def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
         "image": to_pil(image),
         "gradient magnitude": magnitude.point(lambda level: level * 255 // brightest),
     }
-    for layer in features.values():
+    for layer in features.modules():
         if isinstance(layer, HOG | FHOG):
-            pictures["HOG"] = hog_picture(
-                image, layer if isinstance(layer, HOG) else HOG(layer.cell, 1)
+            unsigned = (
+                layer if isinstance(layer, HOG) else HOG(min(layer.cell, *image.shape[1:]), 1)
             )
+            pictures["HOG"] = hog_picture(image, unsigned)
         elif isinstance(layer, LBP | PooledLBP):
             pictures["LBP"] = lbp_picture(image)
         elif isinstance(layer, Steerable):

@@ -101,7 +101,7 @@ def evaluate(
     for each in experiments or [source]:
         opened = open_model(each, device, backend, search)
         name = "the model" if isinstance(each, Model) else str(each)
-        dataset = find_test_data(opened, name, data, chosen)
+        dataset = find_test_data(opened, name, data, chosen, threshold)
         log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
         if dataset.synthetic:
             log.warning(
@@ -128,7 +128,13 @@ def evaluate(
     return Comparison(reports) if experiments else reports[""]
 
 
-def find_test_data(model: Model, name: str, data: Data | None, classes: Sequence[str]) -> Dataset:
+def find_test_data(
+    model: Model,
+    name: str,
+    data: Data | None,
+    classes: Sequence[str] = (),
+    threshold: float | None = None,
+) -> Dataset:
     """The run's own test images or, from `data`, the test part or else all unseen images."""
     model.require_fitted()
     recorded, task = model.data, task_of(model.config.kind)
@@ -137,7 +143,7 @@ def find_test_data(model: Model, name: str, data: Data | None, classes: Sequence
             raise InputError(f"{name} has no test images of its own: give --data DIR")
         if not Path(recorded.root).is_dir():
             raise InputError(f"the data is no longer at {recorded.root}: give --data DIR")
-        return task.test_set(model, recorded, classes)
+        return task.test_set(model, recorded, classes, threshold)
 
     dataset = read_dataset(data, model.config.kind)
     for note in dataset.notes:
@@ -151,7 +157,9 @@ def find_test_data(model: Model, name: str, data: Data | None, classes: Sequence
         log.warning(f"The model was trained on {known} of these, so its scores will flatter it.")
     elif len(unseen) < len(offered):
         log.warning(f"Left out {known} that the model was trained on.")
-    return task.test_set(model, dataset.but(test=dataset.test or unseen or offered), classes)
+    return task.test_set(
+        model, dataset.but(test=dataset.test or unseen or offered), classes, threshold
+    )
 
 
 def _in_brief(row: dict[str, Any]) -> str:

@@ -46,6 +46,7 @@ def _classifier(settings: dict, facts: dict, tensors: dict[str, Tensor]) -> dict
     first = "steps.0.mean", "learner.0.weight", "learner.weight", "learner.support"
     facts["inputs"] = next(tensors[name].shape[-1] for name in first if name in tensors)
     facts["outputs"] = 1 if facts["positive"] else len(facts["classes"])
+    facts |= {"size": settings["size"], "ingredients": [], "is_shifted": False}
     return {"": "network."}
 
 

@@ -48,11 +48,8 @@ class Run:
     metrics: dict[str, Any]
     folder: Path
     report: Report | None
+    text: list[RenderableType]
     experiment: str = ""
-
-    @property
-    def text(self) -> list[RenderableType]:
-        return self.report.text if self.report else []
 
     def __str__(self) -> str:
         return plain_text(self.text) or repr(self)
@@ -130,7 +127,7 @@ def train(
     changes = dict(settings or {}) | as_settings(options)
     choices = {"feature": feature, "learner": learner, "perceptron.hidden": hidden}
     dataset = read_dataset(data) if data is not None and config is None else None
-    source = config or _suitable_config(dataset)
+    source = config or _suitable_config(dataset, changes | choices)
     chosen = override(source if isinstance(source, Config) else read_config(source), changes)
     name = chosen.kind if isinstance(source, Config) else Path(source).stem
     trials, device = plan(chosen, choices, repeats), check_device(device)
@@ -162,13 +159,22 @@ def train(
     return Sweep(runs, folder) if len(runs) > 1 else runs[trials[0].name]
 
 
-def _suitable_config(dataset: Dataset | None) -> str:
+def _suitable_config(dataset: Dataset | None, asked: dict[str, Any]) -> str:
     if dataset is None:
         return "human"
     if dataset.kind != "classifier":
         return {"detector": "detector", "locator": "barrel"}[dataset.kind]
+    if not any(_names_a_method(key, value) for key, value in asked.items()):
+        return "auto"
     labels = {sample.label for sample in dataset.train}
     return "human" if len(labels) <= 2 or None not in map(names.sign_of, labels) else "building"
+
+
+def _names_a_method(key: str, value: Any) -> bool:
+    """Whether a setting shows that the user has a method in mind, and not `auto`'s."""
+    if value in (None, "auto", ["auto"], "ridge", ["ridge"]) or key.startswith("ridge."):
+        return False
+    return "." in key or key in ("feature", "learner", "lda", "shrinkage", "standardise")
 
 
 def _claim(
@@ -209,6 +215,7 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
             metrics, plots = metrics | report.metrics, plots | report.plots
             if dataset.synthetic:
                 metrics["synthetic_check"] = metrics.pop("accuracy")
+                del metrics["balanced_accuracy"]
             if report.ranking:
                 board.add_ranking(report.ranking)
 
@@ -218,4 +225,5 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
         board.add_outcome(model.config.settings(), finals)
     folders.write_run(folder, model, dataset, metrics)
     model.run_folder = folder.absolute()
-    return Run(model, metrics, folder, report, trial.experiment)
+    text = trained.text + (report.text if report else [])
+    return Run(model, metrics, folder, report, text, trial.experiment)

@@ -66,10 +66,10 @@ def write_features(
         raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
     given = {"feature": feature, "size": size}
     changes = dict(settings or {}) | {key: value for key, value in given.items() if value}
-    chosen, layer = _choose_layer(config, model, changes, backend)
+    chosen, layer, own_size = _choose_layer(config, model, changes, backend)
     gallery = Gallery(Path(draw), files, suffixes=["-magnitude", "-hog"]) if draw else None
     resizing = model or config or "size" in changes
-    height, width = chosen.size if resizing else read_image(files[0]).shape[1:]
+    height, width = own_size if resizing else read_image(files[0]).shape[1:]
     if min(height, width) < layer.smallest:
         raise InputError(
             f"{files[0]}: {height} x {width} is too small: "
@@ -123,16 +123,18 @@ def write_features(
 
 def _choose_layer(
     config: Any, model: Any, changes: dict[str, Any], backend: Backend
-) -> tuple[ClassifierConfig, Joined]:
+) -> tuple[ClassifierConfig, Joined, tuple[int, int]]:
     if model is None:
         chosen = override(as_config(ClassifierConfig, config or "human"), changes)
-        return chosen, build_features(chosen, backend)
+        if chosen.size == "auto" or chosen.feature == "auto":
+            raise InputError("auto needs labels to choose by: train with it, and give --model RUN")
+        return chosen, build_features(chosen, backend), chosen.size
     model = open_model(model, "cpu", backend, {})
     if not isinstance(model, Classifier):
         raise InputError(f"features needs a classifier, not a {model.config.kind}")
     if override(model.config, changes) != model.config:
         raise InputError("--model brings its own features and size: leave the other settings out")
-    return model.config, model.features
+    return model.config, model.features, model.size
 
 
 def _append(file: BinaryIO, path: Path, vectors: NDArray, rows: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import torch
 from PIL import Image
+from rich.console import RenderableType
 
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.core.settings import Backend, Config
@@ -25,6 +26,7 @@ class Trained:
     results: list[Result] | None = None  # for the test images, if training has them at hand
     metrics: dict[str, float] = field(default_factory=dict)  # of the training itself
     plots: dict[str, Image.Image] = field(default_factory=dict)
+    text: list[RenderableType] = field(default_factory=list)  # what training chose
 
 
 class Trainer(Protocol):
@@ -38,8 +40,9 @@ class Task:
     config: type[Config]
     model: Callable[..., Model]
     trainer: Callable[[Dataset, Sequence[Any], torch.device, Backend, Progress], Trainer]
-    # A data set whose test part is checked, and put in a model's terms. Names choose classes.
-    test_set: Callable[[Any, Dataset, Sequence[str]], Dataset]
+    # A data set whose test part is checked, and put in a model's terms. It is given the
+    # classes that were asked for, and the threshold.
+    test_set: Callable[[Any, Dataset, Sequence[str], float | None], Dataset]
     assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
     ranks: bool = False  # whether scoring takes every result, down to a score of 0
 

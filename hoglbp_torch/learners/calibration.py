@@ -1,0 +1,82 @@
+"""Turn a learner's outputs into probabilities, by how it did on samples that it had not seen."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_CAUTION = 1.0
+_STRANGERS = 0.1  # the weight of a sample of no known class, beside one of a known class
+
+
+class Calibration(NamedTuple):
+    """A class's logit is `gain * output + shift`."""
+
+    gain: float
+    shifts: Tensor  # these favour the rare classes, whose outputs run low on new samples
+    none: float  # the logit of "none of these classes"
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.gain * outputs + self.shifts
+
+
+def rarities(counts: Tensor) -> Tensor:
+    """Above 0 for the classes that are smaller than usual."""
+    logs = counts.clamp(min=1).log()
+    return logs.mean() - logs
+
+
+def calibrate(outputs: Tensor, labels: Tensor, counts: Tensor, usual_gain: float) -> Calibration:
+    """The softmax with the best likelihood of held-out N x classes outputs, if classes count alike.
+
+    With three or more classes, a sample also stands for a stranger once its own class is struck
+    out. `counts` are the classes' sizes in training.
+    """
+    rarity, classes = rarities(counts).cpu().double(), len(counts)
+    outputs, labels = outputs.cpu().double(), labels.cpu()
+    weights = len(labels) / (len(labels.unique()) * labels.bincount()[labels].double())
+
+    own = outputs.gather(1, labels[:, None])[:, 0]
+    lead = (weights * (own - outputs.mean(dim=1))).mean() * classes / (classes - 1)
+
+    # Each answer's logit is a sum of three terms, with a last answer for "none".
+    terms = outputs.new_zeros(len(labels), classes + 1, 3)
+    terms[:, :-1, 0], terms[:, :-1, 1], terms[:, -1, 2] = usual_gain * outputs, rarity, 1
+    barred = torch.zeros(terms.shape[:2], dtype=torch.bool)
+    if classes == 2:
+        barred[:, -1] = True
+    else:
+        terms, barred = (
+            terms.repeat(2, 1, 1),
+            torch.cat([barred, functional.one_hot(labels, classes + 1) > 0]),
+        )
+        labels = torch.cat([labels, torch.full_like(labels, classes)])
+        weights = torch.cat([weights, _STRANGERS * weights])
+
+    gain, shift, none = _best_factors(terms, barred, labels, weights).tolist()
+    gain = usual_gain * max(gain, 0.1)
+
+    # A few samples are more like each other than like new ones, so even held out they flatter.
+    doubt = counts.cpu().clamp(min=4) ** -0.5
+    shifts = shift * rarity + _CAUTION * gain * lead * (doubt - doubt.mean())
+    return Calibration(gain, shifts.to(counts.device, torch.float32), none if classes > 2 else -1e4)
+
+
+def _best_factors(terms: Tensor, barred: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """Newton's method. A prior keeps the factors finite when no held-out answer is wrong."""
+    usual = torch.tensor([1.0, 0, 0], dtype=terms.dtype)
+    stiffness = torch.tensor([1.0, 0.3, 0.01], dtype=terms.dtype)
+    factors, right = usual.clone(), terms[torch.arange(len(labels)), labels]
+    for _ in range(40):
+        shares = (terms @ factors).masked_fill(barred, -torch.inf).softmax(dim=1)
+        expected = (shares[:, None] @ terms)[:, 0]
+        spread = (terms - expected[:, None]) * (shares * weights[:, None]).sqrt()[..., None]
+        curvature = spread.flatten(0, 1).T @ spread.flatten(0, 1) + stiffness.diag()
+        step = torch.linalg.solve(
+            curvature, weights @ (right - expected) - stiffness * (factors - usual)
+        )
+        factors += step / (step.norm() + 1)  # damped, since the first steps can overshoot
+        if step.norm() < 0.01:
+            break
+    return factors

@@ -1,0 +1,211 @@
+"""Ridge regression onto the classes, tuned and calibrated on held-out samples."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoglbp_torch.core.progress import Progress, silent
+from hoglbp_torch.core.settings import Auto, Count, Positive, checked
+from hoglbp_torch.learners.calibration import Calibration, calibrate
+from hoglbp_torch.learners.checks import Classes, check_labels, check_vectors
+from hoglbp_torch.learners.products import dense, gram, weighted_sums
+from hoglbp_torch.learners.validation import ordered_folds, places_in_class, spread_sample
+
+MOST_IN_MEMORY = 6000  # samples; more are taken in batches, and memory stays flat
+USUAL_GAIN, USUAL_PENALTY = 12.0, 0.03
+_PENALTIES = (USUAL_PENALTY, 0.004, 0.2)
+_CHOOSING_SAMPLES, _FOLDS, _BATCH = 600, 5, 2048
+
+
+class Ridge(nn.Module):
+    """Gives N x classes logits, by least squares onto 1 for a sample's class and 0 for the others.
+
+    Its `scores` are probabilities that are calibrated on held-out samples. With three or more
+    classes they leave room for "none of these", so a stranger scores low in every class.
+
+    Args:
+        penalty: on the weights' squares, for vectors of length 1 about their mean. "auto" takes
+            the best on held-out samples.
+
+    Attributes:
+        penalty_: after `fit`, the penalty that it used.
+        threshold_: after `fit`, the score that 95% of the right held-out answers reach.
+    """
+
+    takes_batches = True  # `fit` only ever asks for `vectors[rows]`, so they may be made on demand
+    weight: Tensor
+    bias: Tensor
+    none: Tensor
+    penalty_: Tensor
+    threshold_: Tensor
+
+    @checked
+    def __init__(self, inputs: Count, classes: Classes, penalty: Positive | Auto = "auto") -> None:
+        super().__init__()
+        self.penalty = penalty
+        self.register_buffer("weight", torch.zeros(classes, inputs))
+        self.register_buffer("bias", torch.zeros(classes))
+        for name in "none", "penalty_", "threshold_":
+            self.register_buffer(name, torch.zeros(()))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return functional.linear(vectors, self.weight, self.bias)
+
+    def scores(self, vectors: Tensor) -> Tensor:
+        return _probabilities(self(vectors), self.none)
+
+    @torch.no_grad()
+    def fit(
+        self,
+        vectors: Any,
+        labels: Tensor,
+        weights: Tensor | None = None,
+        progress: Progress = silent,
+    ) -> Self:
+        """Learn from N vectors and their classes' numbers.
+
+        Args:
+            weights: how much each sample counts. By default, all alike.
+        """
+        labels = check_labels(labels, len(vectors), len(self.bias), self.bias.device)
+        weights = torch.ones_like(labels) if weights is None else weights
+        samples = _Samples(vectors, labels, weights.to(self.bias), self.weight)
+        penalty = self.penalty if self.penalty != "auto" else samples.best_penalty()
+        solve = samples.solve_at_once if len(labels) <= MOST_IN_MEMORY else samples.solve_in_batches
+        weight, bias, held_out, rows = solve(penalty, progress)
+
+        counts = labels.bincount(minlength=len(self.bias))
+        calibration, threshold = _calibrated(held_out, labels[rows], counts)
+        self.weight.copy_(calibration.gain * weight / samples.scale)
+        self.bias.copy_(calibration.logits(bias) - self.weight @ samples.mean)
+        self.none.fill_(calibration.none)
+        self.penalty_.fill_(penalty)
+        self.threshold_.fill_(threshold)
+        return self
+
+
+def _probabilities(logits: Tensor, none: Tensor) -> Tensor:
+    return torch.cat([logits, none.expand(len(logits), 1)], dim=1).softmax(dim=1)[:, :-1]
+
+
+def _calibrated(outputs: Tensor, labels: Tensor, counts: Tensor) -> tuple[Calibration, float]:
+    """The calibration, and the threshold. A class's only sample cannot be held out."""
+    rows = (counts[labels] > 1).nonzero()[:, 0]
+    if not len(rows):
+        return Calibration(USUAL_GAIN, torch.zeros_like(outputs[0]), -1e4), 0.0
+    rows = rows[spread_sample(labels[rows], min(3000, 300_000 // len(counts)))]
+    rows = rows[:: len(rows) * len(counts) // 300_000 + 1]
+    calibration = calibrate(outputs[rows], labels[rows], counts, USUAL_GAIN)
+    best = _probabilities(
+        calibration.logits(outputs[rows]), outputs.new_tensor(calibration.none)
+    ).max(dim=1)
+    right = best.values[best.indices == labels[rows]]
+    return calibration, right.quantile(0.05, interpolation="lower").item() if len(right) else 0.0
+
+
+def targets_of(labels: Tensor, classes: int) -> Tensor:
+    return functional.one_hot(labels, classes) - 1 / classes
+
+
+def solve_dual(
+    products: Tensor, targets: Tensor, slack: Tensor, folds: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each sample's coefficients, and its outputs had its fold been left out of training.
+
+    `products` are the vectors' with each other, and `slack` is the penalty over each one's weight.
+    One inverse gives every fold (An, Liu and Venkatesh 2007).
+    """
+    # The 1 is the intercept's input. Without it, a held-out sample's label would show in the mean.
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(products + 1 + slack.diag()))
+    coefficients = inverse @ targets
+    held_out = torch.zeros_like(targets)
+    for fold in folds.unique():
+        rows = (folds == fold).nonzero()[:, 0]
+        block = torch.linalg.cholesky(inverse.index_select(0, rows).index_select(1, rows))
+        held_out[rows] = targets[rows] - torch.cholesky_solve(coefficients[rows], block)
+    return coefficients, held_out
+
+
+class _Samples:
+    """The training vectors, fetched on demand, centred, and scaled to a length of about 1."""
+
+    def __init__(self, vectors: Any, labels: Tensor, weights: Tensor, like: Tensor) -> None:
+        self.vectors, self.labels, self.weights, self.like = vectors, labels, weights, like
+        self.targets = targets_of(labels, len(like)).to(like)
+        self.some = spread_sample(labels, _CHOOSING_SAMPLES, most_classes=_CHOOSING_SAMPLES // 4)
+        sample = check_vectors(vectors[self.some], like)
+        self.mean = sample.mean(dim=0)
+        self.sample = sample - self.mean
+        self.scale = self.sample.norm().item() / len(sample) ** 0.5 or 1.0
+        self.sample /= self.scale
+
+    def take(self, rows: Tensor) -> Tensor:
+        return check_vectors(self.vectors[rows], self.like).sub_(self.mean).div_(self.scale)
+
+    def best_penalty(self) -> float:
+        """The one whose held-out outputs lie closest to the targets, at their best scale."""
+        labels, targets = self.labels[self.some], self.targets[self.some]
+        counts = labels.bincount()[labels]
+        products, folds = gram(self.sample), ordered_folds(labels, _FOLDS)
+        tested = (counts > 1) / counts.sqrt()  # so that the classes count alike
+
+        def agreement(penalty: float) -> float:
+            held_out = solve_dual(
+                products, targets, penalty * counts / counts.float().mean(), folds
+            )[1]
+            got, wanted = ((each - each.mean(0)) * tested[:, None] for each in (held_out, targets))
+            return functional.cosine_similarity(got.flatten(), wanted.flatten(), dim=0).item()
+
+        return max(_PENALTIES, key=agreement)
+
+    def solve_at_once(
+        self, penalty: float, progress: Progress
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The weights, the bias, held-out outputs, and the rows that those are for."""
+        rows = torch.arange(len(self.labels), device=self.labels.device)
+        vectors, folds = self.take(rows), ordered_folds(self.labels, 2 * _FOLDS)
+        coefficients, held_out = solve_dual(
+            gram(vectors), self.targets, penalty / self.weights, folds
+        )
+        return weighted_sums(coefficients.T, vectors), coefficients.sum(dim=0), held_out, rows
+
+    def solve_in_batches(
+        self, penalty: float, progress: Progress
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The same, by the normal equations. Each class's last samples wait to be tested."""
+        counts = self.labels.bincount()[self.labels]
+        spared = (counts * _BATCH // len(counts)).clamp(min=1) * (counts > 1)
+        is_held = places_in_class(self.labels) >= counts - spared
+        inputs = self.like.shape[1] + 1  # with the intercept's
+        products, sums = (
+            self.like.new_zeros(inputs, inputs),
+            self.like.new_zeros(inputs, len(self.like)),
+        )
+        # Rounding in these long sums grows with their length, and must not outweigh the penalty.
+        products.diagonal().fill_(penalty + 2e-6 * len(counts))
+
+        def add(rows: Tensor) -> None:
+            roots = self.weights[rows, None].sqrt()
+            columns = (functional.pad(self.take(rows), (0, 1), value=1) * roots).T.contiguous()
+            sums.add_(dense(columns, (self.targets[rows] * roots).T.contiguous()))
+            for start in range(0, inputs, 1024):  # Cholesky reads the lower half alone
+                products[start:, start : start + 1024] += dense(
+                    columns[start:], columns[start : start + 1024]
+                )
+
+        def solution() -> Tensor:
+            return torch.cholesky_solve(sums, torch.linalg.cholesky(products)).T
+
+        for number, rows in enumerate((~is_held).nonzero()[:, 0].split(_BATCH)):
+            add(rows)
+            progress("Training", number * _BATCH + len(rows), len(counts))
+        held, before = is_held.nonzero()[:, 0], solution()
+        outputs = [
+            self.take(rows) @ before[:, :-1].T + before[:, -1] for rows in held.split(_BATCH)
+        ]
+        for rows in held.split(_BATCH):
+            add(rows)
+        after = solution()
+        return after[:, :-1], after[:, -1], torch.cat(outputs), held
