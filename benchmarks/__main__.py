@@ -9,12 +9,13 @@ SECTIONS = [
     "layers",
     "perceptron",
     "detection",
+    "objects",
+    "auto",
     "classes",
     "colour",
     "page",
     "streaming",
     "interfaces",
-    "shipped",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

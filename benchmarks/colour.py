@@ -81,8 +81,8 @@ def _opencv(array: NDArray) -> tuple:
 
 def _scikit_learn(model: Locator, photo: Tensor) -> float:
     """Only the densities of the pixels, which are given in Lab already."""
-    pixels, peers = model.palette.values(photo.flatten(1).T).double().numpy(), []
-    for mixture in model.palette.components():
+    pixels, peers = model.network.values(photo.flatten(1).T).double().numpy(), []
+    for mixture in model.network.components():
         peer = GaussianMixture(len(mixture.weights))
         peer.weights_, peer.means_ = mixture.weights.numpy(), mixture.means.numpy()
         peer.precisions_cholesky_ = np.linalg.inv(

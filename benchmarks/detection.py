@@ -1,7 +1,9 @@
-"""The detectors against OpenCV's and dlib's, on the same decoded images."""
+"""The detectors against deep and classical peers, on the same decoded images."""
 
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +15,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchmarks.timing import THREADS, duration, once, print_table, python
-from hoglbp_torch import Detector, load, read_config, read_image
+from benchmarks.deep_peers import YOLOX, YuNet
+from benchmarks.timing import THREADS, duration, once, print_table, python, seconds
+from hoglbp_torch import Detector, load, read_dataset, read_image
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.scenes import read_scenes
 from hoglbp_torch.kernels.suppress import suppress
 from hoglbp_torch.task.ranking import Curve, match
 
@@ -34,9 +36,19 @@ class Scene(NamedTuple):
 
 def run(data: Path) -> None:
     people, faces = scenes_in(data / "pedestrians", "test"), scenes_in(data / "faces", "test")
-    rivals = {"`pedestrian`": ours(load("pedestrian")), "OpenCV HOG": _each(_opencv_people)}
+    yolox, yunet = YOLOX(data / "peers/yolox-nano.onnx"), YuNet(data / "peers/yunet.onnx")
+    rivals = {
+        "`pedestrian`": ours(load("pedestrian")),
+        "YOLOX-nano": _each(lambda scene: yolox(scene.array)),
+        "OpenCV HOG": _each(_opencv_people),
+    }
     print_table("INRIA, 288 scenes", HEADER, compare(rivals, people, PEOPLE))
-    rivals = {"`face`": ours(load("face")), "OpenCV Haar": _each(_haar), "dlib": dlib_faces}
+    rivals = {
+        "`face`": ours(load("face")),
+        "YuNet": _each(lambda scene: yunet(scene.array)),
+        "OpenCV Haar": _each(_haar),
+        "dlib": dlib_faces,
+    }
     print_table("CMU+MIT, 130 scenes", HEADER, compare(rivals, faces, FACES))
     header = ["Object", "Trainer", "Training time", "Average precision", "Miss rate"]
     rows = [
@@ -48,9 +60,9 @@ def run(data: Path) -> None:
 
 
 def scenes_in(root: Path, part: str) -> list[Scene]:
-    dataset = read_scenes(root)[0]
+    dataset = read_dataset(root)
     samples = [each for each in getattr(dataset, part) if part == "test" or each.boxes]
-    images = [read_image(dataset.path(sample)) for sample in samples]
+    images = [read_image(sample.path) for sample in samples]
     return [
         Scene(
             image,
@@ -65,7 +77,10 @@ def compare(detectors: dict[str, Callable], scenes: list[Scene], protocol: dict)
     first = None
     for name, detect in detectors.items():
         detect(scenes[:4])
-        elapsed, found = once(lambda detect=detect: detect(scenes))
+        elapsed, found = once(partial(detect, scenes))
+        if elapsed < 3:
+            elapsed = seconds(partial(detect, scenes), budget=3)
+        time.sleep(0.3)  # idle threads spin for a while, which would slow the next one
         first = first or elapsed
         timing = duration(elapsed / len(scenes)), f"{elapsed / first:.1f}x"
         yield [name, *_scores(found, scenes, protocol), *timing]
@@ -146,13 +161,12 @@ def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[lis
     scenes = scenes_in(root, "train")
     scenes = scenes[: np.searchsorted(np.cumsum([len(scene.boxes) for scene in scenes]), 20) + 1]
 
-    def train() -> Detector:
-        images, boxes = [scene.image for scene in scenes], [scene.boxes for scene in scenes]
-        return Detector(read_config("detector")).fit(images, boxes)
-
-    train()  # start-up: imports and kernels
-    elapsed, model = once(train)
-    yield [root.name, "`detector`", duration(elapsed), *_scores(ours(model)(test), test, protocol)]
+    images, boxes = [scene.image for scene in scenes], [scene.boxes for scene in scenes]
+    Detector("template").fit(images, boxes)  # start-up: imports and kernels
+    for config in "detector", "template":
+        elapsed, model = once(partial(Detector(config).fit, images, boxes))
+        scores = _scores(ours(model)(test), test, protocol)
+        yield [root.name, f"`{config}`", duration(elapsed), *scores]
 
     options = dlib.simple_object_detector_training_options()
     options.add_left_right_image_flips, options.C, options.num_threads = True, 5, THREADS
@@ -165,7 +179,7 @@ def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[lis
     arrays = [scene.array for scene in scenes]
     elapsed, peer = once(lambda: dlib.train_simple_object_detector(arrays, rectangles, options))
     # It is given the doublings that it needs to reach objects as small as ours finds.
-    doublings = round(max(np.log2(peer.detection_window_height / model.config.smallest), 0))
+    doublings = round(max(np.log2(peer.detection_window_height / model.smallest), 0))
     with tempfile.NamedTemporaryFile() as file:
         peer.save(file.name)
         peers = [dlib.fhog_object_detector(file.name)]

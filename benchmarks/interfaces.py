@@ -12,7 +12,8 @@ import torch
 
 import hoglbp_torch
 from benchmarks.timing import duration, hoglbp, print_table, seconds
-from hoglbp_torch.data.convert import as_image, to_pil
+from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.features.resize import resize
 
 _LAYERS = (
@@ -25,6 +26,9 @@ _LAYERS = (
     "PooledLBP",
     "Steerable",
     "DenseSIFT",
+    "RotationInvariantLBP",
+    "ColourHistogram",
+    "Thumbnail",
     "Lab",
     "YCbCr",
 )
@@ -60,7 +64,7 @@ def _commands(root: Path, data: Path) -> Iterator[list]:
     commands = {
         "`--help`": ["--help"],
         "`train`, synthetic sample": ["train"],
-        "`train`, 4,178 photos": ["train", "--data", data / "buildings"],
+        "`train`, `building`": ["train", "--config", "building", "--data", data / "buildings"],
         "`evaluate`": ["evaluate", root / "run"],
         "`predict`, classifier": ["predict", root / "run", root / "small.jpg"],
         "`predict face`, 512x512": ["predict", "face", root / "small.jpg"],

@@ -9,9 +9,10 @@ from benchmarks.timing import duration, hoglbp, once, print_table
 from tests.browser import new_page, served
 
 _RUNS = {
-    "`human`": ("course",),
+    "`human`": ("course", "--config", "human"),
     "`identity`": ("orl", "--config", "identity", "--test-share", 0.1),
-    "`building`": ("buildings", "--test-share", 0.5),
+    "`building`": ("buildings", "--config", "building", "--test-share", 0.5),
+    "`auto`": ("signs",),
     "`barrel`": ("barrels",),
 }
 _CLICK = """async (index) => {

@@ -16,7 +16,7 @@ def run(data: Path) -> None:
     labels = torch.tensor([file.parent.name == "human" for file in files]).float()
     net = Perceptron(11064, 400, seed=0)
     optimiser = torch.optim.SGD(net.parameters(), lr=0.1)
-    some = torch.arange(0, len(vectors), 12)
+    some = torch.arange(0, len(vectors), len(vectors) // 256)[:256]
 
     def autograd() -> None:
         for index in some:
@@ -26,12 +26,22 @@ def run(data: Path) -> None:
 
     peer = seconds(autograd) / len(some)
     epoch = seconds(lambda: net.fit(vectors, labels, max_epochs=1)) / len(vectors)
+    subset = vectors[some], labels[some]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    few = seconds(lambda: net.fit(*subset, max_epochs=1)) / 256
+    alone = versus(few, seconds(autograd) / len(some))
+    torch.set_num_threads(threads)
     elapsed, history = once(lambda: Perceptron(11064, 400, seed=0).fit(vectors, labels))
     whole = elapsed / len(history.errors) / len(vectors)
     print_table(
         "`Perceptron.fit`, 11,064 x 400, for each sample",
         ["Training", "Ours", "Autograd and SGD", "Speed-up"],
-        [["One epoch", *versus(epoch, peer)], ["Until it stops", *versus(whole, peer)]],
+        [
+            ["One epoch", *versus(epoch, peer)],
+            ["The same, of 256 samples on one thread", *alone],
+            ["Until it stops", *versus(whole, peer)],
+        ],
     )
 
     start_up, rows = python("-c", "import torch", repeats=5).seconds, []

@@ -51,7 +51,7 @@ def _speeds(data: Path) -> Iterator[list]:
 def _memories(data: Path) -> Iterator[list]:
     with tempfile.TemporaryDirectory() as name:
         root, crops = Path(name), sorted(data.glob("people/*/*/*.jpg"))
-        hoglbp("train", "--data", data / "course", "--out", root / "run")
+        hoglbp("train", "--config", "human", "--data", data / "course", "--out", root / "run")
         for count in 1000, 100_000:
             (folder := root / str(count)).mkdir()
             for number, crop in enumerate(islice(cycle(crops), count)):

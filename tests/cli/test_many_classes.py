@@ -41,7 +41,8 @@ def test_any_feature_with_any_learner(hoglbp, textures, config):
     runs = sorted(Path("all").iterdir())
     assert len(runs) == len(FEATURES) * len(LEARNERS)
     for run in runs:
-        assert json.loads(hoglbp("evaluate", run, "--json").out)["accuracy"] == 1, run
+        accuracy = json.loads(hoglbp("evaluate", run, "--json").out)["accuracy"]
+        assert (accuracy == 1) != run.name.startswith("colour-histogram"), run  # the greys match
 
 
 @pytest.mark.parametrize("config", ["building", "building-classic", "identity", "identity-classic"])

@@ -115,14 +115,16 @@ def test_mistakes_get_one_line_and_leave_nothing(hoglbp, stripes, options, messa
 
 def test_unusable_images_are_named_before_training(hoglbp, stripes):
     write_images(stripes / "fence/tiny", 1, size=(9, 9))
-    hoglbp("train", "--data", stripes, fails="tiny/1.png: an image 9 high and 9 wide is too small")
+    message = "tiny/1.png: an image 9 high and 9 wide is too small"
+    hoglbp("train", "--config", "human", "--data", stripes, fails=message)
     (stripes / "fence/tiny/1.png").write_text("not a picture")
     hoglbp("train", "--data", stripes, fails="tiny/1.png is damaged")
 
 
 def test_an_unclear_positive_class_is_asked_for(hoglbp, stripes):
     (stripes / "no-fence").rename(stripes / "[red]blind")
-    hoglbp("train", "--data", stripes, fails="--positive")
+    hoglbp("train", "--data", stripes)  # only the perceptron needs one
+    hoglbp("train", "--config", "human", "--data", stripes, fails="--positive")
     assert "[red]blind" in hoglbp("train", "--data", stripes, "--positive", "fence", *QUICK).out
 
 

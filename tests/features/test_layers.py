@@ -14,13 +14,16 @@ from hoglbp_torch import (
     HOG,
     HOGLBP,
     LBP,
+    ColourHistogram,
     DenseSIFT,
     Grey,
     InputError,
     Lab,
     PooledLBP,
+    RotationInvariantLBP,
     Sobel,
     Steerable,
+    Thumbnail,
 )
 from tests.helpers import hard_images, needs_cuda, noise
 
@@ -38,6 +41,9 @@ WITH_KERNELS = {
 }
 LAYERS = {
     "grey": Grey(),
+    "colours": ColourHistogram(),
+    "thumbnail": Thumbnail(),
+    "invariant-lbp": RotationInvariantLBP(),
     **{name: make() for name, make in WITH_KERNELS.items()},
     **{f"{name}-torch": make(backend="torch") for name, make in WITH_KERNELS.items()},
 }
