@@ -20,7 +20,6 @@ from hoglbp_torch.learners.products import gram
 from hoglbp_torch.learners.ridge import (
     MOST_IN_MEMORY,
     USUAL_GAIN,
-    USUAL_PENALTY,
     solve_dual,
     targets_of,
 )
@@ -30,6 +29,7 @@ _LEAST_SIDE, _MOST_SIDE = 48, 128  # of a square with the working size's area
 _MOST_PIXELS = 400_000_000  # of all the training images together
 _MOST_IMAGES, _MOST_CLASSES = 600, 60  # that the choice is made on
 _FOLDS, _STEPS, _LEAST_WEIGHT = 4, 3, 0.035
+_PENALTY = 0.2  # firm, so that the weights follow less of the noise
 _MOST_INPUTS = 11_000  # for a large set, whose learner squares this
 
 
@@ -151,7 +151,7 @@ class _Trial:
         self.tested = self.counts[labels] > 1  # a class's only image cannot be told once it is out
 
     def outputs(self, products: Tensor) -> Tensor:
-        slack = USUAL_PENALTY * self.sizes
+        slack = _PENALTY * self.sizes
         return solve_dual(products, self.targets, slack, self.folds)[1][self.tested]
 
     def logits(self, products: Tensor) -> Tensor:
@@ -168,7 +168,7 @@ class _Trial:
     def improved(self, weights: Tensor, products: Tensor) -> Tensor:
         """A few steps down the held-out loss. Its minimum would fit the folds' noise."""
         evidence = int(self.counts.sum() - self.counts.max())  # a few rare images prove little
-        rate = 0.5 * min(evidence / 60, 1)
+        rate = 0.4 * min(evidence / 60, 1)
         for _ in range(_STEPS):
             with torch.enable_grad():
                 logs = weights.log().requires_grad_()
@@ -178,5 +178,5 @@ class _Trial:
                 )
                 [slopes] = torch.autograd.grad((losses / self.sizes[self.tested]).sum(), logs)
             slopes = slopes / slopes.abs().max().clamp(min=1e-30)
-            weights = (weights.log() - rate * slopes.sign() * slopes.abs().sqrt()).softmax(dim=0)
+            weights = (weights.log() - rate * slopes).softmax(dim=0)
         return weights

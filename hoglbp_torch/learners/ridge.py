@@ -14,8 +14,8 @@ from hoglbp_torch.learners.products import dense, gram, weighted_sums
 from hoglbp_torch.learners.validation import ordered_folds, places_in_class, spread_sample
 
 MOST_IN_MEMORY = 6000  # samples; more are taken in batches, and memory stays flat
-USUAL_GAIN, USUAL_PENALTY = 12.0, 0.03
-_PENALTIES = (USUAL_PENALTY, 0.004, 0.2)
+USUAL_GAIN = 12.0
+_PENALTIES = (0.03, 0.004, 0.2)
 _CHOOSING_SAMPLES, _FOLDS, _BATCH = 600, 5, 2048
 
 
