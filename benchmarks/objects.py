@@ -66,11 +66,9 @@ def _whole_sets(data: Path) -> Iterator[list]:
 
 
 def _few_and_pixels(data: Path) -> Iterator[list]:
-    blood, chess, faces = (
-        listed(data, "blood"),
-        listed(data, "chess"),
-        hl.read_dataset(data / "faces"),
-    )
+    blood = listed(data, "blood")
+    chess = listed(data, "chess")
+    faces = hl.read_dataset(data / "faces")
     scenes = [each for each in faces.train if each.boxes]
     twenty = np.searchsorted(np.cumsum([len(each.boxes) for each in scenes]), 20) + 1
     both = "hog", "pixels"

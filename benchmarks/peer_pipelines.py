@@ -17,11 +17,9 @@ def buildings(files: list[Path], labels: np.ndarray, pool: ThreadPoolExecutor) -
 
     t = np.arange(-4, 5, dtype=np.float32) * 0.67
     g = np.exp(-t * t)
-    even, odd, flat = (
-        0.9213 * (2 * t * t - 1) * g,
-        0.978 * (t**3 - 2.254 * t) * g,
-        0.978 * (t * t - 0.7515) * g,
-    )
+    even = 0.9213 * (2 * t * t - 1) * g
+    odd = 0.978 * (t**3 - 2.254 * t) * g
+    flat = 0.978 * (t * t - 0.7515) * g
     factors = [
         (even, g),
         (1.843 * t * g, t * g),

@@ -16,10 +16,8 @@ CLASSES = ["a", "b", "c", "untested"]
 def random_case(rng, number):
     """An image's true boxes and a crowd, and boxes that are near them, far off, or mislabelled."""
     corners = rng.uniform(0, 400, (9, 2))
-    boxes, labels = (
-        np.hstack([corners, corners + rng.uniform(20, 90, (9, 2))]),
-        rng.integers(3, size=9),
-    )
+    boxes = np.hstack([corners, corners + rng.uniform(20, 90, (9, 2))])
+    labels = rng.integers(3, size=9)
     picked = rng.integers(9, size=16)
     found = boxes[picked] + rng.normal(0, 1, (16, 4)) * rng.uniform(0, 5, (16, 1))
     found[:, 2:] = np.maximum(found[:, 2:], found[:, :2] + 1)

@@ -45,10 +45,8 @@ def test_suppression_matches_torchvision(count):
 
 
 def test_suppression_by_cover_and_by_centre():
-    boxes, scores = (
-        np.array([[0.0, 0, 100, 100], [10, 10, 20, 20], [89, 0, 109, 20]]),
-        np.array([3.0, 2, 1]),
-    )
+    boxes = np.array([[0.0, 0, 100, 100], [10, 10, 20, 20], [89, 0, 109, 20]])
+    scores = np.array([3.0, 2, 1])
     assert suppress(boxes, scores, 0.3).tolist() == [0, 1, 2]
     assert suppress(boxes, scores, 0.3, cover=0.65).tolist() == [0, 2]
     assert suppress(boxes, scores, 0.3, centres=True).tolist() == [0]

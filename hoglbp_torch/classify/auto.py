@@ -108,10 +108,8 @@ def choose_features(
         vectors -= vectors.mean(dim=0)
         spread = vectors.norm().item() / len(vectors) ** 0.5
         # A feature that is the same for all these images would only magnify noise in others.
-        ingredient.spread, ingredient.weight = (
-            max(spread, 1e-3),
-            ingredient.weight * (spread > 1e-3),
-        )
+        ingredient.spread = max(spread, 1e-3)
+        ingredient.weight = ingredient.weight * (spread > 1e-3)
         products.append(gram(vectors) / ingredient.spread**2)
         lengths.append(vectors.shape[1])
 
@@ -143,10 +141,8 @@ class _Trial:
 
     def __init__(self, labels: Tensor) -> None:
         self.labels, self.counts = labels, labels.bincount()
-        self.targets, self.folds = (
-            targets_of(labels, len(self.counts)),
-            ordered_folds(labels, _FOLDS),
-        )
+        self.targets = targets_of(labels, len(self.counts))
+        self.folds = ordered_folds(labels, _FOLDS)
         self.sizes = self.counts[labels] / self.counts.float().mean()
         self.tested = self.counts[labels] > 1  # a class's only image cannot be told once it is out
 

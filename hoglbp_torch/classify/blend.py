@@ -39,11 +39,9 @@ class Blend(nn.Module):
     ) -> None:
         """There is one layer for each ingredient with a weight."""
         super().__init__()
-        self.ingredients, self.layers, self.backend = (
-            list(ingredients),
-            nn.ModuleList(layers),
-            backend,
-        )
+        self.ingredients = list(ingredients)
+        self.layers = nn.ModuleList(layers)
+        self.backend = backend
         self.chosen = [each for each in ingredients if each.weight]
         self.sees_colour = any(getattr(layer, "sees_colour", True) for layer in layers)
 

@@ -81,10 +81,8 @@ def _fit(
     weights = class_weights(labels) if balance else None
     if weights is not None and "weights" not in inspect.signature(network.learner.fit).parameters:
         repeats = (weights / weights.min()).round().long().clamp(max=20)
-        vectors, labels = (
-            vectors.repeat_interleave(repeats, dim=0),
-            labels.repeat_interleave(repeats),
-        )
+        vectors = vectors.repeat_interleave(repeats, dim=0)
+        labels = labels.repeat_interleave(repeats)
     return call_with(network.learner.fit, vectors, labels, **offered | {"weights": weights})
 
 

@@ -89,11 +89,9 @@ def read_coco(path: Path) -> list[Entry]:
             for each in content["images"]
         }
         for item in content["annotations"]:
-            image, category, field = (
-                str(item["image_id"]),
-                str(item["category_id"]),
-                f"annotation {item.get('id', '')}",
-            )
+            image = str(item["image_id"])
+            category = str(item["category_id"])
+            field = f"annotation {item.get('id', '')}"
             if image not in entries or category not in labels:
                 unknown = f"category_id {category}" if image in entries else f"image_id {image}"
                 raise InputError(f"{path}: {field} has {unknown}, which is not listed")

@@ -75,10 +75,8 @@ def _convolution_kernel(lanes: int) -> Any:
         images = (stop + rows - 1) // rows
         source = carray(_floats_at(job[0]), images * height * width * inputs)
         filters = carray(_floats_at(job[1]), side * side * inputs * units)
-        bias, out = (
-            carray(_floats_at(job[2]), units),
-            carray(_floats_at(job[3]), stop * columns * units),
-        )
+        bias = carray(_floats_at(job[2]), units)
+        out = carray(_floats_at(job[3]), stop * columns * units)
 
         pad = side // 2 * dilation
         length = ((columns + 6) * stride + 2 * pad) * inputs

@@ -87,10 +87,8 @@ def _lookup_kernel(
     for band in range(start, stop):
         n, row = divmod(band, rows)
         for channel in range(3):  # every pixel, since a whole row vectorises and a stride does not
-            upper, lower = (
-                images[n, channel, row * step + near],
-                images[n, channel, row * step + far],
-            )
+            upper = images[n, channel, row * step + near]
+            lower = images[n, channel, row * step + far]
             for x in range(at((columns - 1) * step + 1)):
                 a, b = x + at(near), x + at(far)
                 shades[channel, x] = (upper[a] + upper[b] + lower[a] + lower[b]) >> at(4)

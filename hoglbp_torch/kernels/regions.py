@@ -12,11 +12,9 @@ DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(9)
 @kernel()
 def measure(labels: NDArray, count: int, values: NDArray, left: int, top: int) -> tuple:
     """Each part's sums, and the centres of its farthest pixels, one run of pixels at a time."""
-    sums, outlines, reached = (
-        np.zeros((count, 7)),
-        np.zeros((count, 16, 2)),
-        np.full((count, 16), -1e9),
-    )
+    sums = np.zeros((count, 7))
+    outlines = np.zeros((count, 16, 2))
+    reached = np.full((count, 16), -1e9)
     for row in range(labels.shape[0]):
         end, y = 0, top + row + 0.5
         while end < labels.shape[1]:

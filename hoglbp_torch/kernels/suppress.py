@@ -19,10 +19,8 @@ def suppress(
     order = np.argsort(-scores, kind="stable")
     side = 1 + math.isqrt(len(boxes) // 64)
     corners = boxes.reshape(-1, 2)
-    low, high = (
-        np.tile(corners.min(axis=0, initial=0), 2),
-        np.tile(corners.max(axis=0, initial=1), 2),
-    )
+    low = np.tile(corners.min(axis=0, initial=0), 2)
+    high = np.tile(corners.max(axis=0, initial=1), 2)
     squares = ((boxes[order] - low) * (side / (high - low))).astype(int).clip(0, side - 1)
     return order[_survivors(boxes[order], squares, side, float(overlap), float(cover), centres)]
 

@@ -47,10 +47,8 @@ def calibrate(outputs: Tensor, labels: Tensor, counts: Tensor, usual_gain: float
     if classes == 2:
         barred[:, -1] = True
     else:
-        terms, barred = (
-            terms.repeat(2, 1, 1),
-            torch.cat([barred, functional.one_hot(labels, classes + 1) > 0]),
-        )
+        terms = terms.repeat(2, 1, 1)
+        barred = torch.cat([barred, functional.one_hot(labels, classes + 1) > 0])
         labels = torch.cat([labels, torch.full_like(labels, classes)])
         weights = torch.cat([weights, _STRANGERS * weights])
 

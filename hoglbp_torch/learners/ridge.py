@@ -179,10 +179,8 @@ class _Samples:
         spared = (counts * _BATCH // len(counts)).clamp(min=1) * (counts > 1)
         is_held = places_in_class(self.labels) >= counts - spared
         inputs = self.like.shape[1] + 1  # with the intercept's
-        products, sums = (
-            self.like.new_zeros(inputs, inputs),
-            self.like.new_zeros(inputs, len(self.like)),
-        )
+        products = self.like.new_zeros(inputs, inputs)
+        sums = self.like.new_zeros(inputs, len(self.like))
         # Rounding in these long sums grows with their length, and must not outweigh the penalty.
         products.diagonal().fill_(penalty + 2e-6 * len(counts))
 

@@ -14,11 +14,9 @@ _CLASS_COLOURS = ("#c8322b", "#6b7280", "#d99a1c", "#2563c9", "#8b3fc7", "#1a7f4
 
 def class_charts(model: Locator) -> dict[str, Image.Image]:
     """Sampled training pixels by class, with each component's centre and two-sigma ellipse."""
-    palette, inside, outside = (
-        model.network,
-        model.record.inside[:1750],
-        model.record.outside[:5250],
-    )
+    palette = model.network
+    inside = model.record.inside[:1750]
+    outside = model.record.outside[:5250]
     classes = 1 + palette.densities(outside)[1:].argmax(dim=0).cpu()
     groups = [inside, *(outside[classes == number] for number in range(1, len(palette.mixtures)))]
     backgrounds = [f"background {n}" for n in range(1, palette.settings.backgrounds + 1)]

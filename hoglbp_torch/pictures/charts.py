@@ -41,10 +41,8 @@ def learning_curve(curves: Mapping[str, Sequence[float]], step: str) -> Image.Im
 
 def add_ellipse(axes: Axes, centre: ArrayLike, covariance: ArrayLike, colour: str) -> None:
     """A Gaussian's centre, and its outline at two standard deviations."""
-    (variances, directions), angles = (
-        np.linalg.eigh(np.asarray(covariance)),
-        np.linspace(0, 2 * np.pi, 60),
-    )
+    variances, directions = np.linalg.eigh(np.asarray(covariance))
+    angles = np.linspace(0, 2 * np.pi, 60)
     outline = directions * 2 * variances.clip(0) ** 0.5 @ [np.cos(angles), np.sin(angles)]
     axes.plot(*(outline.T + np.asarray(centre)).T, color=colour, linewidth=1)
     axes.plot(*np.asarray(centre), "o", color=colour, markeredgecolor="black", markersize=5)

@@ -28,10 +28,8 @@ def match(
 
 def match_as_coco(found: NDArray, truth: NDArray, ignored: NDArray, ious: NDArray) -> list[NDArray]:
     """As `match` at each IoU, but a box takes the best free true box, and regions are crowds."""
-    overlaps, inside = (
-        box.iou(found, truth),
-        box.share_inside(found, ignored).max(axis=1, initial=0),
-    )
+    overlaps = box.iou(found, truth)
+    inside = box.share_inside(found, ignored).max(axis=1, initial=0)
     matches = [_assign(overlaps, iou, only_free=True) for iou in ious]
     pairs = zip(matches, ious, strict=True)
     return [np.where((each == FALSE_ALARM) & (inside >= iou), IGNORED, each) for each, iou in pairs]

@@ -65,11 +65,9 @@ def test_objects_that_fill_the_image_are_cut_by_it_or_crowd_it(model):
 @pytest.mark.parametrize("kind", ["speck", "scratch"])
 def test_tiny_and_thin_objects_are_learnt(kind):
     def scene(seed):
-        rng, picture, boxes = (
-            random.Random(seed),
-            to_pil(noise(1, 150, 200, seed=seed) // 8 + 150),
-            [],
-        )
+        rng = random.Random(seed)
+        picture = to_pil(noise(1, 150, 200, seed=seed) // 8 + 150)
+        boxes = []
         for slot in range(2):
             width, height = (5, 5) if kind == "speck" else (rng.randint(50, 90), 3)
             x, y = rng.randint(5, 100), rng.randint(10, 60) + 75 * slot
@@ -260,11 +258,9 @@ def test_a_drawing_has_a_colour_for_each_class_and_tags_hide_no_crowd(model):
 
 
 def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
-    model, picture, face = (
-        load("face"),
-        Image.fromarray(skimage.data.astronaut()),
-        [[175, 70, 275, 170]],
-    )
+    model = load("face")
+    picture = Image.fromarray(skimage.data.astronaut())
+    face = [[175, 70, 275, 170]]
     assert_finds(model, picture, face)
     for result in model(
         picture.rotate(tilt, Image.BILINEAR, center=(225, 120)) for tilt in (-20, 20)

@@ -74,11 +74,9 @@ class Verifier(nn.Module):
 
     def _describe(self, photo: Photo, maps: NDArray) -> Tensor:
         windows = photo.mipmap(colour=False).windows(maps, self.cut_size)
-        cells, cell, colour = (
-            self.fhog.cells(windows),
-            self.settings["cell"],
-            self.settings["colour"],
-        )
+        cells = self.fhog.cells(windows)
+        cell = self.settings["cell"]
+        colour = self.settings["colour"]
         coarse = photo.mipmap(colour).windows(maps * [cell, cell, 1], self.grid)
         luma, chroma = YCbCr()(coarse).tensor_split([1], dim=1)
         luma = luma[:, 0] - luma.mean(dim=(2, 3), keepdim=True)[:, 0]
