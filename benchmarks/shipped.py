@@ -60,7 +60,7 @@ def face_scenes(data: Path) -> Iterator[Scene]:
             (centre, true_centre), (size, true_size) = box.centres(pair), box.sizes(pair)
             corrections.append([*(true_centre - centre) / size, *np.log(true_size / size)])
         # A marked face that the peer cannot make out is a blur, which would teach that blurs are.
-        unclear = _unmarked(marked, found, 0.3)
+        unclear = _unmarked(marked, found, 0.3) | (box.sizes(marked)[:, 1] < 16)
         ignored = np.concatenate([marked[unclear], found[_unmarked(found, marked, 0.2)]])
         yield Scene(sample.path, marked[~unclear], ignored)
 

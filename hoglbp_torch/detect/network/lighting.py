@@ -52,14 +52,16 @@ class Lighting:
         return pixels.clamp_(0, 255).to(torch.uint8)
 
     def _posterised(self, pixels: Tensor) -> Tensor:
-        """A few flat tones, as in harsh light or a print; or dark lines, as in a drawing."""
-        if self._uniform(0, 1) < 0.4:
-            around = functional.avg_pool2d(pixels, 5, 1, 2, count_include_pad=False)
-            return 230 - 200 * ((around - pixels - self._uniform(2, 8)) / 6).clamp(0, 1)
-        levels = pixels[:, ::4, ::4].flatten().sort().values
-        count = int(torch.randint(1, 4, (), generator=self.generator))
-        edges = levels[(self._uniform(0.1, 0.8, count) * len(levels)).long()]
-        return (pixels > edges[:, None, None, None]).sum(dim=0) * (200 / count) + 30
+        """A few flat tones, as in harsh light or a print; or dark lines, as in a drawing.
+
+        Both go by each pixel's surroundings, since one threshold for all would wipe objects out.
+        """
+        is_drawing = self._uniform(0, 1) < 0.4
+        reach = 2 if is_drawing else 6
+        around = functional.avg_pool2d(pixels, 2 * reach + 1, 1, reach, count_include_pad=False)
+        if is_drawing:
+            return 230 - 200 * ((around - pixels - self._uniform(1, 5)) / 6).clamp(0, 1)
+        return 130 + 100 * ((pixels - around) / self._uniform(6, 20) + 0.6).round().clamp(-1, 1)
 
     def _uniform(self, low: float, high: float, *shape: int) -> Tensor:
         values = torch.empty(shape).uniform_(low, high, generator=self.generator)

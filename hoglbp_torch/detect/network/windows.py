@@ -43,6 +43,7 @@ class Window:
     labels: NDArray
     ignored: NDArray
     view: View
+    frame: list[int]  # the box that the scene fills
 
 
 class WindowCutter:
@@ -71,9 +72,7 @@ class WindowCutter:
             for group, room in zip(groups, _ROOM, strict=True)
         )
         self.empty_share = len(groups[2]) / (len(groups[0]) + len(groups[2]))
-        self.hard: deque[View] = deque(
-            maxlen=64
-        )  # where the network saw objects that are not there
+        self.hard: deque[View] = deque(maxlen=64)  # where it saw objects that are not there
 
         boxes = np.vstack([scene.boxes for scene in scenes])
         longest = scales.high * np.percentile(box.sizes(boxes).max(axis=1) / size_of(boxes), 75)
@@ -83,9 +82,8 @@ class WindowCutter:
         image, shrunk = scene.read()[None], 1
         if self.channels == 1 and image.shape[1] == 3:
             image = as_grey(image, backend=self.backend)
-        while (
-            4 * shrunk * self.scales.zoom <= 1.5 and not scene.is_crop
-        ):  # finer detail is never seen
+        # Finer detail than this is never seen.
+        while 4 * shrunk * self.scales.zoom <= 1.5 and not scene.is_crop:
             image, shrunk = halved(image, backend=self.backend), 2 * shrunk
         weights = self.class_weights[scene.labels]
         return Loaded(scene, Mipmap(image[0], self.backend), shrunk, weights, float(weights.sum()))
@@ -106,6 +104,8 @@ class WindowCutter:
             view = self._around(*self.marked.any_object())
 
         window = self._cut(view, self.side, self.side)
+        if self.empty and rng.random() < 0.6:
+            self._surround(window)
         for _ in range(2):
             if rng.random() < (self.augment.paste if self.marked else 0.7):
                 self._paste(window)
@@ -113,10 +113,19 @@ class WindowCutter:
             self._hide_a_part(window)
         return window
 
-    def _anywhere(self) -> View:
+    def _surround(self, window: Window) -> None:
+        """Put background round a small scene, since black would teach nothing."""
+        x1, y1, x2, y2 = window.frame
+        scene = window.pixels[:, y1:y2, x1:x2]
+        if scene.size < 0.8 * window.pixels.size:
+            window.pixels = self._cut(self._anywhere(self.empty), self.side, self.side).pixels
+            window.pixels[:, y1:y2, x1:x2] = scene
+
+    def _anywhere(self, pool: Pool | None = None) -> View:
         """At any level of the pyramid, or now and then enlarged, as a blurred photo is."""
         rng = self.rng
-        loaded = (self.empty if rng.random() < self.empty_share else self.marked).any_scene()
+        pool = pool or (self.empty if rng.random() < self.empty_share else self.marked)
+        loaded = pool.any_scene()
         height, width = loaded.scene.size
         most = 1.3 * self.scales.zoom
         least = min(self.scales.high / max(height, width), most)
@@ -170,11 +179,11 @@ class WindowCutter:
         centres = (box.centres(marks) - centre) @ forth.T
         moved = box.around(centres, np.sqrt(box.sizes(marks) ** 2 @ (forth * forth).T))
         moved = perspective.tapered(moved, taper) + middle[[0, 1, 0, 1]]
+        x1, y1, x2, y2 = frame = moved[-1].round().clip(0).astype(int).tolist()
         if not scene.is_crop:  # beyond the scene it is black, as on a pyramid's sheet
-            x1, y1, x2, y2 = moved[-1].round().clip(0).astype(int).tolist()
             pixels[:, :y1] = pixels[:, y2:] = pixels[:, :, :x1] = pixels[:, :, x2:] = 0
         count = len(scene.boxes)
-        return Window(pixels, moved[:count], scene.labels, moved[count:-1], view)
+        return Window(pixels, moved[:count], scene.labels, moved[count:-1], view, frame)
 
     def _paste(self, window: Window) -> None:
         """Blend in an object from elsewhere. Some patches are background, so a seam is no clue."""
