@@ -52,7 +52,9 @@ class HOG(nn.Module):
         self.backend = backend
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.normalisation(self.cells(images)).flatten(1)
+        last = self.normalisation
+        normalise = last.forward if is_untouched(last, BlockNormalisation) else last  # quicker
+        return normalise(self.cells(images)).flatten(1)
 
     def cells(self, images: Tensor) -> Tensor:
         """Each cell's histogram, before normalisation: N x rows x columns x bins."""

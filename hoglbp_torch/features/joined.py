@@ -29,7 +29,7 @@ class Joined(nn.ModuleDict):
         return any(getattr(layer, "sees_colour", True) for layer in self.values())
 
     def forward(self, images: Tensor) -> Tensor:
-        check_images(images, self.smallest)
+        check_images(images)  # each layer checks the size
         backends = {getattr(layer, "backend", None) for layer in self.values()}
         if backends == {"auto"} and suits_kernel(images):
             images = as_uint8(images)  # once, rather than in each layer

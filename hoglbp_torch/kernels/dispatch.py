@@ -32,11 +32,24 @@ def is_differentiated(tensor: Tensor) -> bool:
 def suits_kernel(*arguments: object) -> bool:
     """Kernels take CPU tensors, and give no derivatives."""
     for argument in arguments:
+        if type(argument) in (int, str):  # asking whether these are tensors is slower
+            continue
         if isinstance(argument, list) and not suits_kernel(*argument):
             return False
         if isinstance(argument, Tensor) and (not argument.is_cpu or is_differentiated(argument)):
             return False
     return True
+
+
+def _is_recorded(tensor: Tensor) -> bool:
+    """Whether torch is tracing or transforming this call, and so must see it as an operator."""
+    return bool(
+        torch.compiler.is_compiling()
+        or type(tensor) is not Tensor
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+    )
 
 
 def is_untouched(module: nn.Module, kind: type[nn.Module]) -> bool:
@@ -74,11 +87,12 @@ class Primitive:
         torch.library.define(f"hoglbp::{name}", schema)
         torch.library.impl(f"hoglbp::{name}", "cpu", on_cpu)
         torch.library.impl(f"hoglbp::{name}", "meta", definition)
+        self.on_cpu = on_cpu  # calling it directly saves microseconds, which count on one crop
         self.operator = getattr(torch.ops.hoglbp, name).default
 
     def __call__(self, *arguments: Any, backend: Backend = "auto") -> Tensor:
         if backend == "auto" and suits_kernel(*arguments):
-            return self.operator(*arguments)
+            return (self.operator if _is_recorded(arguments[0]) else self.on_cpu)(*arguments)
         return self._by_definition(*arguments)
 
     def _by_definition(self, batch: Any, *settings: Any) -> Tensor:
@@ -102,6 +116,8 @@ def new_output(*shape: int, dtype: type = np.float32) -> NDArray:
 
     NumPy, unlike torch, asks the system for huge pages, which fill much more quickly.
     """
+    if math.prod(shape) < 10_000:  # aligning it would take longer than it saves
+        return np.empty(shape, dtype)
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, offset=-torch.from_numpy(memory).data_ptr() % 64)
 
@@ -110,4 +126,6 @@ def fits(tensor: Tensor, *sides: int | None, dtype: torch.dtype = torch.float32)
     """Whether a tensor has this dtype and these sides; None is any. Kernels check no index."""
     if tensor.dtype != dtype or tensor.ndim != len(sides):
         return False
+    if sides.count(None) == len(sides):
+        return True
     return all(side in (None, actual) for side, actual in zip(sides, tensor.shape, strict=True))

@@ -96,7 +96,7 @@ def unit_blocks(cells: Tensor, block: int) -> NDArray | None:
         return None
     count, rows, columns, bins = cells.shape
     out = new_output(count, rows - block + 1, columns - block + 1, block * block * bins)
-    arguments = cells.detach().contiguous().numpy(), out
+    arguments = cells.contiguous().numpy(), out
     spread(_block_kernel(block, bins), count * out.shape[1], out.size // 8, *arguments)
     return out
 

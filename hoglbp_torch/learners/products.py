@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _GRAM_ROWS = 256
+_DILATION = 2  # changes nothing in a 1 x 1 filter, but without it torch shuns oneDNN on one thread
 
 
 def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -17,16 +18,18 @@ def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if not (large and vectors.is_cpu and vectors.dtype == torch.float32):
         return functional.linear(vectors, weight, bias)
     column, filters = vectors[None, :, None], weight[:, None, None]
-    products = functional.conv2d(column.permute(0, 3, 1, 2), filters.permute(0, 3, 1, 2), bias)
+    column, filters = column.permute(0, 3, 1, 2), filters.permute(0, 3, 1, 2)
+    products = functional.conv2d(column, filters, bias, dilation=_DILATION)
     return products[0, :, :, 0].T
 
 
 def weighted_sums(weights: Tensor, vectors: Tensor) -> Tensor:
-    """`weights @ vectors`, by the same route, without copying the vectors' transpose."""
-    if not (min(weights.shape) >= 32 and vectors.is_cpu and vectors.dtype == torch.float32):
+    """`weights @ vectors`, by oneDNN too. It gives no gradient."""
+    is_usual = vectors.is_cpu and vectors.dtype == torch.float32 and vectors.is_contiguous()
+    if min(weights.shape) < 32 or not is_usual or not torch.backends.mkldnn.is_available():
         return weights @ vectors
-    row, filters = vectors[None, :, None], weights.contiguous()[:, :, None, None]
-    return functional.conv2d(row, filters)[0, :, 0]
+    # Unlike a convolution, this takes the transpose as it lies.
+    return torch.ops.mkldnn._linear_pointwise(weights.contiguous(), vectors.T, None, "none", [], "")
 
 
 def gram(vectors: Tensor) -> Tensor:

@@ -94,6 +94,7 @@ def test_a_full_disk_gets_a_message_and_leaves_nothing(hoglbp, stripes, room):
         "-c",
         f"{limit}; import hoglbp_torch.cli as c; c.run()",
         "train",
+        "--config=human",
         "--data",
         stripes,
         "--out",
