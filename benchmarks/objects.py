@@ -43,7 +43,8 @@ def _counts(metrics: dict) -> str:
     counts = metrics["counts"]
     if len(counts) > 3:
         found, true = (sum(each[key] for each in counts.values()) for key in ("found", "true"))
-        return f"{found} of {true}"
+        worst = max(counts.values(), key=lambda each: abs(each["found"] - each["true"]))
+        return f"{found} of {true}; the worst class {worst['found']} of {worst['true']}"
     return ", ".join(f"{name} {each['found']} of {each['true']}" for name, each in counts.items())
 
 

@@ -111,7 +111,10 @@ def test_training_that_diverges_saves_nothing(hoglbp, shapes):
 def test_chess_from_twenty_photos(data):
     chess = read_dataset(data / "chess")
     model = Detector().fit([each for each in chess.train if each.file.startswith("train/")][:20])
-    assert evaluate(model, chess).metrics["average_precision"] >= 0.94
+    metrics = evaluate(model, chess).metrics
+    assert metrics["average_precision"] >= 0.94
+    for name, counts in metrics["counts"].items():
+        assert counts["found"] == pytest.approx(counts["true"], rel=0.4), name
 
 
 def test_shipped_pedestrian_model_on_inria(hoglbp, data):
