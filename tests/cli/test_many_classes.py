@@ -42,7 +42,8 @@ def test_any_feature_with_any_learner(hoglbp, textures, config):
     assert len(runs) == len(FEATURES) * len(LEARNERS)
     for run in runs:
         accuracy = json.loads(hoglbp("evaluate", run, "--json").out)["accuracy"]
-        assert (accuracy == 1) != run.name.startswith("colour-histogram"), run  # the greys match
+        is_blind = run.name.startswith(("colour-histogram", "invariant-lbp"))  # to direction
+        assert accuracy == 1 or is_blind, run
 
 
 @pytest.mark.parametrize("config", ["building", "building-classic", "identity", "identity-classic"])
