@@ -135,6 +135,9 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
         centres: also suppress it when its centre lies in the better one.
         threshold: the least score to report. Training sets each class's scores so that 0.5
             gives the right counts.
+        caution: for the network. A large image has many more places for a small false alarm, so
+            a score's odds are divided by this power of its pyramid level's area, in half
+            megapixels, if that is above 1.
         use_scenes: false trains on crops and empty scenes alone.
         complete_boxes: false if scenes show objects without boxes, so that they are not learnt
             as background.
@@ -152,6 +155,7 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
     cover: Share = 0.85
     centres: bool = False
     threshold: Share = 0.5
+    caution: Share = 0.0
     use_scenes: bool = True
     complete_boxes: bool = True
     crop_fill: PositiveShare = 1.0

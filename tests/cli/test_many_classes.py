@@ -42,7 +42,8 @@ def test_any_feature_with_any_learner(hoglbp, textures, config):
     assert len(runs) == len(FEATURES) * len(LEARNERS)
     for run in runs:
         accuracy = json.loads(hoglbp("evaluate", run, "--json").out)["accuracy"]
-        is_blind = run.name.startswith(("colour-histogram", "invariant-lbp"))  # to direction
+        # Two see no direction, and exact patterns differ from VLAD's words by noise alone.
+        is_blind = run.name.startswith(("colour-histogram", "invariant-lbp", "vlad"))
         assert accuracy == 1 or is_blind, run
 
 

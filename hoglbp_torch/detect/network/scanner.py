@@ -26,6 +26,7 @@ from hoglbp_torch.task.model import Explanation
 
 _LEAST_LOGIT = math.log(0.03 / 0.97)  # a place that scores less than 0.03 gives no box
 _MOST_ZOOM = 8
+_USUAL_AREA = 500_000  # pixels
 
 
 class Scanner(nn.Module):
@@ -71,7 +72,7 @@ class Scanner(nn.Module):
         found: list[list[Candidates]] = [[] for _ in images]
         for sheet in lay_out(size, self.zooms(size, config)):
             outputs = self.outputs(torch.stack([sheet.paint(mipmap) for mipmap in mipmaps]))
-            owners, candidates = self._read(outputs, sheet)
+            owners, candidates = self._read(outputs, sheet, size[0] * size[1], config.caution)
             for index, own in enumerate(found):
                 own.append(candidates.take(owners == index))
 
@@ -89,7 +90,9 @@ class Scanner(nn.Module):
             image = as_grey(image[None], backend=self.backend)[0]
         return Mipmap(image, self.backend)
 
-    def _read(self, outputs: Tensor, sheet: Sheet) -> tuple[np.ndarray, Candidates]:
+    def _read(
+        self, outputs: Tensor, sheet: Sheet, area: int, caution: float
+    ) -> tuple[np.ndarray, Candidates]:
         """A sheet's boxes in the image's pixels, and the number of each one's image."""
         places = (outputs[..., :-4] > _LEAST_LOGIT).nonzero()
         image, row, column, label = places.T
@@ -103,7 +106,9 @@ class Scanner(nn.Module):
         owners, placements = sheet.placements()
         tiles = owners[rows, columns]
         zooms, shifts = placements[tiles, :1], placements[tiles][:, [1, 2, 1, 2]]
-        candidates = Candidates((values[:, :4] + shifts) / zooms, values[:, 4], labels)
+        sure, doubt = values[:, 4], (area * zooms[:, 0] ** 2 / _USUAL_AREA).clip(min=1) ** caution
+        sure = sure / (sure + (1 - sure) * doubt)
+        candidates = Candidates((values[:, :4] + shifts) / zooms, sure, labels)
         return images[tiles >= 0], candidates.take(tiles >= 0)
 
     def zooms(self, size: tuple[int, int], config: DetectorConfig) -> list[float]:
