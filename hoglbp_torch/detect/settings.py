@@ -33,6 +33,7 @@ class NetworkSettings(Settings, frozen=True):
         features: "pixels" leaves the fixed features out, to show what they are worth.
         colour: false looks at the grey image alone, which is faster.
         learning_rate: the largest step.
+        floor: a place that scores less gives no box, even at a threshold of 0. Higher is faster.
     """
 
     effort: Annotated[float, Meta(gt=0, le=1000)] = 1.0
@@ -43,6 +44,7 @@ class NetworkSettings(Settings, frozen=True):
     features: Literal["hog", "pixels"] = "hog"
     colour: bool = True
     learning_rate: Positive = 0.03
+    floor: Annotated[float, Meta(gt=0, lt=1)] = 0.03
 
 
 class TemplateSettings(Settings, frozen=True):

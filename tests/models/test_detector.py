@@ -261,7 +261,7 @@ def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
     model = load("face")
     picture = Image.fromarray(skimage.data.astronaut())
     face = [[175, 70, 275, 170]]
-    assert_finds(model, picture, face)
+    assert_finds(model, picture, face, least=model.config.scoring.iou)
     for result in model(
         picture.rotate(tilt, Image.BILINEAR, center=(225, 120)) for tilt in (-20, 20)
     ):
@@ -285,4 +285,4 @@ def test_a_shipped_model_has_the_settings_of_its_config_and_sees_nothing_in_coff
 
 def test_enlarging_a_photo_to_a_phones_size_adds_no_faces():
     picture = Image.fromarray(skimage.data.astronaut()).resize((3024, 3024), Image.BICUBIC)
-    assert_finds(load("face"), picture, np.multiply([[175, 70, 275, 170]], 3024 / 512))
+    assert_finds(load("face"), picture, np.multiply([[175, 70, 275, 170]], 3024 / 512), 0.3)

@@ -24,7 +24,6 @@ from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures.layers import heat_picture
 from hoglbp_torch.task.model import Explanation
 
-_LEAST_LOGIT = math.log(0.03 / 0.97)  # a place that scores less than 0.03 gives no box
 _MOST_ZOOM = 8
 _USUAL_AREA = 500_000  # pixels
 
@@ -72,7 +71,7 @@ class Scanner(nn.Module):
         found: list[list[Candidates]] = [[] for _ in images]
         for sheet in lay_out(size, self.zooms(size, config)):
             outputs = self.outputs(torch.stack([sheet.paint(mipmap) for mipmap in mipmaps]))
-            owners, candidates = self._read(outputs, sheet, size[0] * size[1], config.caution)
+            owners, candidates = self._read(outputs, sheet, size[0] * size[1], config)
             for index, own in enumerate(found):
                 own.append(candidates.take(owners == index))
 
@@ -91,10 +90,11 @@ class Scanner(nn.Module):
         return Mipmap(image, self.backend)
 
     def _read(
-        self, outputs: Tensor, sheet: Sheet, area: int, caution: float
+        self, outputs: Tensor, sheet: Sheet, area: int, config: DetectorConfig
     ) -> tuple[np.ndarray, Candidates]:
         """A sheet's boxes in the image's pixels, and the number of each one's image."""
-        places = (outputs[..., :-4] > _LEAST_LOGIT).nonzero()
+        floor = config.network.floor
+        places = (outputs[..., :-4] > math.log(floor / (1 - floor))).nonzero()
         image, row, column, label = places.T
         chosen = outputs[image, row, column]
         scores = chosen.gather(1, label[:, None]).sigmoid()
@@ -106,7 +106,10 @@ class Scanner(nn.Module):
         owners, placements = sheet.placements()
         tiles = owners[rows, columns]
         zooms, shifts = placements[tiles, :1], placements[tiles][:, [1, 2, 1, 2]]
-        sure, doubt = values[:, 4], (area * zooms[:, 0] ** 2 / _USUAL_AREA).clip(min=1) ** caution
+        sure, doubt = (
+            values[:, 4],
+            (area * zooms[:, 0] ** 2 / _USUAL_AREA).clip(min=1) ** config.caution,
+        )
         sure = sure / (sure + (1 - sure) * doubt)
         candidates = Candidates((values[:, :4] + shifts) / zooms, sure, labels)
         return images[tiles >= 0], candidates.take(tiles >= 0)
