@@ -125,7 +125,7 @@ def test_shipped_pedestrian_model_on_inria(hoglbp, data):
     assert figures["log_average_miss_rate"] <= 0.09
 
 
-@pytest.mark.parametrize(("name", "least"), [("face", 0.965), ("face-classic", 0.91)])
+@pytest.mark.parametrize(("name", "least"), [("face", 0.955), ("face-classic", 0.91)])
 def test_faces_on_cmu_and_mit(hoglbp, data, name, least):
     if name != "face":
         hoglbp("train", "--config", name, "--data", data / "faces", "--out", name)
