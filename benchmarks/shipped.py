@@ -83,7 +83,7 @@ def pedestrian_scenes(data: Path) -> Iterator[Scene]:
         yield Scene(path, marked, found[(scores > 0.5) & _unmarked(found, marked, 0.4)])
 
 
-def train(data: Path, name: str, settings: dict | None = None) -> hl.Detector:
+def train(data: Path, name: str) -> hl.Detector:
     scenes = list(face_scenes(data) if name == "face" else pedestrian_scenes(data))
     crops = sorted(data.glob("faces/train/positives/*")) if name == "face" else []
     paths, boxes, ignored = zip(*scenes, strict=True)
@@ -93,7 +93,7 @@ def train(data: Path, name: str, settings: dict | None = None) -> hl.Detector:
         if figures and done % 2000 == 0:
             print(task, done, total, figures, flush=True)
 
-    model = hl.Detector(hl.read_config(name, settings))
+    model = hl.Detector(name)
     return model.fit(paths, boxes, ignored=ignored, crops=crops, progress=progress)
 
 

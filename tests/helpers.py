@@ -1,16 +1,28 @@
-"""Generated inputs that several tests use."""
+"""Generated inputs and checks that several tests use."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw
+from torch.testing import assert_close
 
+from hoglbp_torch import load, save
 from hoglbp_torch.data.convert import from_pil, to_pil
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+def assert_same_boxes_reloaded_on_threads(model, images, file):
+    save(model, file)
+    again = load(file)
+    with ThreadPoolExecutor(5) as pool:
+        results = [each for [each] in pool.map(lambda image: again([image], 0), images)]
+    assert_close(results, model(images, 0), rtol=0, atol=0)
+    assert all((each["scores"].diff() <= 0).all() for each in results)
 
 
 def noise(*shape, seed=0):

@@ -1,7 +1,6 @@
 """The detector's usual method, the network."""
 
 import random
-from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -20,7 +19,7 @@ from hoglbp_torch.detect.network.pool import Pool
 from hoglbp_torch.features.fhog import coloured_fhog
 from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures import drawing
-from tests.helpers import needs_cuda, noise, shape_scene
+from tests.helpers import assert_same_boxes_reloaded_on_threads, needs_cuda, noise, shape_scene
 
 # Crosses are rare.
 LABELS = [["ring", "cross" if seed % 4 == 0 else "ring", "ring"] for seed in range(12)]
@@ -90,12 +89,7 @@ def test_a_small_or_blank_image_gives_no_boxes(model, image):
 
 
 def test_reloaded_and_shared_among_threads_it_gives_identical_boxes(model, tmp_path):
-    save(model, tmp_path / "model")
-    again = load(tmp_path / "model")
-    with ThreadPoolExecutor(5) as pool:
-        results = [each for [each] in pool.map(lambda image: again([image], 0), IMAGES)]
-    assert_close(results, model(IMAGES, 0), rtol=0, atol=0)
-    assert all((each["scores"].diff() <= 0).all() for each in results)
+    assert_same_boxes_reloaded_on_threads(model, IMAGES, tmp_path / "model")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])

@@ -1,4 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +10,7 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.detect.templates import bank as templates
 from hoglbp_torch.detect.templates.photo import Photo
 from hoglbp_torch.detect.templates.sheets import cut_tiles, pack
-from tests.helpers import figure_scene, needs_cuda, noise
+from tests.helpers import assert_same_boxes_reloaded_on_threads, figure_scene, needs_cuda, noise
 
 SCENES = [figure_scene(seed, heights=(70 + 5 * seed, 140 - 5 * seed)) for seed in range(10)]
 IMAGES, BOXES = map(list, zip(*SCENES, strict=True))
@@ -62,12 +61,7 @@ def test_a_small_or_blank_image_gives_no_boxes(model, image):
 
 
 def test_reloaded_and_shared_among_threads_it_gives_identical_boxes(model, tmp_path):
-    save(model, tmp_path / "model")
-    again = load(tmp_path / "model")
-    with ThreadPoolExecutor(5) as pool:
-        results = [each for [each] in pool.map(lambda image: again([image], 0), IMAGES)]
-    assert_close(results, model(IMAGES, 0), rtol=0, atol=0)
-    assert all((each["scores"].diff() <= 0).all() for each in results)
+    assert_same_boxes_reloaded_on_threads(model, IMAGES, tmp_path / "model")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
