@@ -75,7 +75,8 @@ def test_tiny_and_thin_objects_are_learnt(kind):
         return from_pil(picture), boxes
 
     images, boxes = zip(*map(scene, range(10)), strict=True)
-    model = trained(images=images, boxes=boxes, labels=None)
+    # As long as the shortest default training: with less, rounding decides the outcome.
+    model = trained({"network.steps": 500}, images=images, boxes=boxes, labels=None)
     for seed in range(100, 104):
         assert assert_finds(model, *scene(seed), least=0.4) == ["object"] * 2
 
