@@ -13,6 +13,7 @@ SECTIONS = [
     "auto",
     "classes",
     "colour",
+    "reading",
     "page",
     "streaming",
     "interfaces",

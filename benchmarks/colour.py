@@ -7,14 +7,28 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
 from benchmarks.classes import metrics_of
 from benchmarks.timing import duration, hoglbp, once, print_table, seconds, versus
-from hoglbp_torch import Locator, load, read_image
-from hoglbp_torch.data.masks import read_mask
+from hoglbp_torch import Locator, load, read_config, read_dataset, read_image
+from hoglbp_torch.core.boxes import as_boxes
+from hoglbp_torch.data.mask_values import read_mask
+from hoglbp_torch.locate.regions import true_objects
+from hoglbp_torch.task.ranking import match
+
+_LIGHTS = {
+    "as taken": (1, 1, 1),
+    "3.5 stops darker": (0.09, 0.09, 0.09),
+    "1.5 stops brighter": (2.8, 2.8, 2.8),
+    "warm": (1.5, 1, 0.45),
+    "cool": (0.6, 1, 1.7),
+    "green": (0.7, 1.1, 0.6),
+    "dim and warm": (0.35, 0.22, 0.08),
+}
 
 
 def run(data: Path) -> None:
@@ -25,9 +39,12 @@ def run(data: Path) -> None:
         model = load(folder)
     print(f"\nTraining and testing `barrel`: {duration(done.seconds)}, {done.gigabytes:.1f} GB.")
 
+    header = ["Light", "Found", "False boxes", "Without balancing: found", "False boxes"]
+    print_table("The test photos in other lights", header, _in_other_lights(data / "barrels"))
+
     files = sorted(data.glob("barrels/test/images/*"))
     photos = [*map(read_image, files)]
-    masks = [read_mask(file.parents[1] / "masks" / f"{file.stem}.png") for file in files]
+    masks = [read_mask(file.parents[1] / "masks" / f"{file.stem}.png") > 0 for file in files]
     empty = {
         "The test photos, with the barrel cropped away": [*map(_beside, photos, masks)],
         "INRIA's scenes without people": [
@@ -64,6 +81,31 @@ def _accuracies(root: Path) -> Iterator[list]:
                 for key in ("recall", "precision", "depth_mae")
             )
             yield [f"`{config}`", tested, f"{recall:.1%}", f"{precision:.1%}", f"{error:.2f} m"]
+
+
+def _in_other_lights(root: Path) -> Iterator[list]:
+    barrels = read_dataset(root)
+    plain = read_config("barrel", {"colour.balance": False, "colour.tint": 0})
+    models = [Locator(config).fit(barrels.train) for config in ("barrel", plain)]
+    truths = [true_objects(each.read_mask(), len(each.distances)).boxes for each in barrels.test]
+    for name, gains in _LIGHTS.items():
+        photos = [_lit(read_image(sample), gains) for sample in barrels.test]
+        row = [name]
+        for model in models:
+            found = (as_boxes(result["boxes"]) for result in model(photos))
+            pairs = zip(found, truths, strict=True)
+            matches = np.concatenate([match(*pair, np.empty((0, 4)), 0.5) for pair in pairs])
+            row += f"{(matches >= 0).sum()} of {sum(map(len, truths))}", str((matches < 0).sum())
+        yield row
+
+
+def _lit(photo: Tensor, gains: tuple[float, ...]) -> Tensor:
+    """Gains act on light, and so between sRGB's curve and its inverse."""
+    values = photo / 255
+    linear = torch.where(values > 0.04045, ((values + 0.055) / 1.055) ** 2.4, values / 12.92)
+    linear = (linear * torch.tensor(gains)[:, None, None]).clamp(max=1)
+    values = torch.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+    return (values * 255).round().byte()
 
 
 def _beside(photo: Tensor, mask: NDArray) -> Tensor:

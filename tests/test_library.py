@@ -48,7 +48,7 @@ def test_a_report_lists_mistakes_draws_plots_and_leaves_training_images_out(
     write_images(stripes / "fence/misfiled", 1, seed=9, upright=False)
     with caplog.at_level(logging.WARNING):
         report = hl.evaluate(model, stripes)
-    assert "Left out 16 images" in caplog.text
+    assert "trained on (16)" in caplog.text
     [(sample, result)] = report.mistakes
     assert (sample.path, result["label"]) == (stripes / "fence/misfiled/1.png", "no-fence")
     assert report.metrics["accuracy"] == 4 / 5

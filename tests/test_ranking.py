@@ -4,7 +4,7 @@ import torch
 from torchvision.ops import nms
 
 from hoglbp_torch.kernels.suppress import suppress
-from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED, Curve, match
+from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED, Curve, match, match_as_coco
 
 NONE = np.empty((0, 4))
 
@@ -50,3 +50,17 @@ def test_suppression_by_cover_and_by_centre():
     assert suppress(boxes, scores, 0.3).tolist() == [0, 1, 2]
     assert suppress(boxes, scores, 0.3, cover=0.65).tolist() == [0, 2]
     assert suppress(boxes, scores, 0.3, centres=True).tolist() == [0]
+
+
+def test_each_protocol_has_its_own_rule_for_a_difficult_box():
+    difficult, none = np.array([[0.0, 0, 100, 100]]), np.empty((0, 4))
+    found = np.array([[10.0, 10, 30, 30], [0, 0, 100, 90], [0, 0, 90, 100]])
+    assert match(found, none, none, 0.5, None, difficult).tolist() == [
+        FALSE_ALARM,
+        IGNORED,
+        IGNORED,
+    ]
+    assert match(found, none, difficult, 0.5).tolist() == [IGNORED] * 3  # as a crowd
+    assert match(found, none, none, 0.5, 0.41, difficult).tolist() == [IGNORED] * 3
+    [as_coco] = match_as_coco(found, none, none, difficult, [0.5])
+    assert as_coco.tolist() == [FALSE_ALARM, IGNORED, FALSE_ALARM]

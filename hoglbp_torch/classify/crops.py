@@ -1,6 +1,5 @@
 """Training images at a classifier's size, with the features that have been computed from them."""
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from copy import copy
 from functools import partial
@@ -9,11 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hoglbp_torch.classify.parts import call_with
 from hoglbp_torch.core.progress import Progress, counted, silent
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.fingerprints import FINGERPRINT, fingerprint
 from hoglbp_torch.data.inputs import Picture, prepared
 from hoglbp_torch.data.streams import batched, read_ahead
 from hoglbp_torch.features.joined import Joined
@@ -51,15 +52,20 @@ class Crops:
         self, images: Sequence[Picture], size: tuple[int, int], features: Joined, progress: Progress
     ) -> None:
         colour, self.size = features.sees_colour, size
-        prepare = partial(fit_to_size, size=size, smallest=features.smallest)
+        smallest = features.smallest
         backend: Backend = "auto" if _has_kernels(features) else "torch"
         self._pixels = torch.empty(len(images), 3 if colour else 1, *size, dtype=torch.uint8)
         self._layers: dict[Hashable, nn.Module] = {}
         self._vectors: dict[nn.Module, Tensor] = {}
+        self._prints = np.empty(len(images), FINGERPRINT)
         self.rows = list(range(len(images)))
 
+        def noted(row: int, image: Tensor) -> Tensor:
+            self._prints[row] = fingerprint(image)
+            return fit_to_size(image, size, smallest)
+
         def read(rows: list[int]) -> list[int]:
-            batch = stack([prepared(images[row], prepare) for row in rows])
+            batch = stack([prepared(images[row], partial(noted, row)) for row in rows])
             batch = batch if colour else as_grey(batch, backend=backend)
             self._pixels.numpy()[rows[0] : rows[-1] + 1] = batch.numpy()
             return rows
@@ -79,10 +85,8 @@ class Crops:
     def pixels(self) -> Tensor:
         return self._pixels[self.rows]
 
-    def digests(self) -> list[bytes]:
-        """Equal for crops with equal pixels."""
-        pixels = self._pixels.numpy()
-        return list(read_ahead(lambda row: hashlib.sha1(pixels[row]).digest(), self.rows, 256))
+    def fingerprints(self) -> NDArray:
+        return self._prints[self.rows]
 
     def fitted(self, layer: Any, settings: Hashable, seed: int, progress: Progress) -> nn.Module:
         """The layer, fitted to these crops if it learns; or its twin from an earlier experiment."""

@@ -152,7 +152,7 @@ class Classifier(Model):
             outputs = network.eval().scores(first).shape[1]
         if outputs not in (len(classes), 1 if len(classes) == 2 else None):
             raise InputError(f"the learner gives {outputs} scores for {len(classes)} classes")
-        self._adopt(network)
+        self._adopt(network, crops.fingerprints())
         self.classes, self.positive = classes, classes[1] if outputs == 1 else positive
         self.history = outcome if isinstance(outcome, History) else None
         self._sizes = {"size": crops.size, "inputs": first.shape[1], "outputs": outputs}

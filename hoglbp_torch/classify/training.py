@@ -1,6 +1,5 @@
 """From class folders to trained classifiers, with what a user should hear along the way."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
 from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.fingerprints import originals
 from hoglbp_torch.data.inputs import prepared
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import Joined
@@ -57,7 +57,7 @@ class ClassifierTrainer:
         for each in configs:
             self.features.update(dict(build_features(each, backend).items()))
             self._check(each)
-        self.crops: dict[tuple[int, int], tuple[Crops, dict[str, bytes]]] = {}
+        self.crops: dict[tuple[int, int], Crops] = {}
 
     def _check(self, config: ClassifierConfig) -> None:
         """Refuse what cannot work, before any image is read."""
@@ -78,24 +78,28 @@ class ClassifierTrainer:
                 len(self.classes),
             )
 
-    def _read(self, config: ClassifierConfig, progress: Progress) -> tuple[Crops, dict[str, bytes]]:
-        """All the images at this config's size, and each file's digest."""
+    def _read(self, config: ClassifierConfig, progress: Progress) -> Crops:
+        """All the images at this config's size."""
         size, samples = config.size, self.dataset.train + self.dataset.test
         if size == "auto":  # from training images alone
             size = choose_size(self.dataset.split(config, _label).train)
         if size not in self.crops:
-            crops = Crops(samples, size, self.features, progress)
-            self.crops = {size: (crops, dict(zip(self.rows, crops.digests(), strict=True)))}
+            self.crops = {size: Crops(samples, size, self.features, progress)}
         return self.crops[size]
 
     def train(self, config: ClassifierConfig, progress: Progress, on_picture: OnPicture) -> Trained:
-        crops, contents = self._read(config, progress)
+        crops = self._read(config, progress)
+
+        def crops_of(samples: Sequence[Labelled]) -> Crops:
+            return crops.take([self.rows[sample.file] for sample in samples])
+
+        contents = dict(zip(self.rows, crops.fingerprints()["digest"].tolist(), strict=True))
         dataset = self.dataset.split(config, _label, contents)
-        self._introduce(dataset, contents)
-        train, test = (
-            crops.take([self.rows[sample.file] for sample in part])
-            for part in (dataset.train, dataset.test)
-        )
+        self._introduce(dataset)
+        train = crops_of(dataset.train)
+        copies = originals(crops_of(dataset.test).fingerprints(), train.fingerprints()) >= 0
+        dataset = dataset.without_copies(copies.tolist())
+        test = crops_of(dataset.test)
         labels = [sample.label for sample in dataset.train]
         watched = (test, [sample.label for sample in dataset.test]) if dataset.test else None
 
@@ -127,7 +131,7 @@ class ClassifierTrainer:
         _warn_if_nothing_was_learnt(results(train.take(some)), labels[:: some.step], bool(history))
         return trained
 
-    def _introduce(self, dataset: Dataset[Labelled], contents: dict[str, bytes]) -> None:
+    def _introduce(self, dataset: Dataset[Labelled]) -> None:
         """Say how the data was divided, unless an earlier experiment has said the same."""
         names = ", ".join(self.classes[::-1] if self.positive else self.classes)
         lines = [
@@ -138,13 +142,9 @@ class ClassifierTrainer:
         tested = {sample.label for sample in dataset.test}
         if dataset.notes and (alone := [name for name in self.classes if name not in tested]):
             lines.append(f"With one distinct image, these are not tested: {', '.join(alone)}.")
-        seen = {contents[sample.file] for sample in dataset.train}
-        copies = sum(contents[sample.file] in seen for sample in dataset.test)
-        warning = f"{copies} test images are also training images: scores will flatter."
-        lines += [warning] if copies else []
         for said in lines:
             if said not in self.said:
-                log.log(logging.WARNING if said == warning else logging.INFO, said)
+                log.info(said)
         self.said.update(lines)
 
 

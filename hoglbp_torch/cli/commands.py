@@ -15,6 +15,16 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import printable
 
 
+def inspect(json: bool, **options: Any) -> None:
+    with progress_display() as progress:
+        outcome = hl.inspect(**options, progress=progress)
+    if json:
+        say(*outcome.dataset.notes)
+        sys.stdout.writelines(f"{json_format.dumps(row)}\n" for row in outcome.rows)
+    else:
+        show(*outcome.text)
+
+
 def train(**options: Any) -> None:
     with progress_display() as progress:
         outcome = hl.train(**options, progress=progress)

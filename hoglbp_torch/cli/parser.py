@@ -23,6 +23,8 @@ def build_parser() -> argparse.ArgumentParser:
         summary = add_options.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
+        if name == "inspect":
+            continue
         command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
         command.add_argument(
             "--backend",
@@ -40,6 +42,15 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
         options["settings"] = dict(options["settings"])
     given = {name: value for name, value in options.items() if value is not None}
     return given.pop("command"), given
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    """Show what training would read from a folder, and what it would leave out."""
+    add = parser.add_argument
+    add("data", type=Path, metavar="DIR", help="your images, or YOLO's data.yaml")
+    add("--json", action="store_true", help="print one JSON object for each image")
+    add("--draw", type=Path, metavar="DIR", help="save each image with its labels drawn on")
+    add("--config", metavar="NAME|FILE", help="read the data as this config would")
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -79,6 +90,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("model", nargs="?", metavar="RUN", help="run folder or model; by default the newest run")
     add("--data", type=Path, metavar="DIR", help="labelled images to score instead")
     add("--json", action="store_true", help="print the figures as one JSON object")
+    add("--include-seen", action="store_true", help="also score images that it was trained on")
     add("--csv", type=Path, metavar="FILE", help="save each image's outcome as a table")
     add("--draw", type=Path, metavar="DIR", help="save the charts and the worst mistakes")
     add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
@@ -124,7 +136,7 @@ def _add_class(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="the classes of box to take; by default all",
+        help="the classes of object to take; by default all",
     )
 
 
@@ -177,6 +189,7 @@ def _share(text: str) -> float:
 
 
 _COMMANDS = {
+    "inspect": _inspect,
     "train": _train,
     "evaluate": _evaluate,
     "predict": _predict,

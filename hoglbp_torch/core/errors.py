@@ -1,6 +1,7 @@
 """The one exception for mistakes that a user can put right."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -10,3 +11,12 @@ class InputError(ValueError):
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Start the message of any `InputError` with the file that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None

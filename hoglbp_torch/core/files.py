@@ -11,9 +11,10 @@ from typing import BinaryIO
 from ftfy import guess_bytes
 
 
-def read_text(path: Path) -> str:
+def read_text(path: str | Path) -> str:
     """As UTF-8, or as Windows editors and spreadsheets save it."""
-    text, _ = guess_bytes(path.read_bytes())
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        text, _ = guess_bytes(file.read())
     return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
 
 

@@ -1,7 +1,8 @@
 """Class folders, with or without a train/test level, under the names that people give them."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +10,9 @@ from msgspec.structs import replace
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.images import entries, find_images, is_image, require_folder
+from hoglbp_torch.data.listing import FOREIGN_SUFFIXES, VIDEO_SUFFIXES
+from hoglbp_torch.data.splits import Splits
+from hoglbp_torch.data.tree import Tree, file_name, folder_of, is_within, joined, stem_of
 
 
 class Labelled(Sample):
@@ -30,87 +33,140 @@ class _ClassFolder(NamedTuple):
     path: str
 
 
-def read_classes(root: Path) -> Dataset[Labelled]:
-    """All labelled images under `root`. Without a train/test level, they are all in `train`."""
-    require_folder(root)
-    folders = _class_folders(root)
-    parts = {folder.part for folder in folders}
-    test_part = "test" if "test" in parts else "validation"
-    dataset: Dataset[Labelled] = Dataset(str(root.resolve()), [], [])
-    for part, label, path in folders:
-        if part not in ("train", test_part):
-            dataset.notes.append(f"{root / path} is neither training nor test data: left out.")
-            continue
-        samples = [Labelled(label, file=f"{path}/{file}") for file in find_images(root / path)]
-        if not samples:
-            raise InputError(f"the class folder {root / path} holds no images: fill or remove it")
-        (dataset.train if part == "train" else dataset.test).extend(samples)
-    for folder in {root, *((root / folder.path).parent for folder in folders)}:
-        if loose := list(filter(is_image, entries(folder)[1])):
-            if not folders:
-                raise InputError(f"{root} has no class folders: put each class in its own")
-            dataset.notes.append(f"{len(loose)} images in {folder} have no class: left out.")
-    dataset.move_to(dataset.root)
-    return dataset
+def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
+    """All labelled images. Without a train/test level, they are all in `train`."""
+    layout = _Layout(tree)
+    folders = {each.path: each for each in layout.class_folders("")}
+    if not folders:
+        tables = [file for file in tree.others if file.lower().endswith((".csv", ".json"))]
+        unread = f" (classes are not read from a file such as {tables[0]})" if tables else ""
+        raise InputError(f"{tree.root} has no class folders: put each class in its own{unread}")
 
-
-def _class_folders(root: Path) -> list[_ClassFolder]:
-    below = {
-        name: entries(root / name)[0] for name in entries(root)[0] if not _holds_runs(root / name)
-    }
-    top, parts = list(below), {name: names.part_of(name) for name in below}
-    nested = [
-        name for name in top if below[name] and not any(map(is_image, entries(root / name)[1]))
-    ]
-    if top == nested and len(top) == 1 and len(below[top[0]]) > 1 and not parts[top[0]]:
-        inner = _class_folders(root / top[0])  # a wrapper, as unpacking an archive leaves
-        return [folder._replace(path=f"{top[0]}/{folder.path}") for folder in inner]
-
-    # A level holds class folders: `train`, or `seg_train` beside a `seg_test` with the same ones.
-    levels = [
-        name
-        for name in top
-        if parts[name] and below[name] and names.sign_of(name) is None
-        if _is_bare(name)
-        or any(parts[o] not in (None, parts[name]) and below[o] == below[name] for o in top)
-    ]
-    # A vehicle called "train" is a class; it takes more than that word to make a part.
-    if {parts[name] for name in levels} == {"train"} and len(set(top) - set(nested)) > 1:
-        levels = []
-    signed = [name for name in top if parts[name] and names.sign_of(name) is not None]
-    paired = all(parts.values()) and len(set(parts.values())) > 1
-    if not (levels or signed or paired):
-        if all(any(names.part_of(each) and _is_bare(each) for each in below[name]) for name in top):
-            return [_ClassFolder(names.part_of(p), c, f"{c}/{p}") for c in top for p in below[c]]
-        return [_ClassFolder("train", name, name) for name in top]
-
-    folders = []
-    for name in top:
-        if name in levels:
-            level = f"{name}/{name}" if below[name] == [name] else name
-            folders += [
-                _ClassFolder(parts[name], c, f"{level}/{c}") for c in entries(root / level)[0]
-            ]
-        elif not parts[name]:
-            folders.append(_ClassFolder(None if "train" in parts.values() else "train", name, name))
-        elif _is_bare(name):
-            raise InputError(f"{root / name} has no class folders: put each class in its own")
+    samples = []
+    for image in tree.images:
+        path = folder_of(image)
+        while path and path not in folders:
+            path = folder_of(path)
+        if not path or folders[path].part is None:
+            reason = "Images outside the class folders" + " of the parts" * bool(path)
+            tree.left_out[reason].append(image)
+        elif _is_mask(tree, image):
+            tree.left_out["Masks of other images"].append(image)
         else:
-            folders.append(_ClassFolder(parts[name], names.without_part(name), name))
-    return folders
+            part = splits.part_of(image, folders[path].part)
+            samples.append(Labelled(folders[path].label, file=image, part=part))
+    train, test = splits.divide(samples, [True] * len(samples))
+    return Dataset.of(tree, train, test, "classifier", "class folders")
 
 
-def _holds_runs(folder: Path) -> bool:
-    """Training from inside the data folder writes there too."""
-    inner, files = entries(folder)
-    is_run = "config.toml" in files and set(inner) <= {"plots"}
-    return (is_run or folder.name == "runs") and not any(map(is_image, files))
+def _is_mask(tree: Tree, image: str) -> bool:
+    photo = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))
+    return bool(photo and folder_of(image) in map(folder_of, tree.with_stem(photo[1])))
 
 
-def _is_bare(name: str) -> bool:
-    """Whether a part's folder names no class: `train`, `Test images`, `train2017`."""
-    rest = names.without_part(name)
-    return not rest or rest.isdecimal()
+class _Layout:
+    """Tells the folders that are parts from those that are classes."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._filled = set()  # folders with an image somewhere below them
+        for folder in tree.image_folders:
+            while folder:
+                self._filled.add(folder)
+                folder = folder_of(folder)
+        self._inner = defaultdict(list)
+        for folder in filter(None, tree.folders):
+            self._inner[folder_of(folder)].append(folder)
+
+    def below(self, folder: str) -> list[str]:
+        return [file_name(each) for each in self._inner[folder] if each in self._filled]
+
+    def classes_in(self, folder: str) -> list[str]:
+        """As `below`. A folder that is empty, or has only unreadable pictures, is a mistake."""
+        for path in set(self._inner[folder]) - self._filled:
+            files = [each.lower() for each in self.tree.others if is_within(each, path)]
+            is_output = any(is_within(f"{each}/", path) for each in self.tree.outputs)
+            if not is_output and all(f.endswith(FOREIGN_SUFFIXES + VIDEO_SUFFIXES) for f in files):
+                raise InputError(
+                    f"the class folder {self.tree.path(path)} holds no images that can be read: "
+                    "put JPEG or PNG files in it, or move it out of the data folder"
+                )
+        return self.below(folder)
+
+    def class_folders(self, root: str) -> list[_ClassFolder]:
+        below = {name: self.below(joined(root, name)) for name in self.below(root)}
+        top, parts = list(below), {name: names.part_of(name) for name in below}
+        nested = [name for name in top if joined(root, name) not in self.tree.image_folders]
+        if top == nested and len(top) == 1 and len(below[top[0]]) > 1 and not parts[top[0]]:
+            return self.class_folders(joined(root, top[0]))  # as unpacking an archive leaves
+
+        levels = self._levels(root, below, nested)
+        if not levels and not _name_parts_and_classes(top):
+            if top and all(any(map(names.is_bare, below[name])) for name in top):
+                return [
+                    _ClassFolder(names.part_of(part), name, joined(root, f"{name}/{part}"))
+                    for name in top
+                    for part in below[name]
+                ]
+            return [
+                _ClassFolder("train", each, joined(root, each)) for each in self.classes_in(root)
+            ]
+
+        folders = []
+        for name in top:
+            path = joined(root, name)
+            if name in levels:
+                path = f"{path}/{name}" if below[name] == [name] else path
+                folders += [
+                    _ClassFolder(parts[name], c, f"{path}/{c}") for c in self.classes_in(path)
+                ]
+            elif not parts[name]:
+                folders.append(
+                    _ClassFolder(None if "train" in parts.values() else "train", name, path)
+                )
+            elif not names.is_bare(name):
+                folders.append(_ClassFolder(parts[name], names.without_part(name), path))
+        return folders
+
+    def _levels(self, root: str, below: dict[str, list[str]], nested: list[str]) -> list[str]:
+        """The folders that hold a part's classes. A vehicle called "train" is not one."""
+        parts = {name: names.part_of(name) for name in below}
+        levels = [
+            name
+            for name in below
+            if parts[name] and below[name] and names.sign_of(name) is None
+            # `seg_train` counts beside a `seg_test` with the same classes.
+            if names.is_bare(name)
+            or any(parts[o] not in (None, parts[name]) and below[o] == below[name] for o in below)
+        ]
+        others = [name for name in below if not parts[name]]
+        if not levels or not others:
+            return levels
+        if "train" not in map(parts.get, levels):  # the other folders are the training classes
+            inner = [each for name in levels for each in below[name]]
+            known = (names.find_name(c, others) or names.sign_of(c) is not None for c in inner)
+            return levels if any(known) else []
+
+        deep = [name for name in others if name in nested]
+        is_alone = len(others) + 1 == len(below)
+        if is_alone and len(others) > 1 and deep:
+            return []
+        alike = [name for name in deep if below[name] == below[levels[0]]]
+        if len(alike) > 1 or (is_alone and (deep or len(others) > 1)):
+            raise InputError(
+                f"is {self.tree.path(joined(root, levels[0]))} a class like {others[0]}, or a part "
+                f"of the data? For a class, give it another name; for a part, move "
+                f"{others[0]} out of the data folder"
+            )
+        return levels
+
+
+def _name_parts_and_classes(folders: Sequence[str]) -> bool:
+    """As `Test images (Pos)` and `train_cat` do, and `test tube` beside `train station` do not."""
+    named = [name for name in folders if names.part_of(name)]
+    classes = [names.without_part(name) for name in named]
+    is_signed = any(names.sign_of(name) is not None for name in named)
+    return is_signed or (len(named) == len(folders) and len(set(classes)) < len(classes))
 
 
 def choose_classes(

@@ -38,20 +38,42 @@ def from_memory(picture: Pixels) -> Tensor:
         return picture  # the usual case, and per image the checks below cost as much as HOG
     check_images(picture[None])
     if picture.is_floating_point():
-        low, high = (bound.item() for bound in picture.detach().aminmax())
-        if low != low:
-            raise InputError("the image holds NaN pixels")
-        if not -1e-3 <= low <= high <= 1 + 1e-3:  # resampling overshoots by a rounding error
-            raise InputError(
-                f"float pixels must lie in the range [0, 1], but run from {low:g} to {high:g}: "
-                "divide by 255, or pass uint8"
-            )
+        _require_unit_range(*(bound.item() for bound in picture.detach().aminmax()))
     return as_uint8(picture[None])[0]
 
 
+def _require_unit_range(low: float, high: float) -> None:
+    if low != low:
+        raise InputError("the image holds NaN pixels")
+    if not -1e-3 <= low <= high <= 1 + 1e-3:  # resampling overshoots by a rounding error
+        raise InputError(
+            f"float pixels must lie in the range [0, 1], but run from {low:g} to {high:g}: "
+            "divide by 255, or pass uint8"
+        )
+
+
+def as_bytes(pixels: NDArray) -> NDArray:
+    """Floats in [0, 1], or whole numbers of up to 16 bits, as uint8.
+
+    Cameras put 10, 12 or 14 bits into 16 without saying so. The brightest pixel tells how many.
+    """
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = pixels.min(), pixels.max()
+    if pixels.dtype.kind == "f":
+        _require_unit_range(low, high)
+        return (pixels.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    if low < 0 or high > 65535:
+        raise InputError(f"its pixels run from {low} to {high}: save it with 8 or 16 unsigned bits")
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if high < 2**bits)
+    if bits < 16 and ((pixels >> 8) == (pixels & 255)).all():  # a dark image, widened from 8 bits
+        bits = 16
+    return (pixels >> (bits - 8)).astype(np.uint8)
+
+
 def _from_array(array: NDArray) -> Tensor:
-    if array.dtype.str[1:] == "u2":
-        array = (array >> 8).astype(np.uint8)
+    if array.dtype.str[1:] == "u2" and array.size:
+        array = as_bytes(array)
     if array.ndim == 3 and array.shape[2] == 4 and array.dtype == np.uint8:
         return from_pil(Image.fromarray(array))
     if array.dtype.kind not in "buif":
@@ -72,18 +94,14 @@ def upright(picture: Image.Image) -> Image.Image:
 def from_pil(picture: Image.Image) -> Tensor:
     """Turn a picture upright, bring it to 8 bits, and composite any alpha on white."""
     inverted = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
-    is_tiff, picture = picture.format == "TIFF", upright(picture)
+    picture = upright(picture)
     if picture.mode == "F":
         return from_memory(np.array(picture))
     if picture.mode.startswith("I"):
         deep = np.array(picture)
-        if deep.min() < 0 or deep.max() > 65535:
-            raise InputError("its integer pixels do not fit in 16 bits: save it with 8 or 16")
-        if is_tiff and picture.mode == "I" and deep.max() < 256:  # bytes in a wide container
-            return from_memory(deep.astype(np.uint8))
-        deep = 65535 - deep if inverted else deep
-        deep[deep == picture.info.get("transparency", -1)] = 65535
-        return from_memory(deep.astype(np.uint16))
+        shades = 255 - as_bytes(deep) if inverted else as_bytes(deep)
+        shades[deep == picture.info.get("transparency", -1)] = 255
+        return from_memory(shades)
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")

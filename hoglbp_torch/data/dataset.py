@@ -3,7 +3,7 @@
 import hashlib
 import json
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -12,8 +12,12 @@ import msgspec
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Config
+from hoglbp_torch.core.text import count_notes, counted_noun
+from hoglbp_torch.data.tree import Tree
 
+PARTS = ("train", "validation", "test")
 LISTING = "data.json"  # in a run folder
 
 
@@ -22,6 +26,7 @@ class Sample(msgspec.Struct, kw_only=True):
 
     file: str  # relative to the root
     root: str = ""  # set by its data set
+    part: str | None = None  # "train", "validation" or "test", if the data has a split of its own
 
     def __fspath__(self) -> str:
         return f"{self.root}/{self.file}"
@@ -51,13 +56,17 @@ class Dataset(msgspec.Struct, Generic[S]):
         root: the folder.
         train, test: samples. Each has a `path`, and a `label`, `boxes` and `labels`, or a `mask`.
         kind: the model that it suits: "classifier", "detector" or "locator".
-        notes: what you should know about how it was read.
+        format: what its labels were read from.
+        left_out: for each reason, the files that are not used.
+        notes: those in brief, and whatever else you should know about how it was read.
     """
 
     root: str
     train: list[S]
     test: list[S]
     kind: str = "classifier"
+    format: str = ""
+    left_out: dict[str, list[str]] = {}
     synthetic: bool = False
     notes: list[str] = []
     scored: list[str] = []  # the classes that testing is confined to, if any
@@ -65,6 +74,11 @@ class Dataset(msgspec.Struct, Generic[S]):
 
     def __post_init__(self) -> None:
         self.move_to(self.root)
+
+    @staticmethod
+    def of(tree: Tree, train: list[S], test: list[S], kind: str, format: str) -> "Dataset[S]":
+        left_out = {reason: files for reason, files in tree.left_out.items() if files}
+        return Dataset(tree.real_root, train, test, kind, format, left_out, notes=tree.notes())
 
     def __repr__(self) -> str:
         counts = f"{len(self.train):,} training and {len(self.test):,} test images"
@@ -74,15 +88,34 @@ class Dataset(msgspec.Struct, Generic[S]):
     def classes(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.train + self.test for name in each.names))
 
+    @property
+    def summary(self) -> str:
+        """One line on what was read."""
+        samples = self.train + self.test
+        parts = Counter(sample.part for sample in samples if sample.part)
+        split = ", ".join(f"{parts[part]:,} {part}" for part in PARTS if part in parts)
+        classes = f", in {len(self.classes):,} classes" * (len(self.classes) > 1)
+        images = counted_noun(len(samples), "image") + f" ({split})" * bool(split)
+        return f"Read {images} from {self.format}{classes}."
+
     def move_to(self, root: str) -> None:
         """Look for the files under another folder."""
         self.root = root
         for sample in self.train + self.test:
             sample.root = root
 
-    def but(self, **changes: Any) -> "Dataset[S]":
+    def but(self, **changes: Any) -> "Dataset":
         """A copy with some fields replaced."""
         return Dataset(**msgspec.structs.asdict(self) | changes)
+
+    def without_copies(self, is_copy: Sequence[bool]) -> "Dataset[S]":
+        """Without the test images that were trained on, which would flatter any model."""
+        copies = [sample.file for sample, drop in zip(self.test, is_copy, strict=True) if drop]
+        if copies:
+            log.warning(*count_notes({"Left out of the test: images that were trained on": copies}))
+        return self.but(
+            test=[each for each, drop in zip(self.test, is_copy, strict=True) if not drop]
+        )
 
     def save(self, folder: Path) -> None:
         listing = msgspec.to_builtins(self)
@@ -128,7 +161,9 @@ def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
         shape: Any = Dataset
         return msgspec.convert(json.loads(path.read_bytes()), shape[sample])
     except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(f"{path} is damaged ({error}): remove it and give --data") from None
+        raise InputError(
+            f"{path} is damaged ({error}): give --data with the model file alone"
+        ) from None
 
 
 def file_digest(path: Path) -> str:

@@ -1,28 +1,30 @@
-"""Find and read image files. Every command reads through here."""
+"""Read image files. Every command reads through here."""
 
+import io
 import os
-import re
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 from typing import BinaryIO, TypeVar
 
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data import deep
 from hoglbp_torch.data.convert import from_pil
+from hoglbp_torch.data.listing import is_image
 
 A = TypeVar("A")
 File = str | os.PathLike | BinaryIO
 
-# HEIC cannot be read, but is listed so that a phone's photos get an error and are not passed over.
-_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".gif", ".tif", ".tiff"),
-    *(".pgm", ".ppm", ".pbm", ".pnm", ".webp", ".avif", ".heic", ".heif"),
-)
 _FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_REMEDY = "save it as JPEG or PNG"
+_PAGED = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # a JPEG's or a HEIC's other images are extras
+
+
+class StackError(InputError):
+    """A file holds several images, where one was wanted."""
 
 
 def read_image(path: File) -> Tensor:
@@ -39,67 +41,129 @@ def name_of(path: File) -> object:
 
 
 def read_picture(path: File, convert: Callable[[Image.Image], A]) -> A:
-    """`convert` of the opened file. Whatever goes wrong, the error names the file."""
+    """`convert` of the file's one image. Whatever goes wrong, the error names the file."""
+    with _opened(path) as stream:
+        try:
+            return _convert_only_page(stream, convert)
+        except ValueError as error:
+            if "MAX_TEXT" not in str(error):  # Pillow's limit is global, so it is not raised
+                raise
+        return _convert_only_page(_without_text(stream), convert)
+
+
+def _convert_only_page(stream: BinaryIO, convert: Callable[[Image.Image], A]) -> A:
+    with _picture(stream) as picture:
+        if (count := len(_pages(picture))) > 1:
+            raise StackError(f"it holds {count} pages or frames: save each as a file of its own")
+        return convert(deep.at_full_depth(picture, stream))
+
+
+def read_pages(path: File) -> Iterator[Tensor]:
+    """Each image of a TIFF stack or an animation."""
+    with _opened(path) as stream, _picture(stream) as picture:
+        for number in _pages(picture):
+            picture.seek(number)
+            yield from_pil(deep.at_full_depth(picture, stream))
+
+
+def stored_shape(path: File) -> tuple[tuple[int, int], int]:
+    """The width and height as the file stores them, and its EXIF orientation."""
+    return read_picture(path, _stored_shape)
+
+
+def _stored_shape(picture: Image.Image) -> tuple[tuple[int, int], int]:
+    file = getattr(picture, "fp", None)
+    if picture.format == "PNG" and file and "exif" not in picture.info:
+        # Pillow would decode every pixel, in case there is EXIF data after them.
+        file.seek(max(file.seek(0, os.SEEK_END) - 70_000, 0))
+        tail = file.read()
+        if b"eXIf" not in tail and b"Raw profile" not in tail:
+            return picture.size, _orientation(Image.Image.getexif(picture))
+    orientation = _orientation(picture.getexif())
+    turned = picture.format == "TIFF" and orientation > 4  # Pillow reports a TIFF as upright
+    return picture.size[::-1] if turned else picture.size, orientation
+
+
+def _orientation(exif: Image.Exif) -> int:
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    return orientation if orientation in range(1, 9) else 1
+
+
+@contextmanager
+def _opened(path: File) -> Iterator[BinaryIO]:
+    """Only a file that fails to decode is called damaged, and not one of an unknown kind."""
     name, limit = name_of(path), Image.MAX_IMAGE_PIXELS
     try:
         # Given a path, Pillow maps a plain TIFF into memory and then scrambles it if it is rotated.
         file = open(path, "rb") if isinstance(path, str | os.PathLike) else nullcontext(path)  # noqa: PTH123, SIM115
-        with file as stream, Image.open(stream, formats=_FORMATS) as picture:
-            if limit and picture.width * picture.height > limit:
-                raise Image.DecompressionBombError
-            return convert(picture)
+        with file as stream:
+            yield stream
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"{name} is past the limit of {limit:,} pixels: shrink it") from None
     except UnidentifiedImageError:
-        raise InputError(
-            f"{name} is damaged or not a supported image: save it as JPEG or PNG, or remove it"
-        ) from None
+        if is_image(str(name)):
+            raise InputError(f"{name} is damaged, or is no image: copy or save it again") from None
+        raise InputError(f"{name} is not an image that can be read: {_REMEDY}") from None
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{name}: {error.strerror}") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
-        raise InputError(f"{name} is damaged ({error}): replace or remove it") from None
+        if "unsupported" in str(error).lower():
+            raise InputError(f"{name} cannot be read ({error}): {_REMEDY}") from None
+        raise InputError(f"{name} is damaged ({error}): copy or save it again") from None
 
 
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts 2 before 10."""
-    pieces = re.split(r"(\d+)", name.casefold())
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+def _picture(stream: BinaryIO) -> Image.Image:
+    """An image whose pixels have not been read yet."""
+    picture: Image.Image
+    try:
+        picture = Image.open(stream, formats=_FORMATS)
+    except UnidentifiedImageError:
+        stream.seek(0)
+        start = stream.read(12)
+        stream.seek(0)
+        if not start:
+            raise EOFError("it is empty") from None
+        if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+            return deep.read_tiff(stream)
+        if start[4:] not in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc"):
+            raise InputError(f"{_kind_of(stream)} files cannot be read: {_REMEDY}") from None
+        from pi_heif import HeifImageFile
+
+        picture = HeifImageFile(stream)
+    deep.require_within_limit(*picture.size)
+    return picture
 
 
-def entries(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of a folder's visible subfolders and files, each in natural order."""
-    folders: list[str] = []
-    files: list[str] = []
-    with os.scandir(folder) as scan:
-        for entry in scan:
-            if not entry.name.startswith((".", "__MACOSX", "@eaDir")):
-                (folders if entry.is_dir() else files).append(entry.name)
-    return sorted(folders, key=natural_order), sorted(files, key=natural_order)
+def _kind_of(stream: BinaryIO) -> str:
+    """What a sound file is, whatever its name. Anything else raises `UnidentifiedImageError`."""
+    start = stream.read(132)
+    signs = {b"%PDF": "PDF", b"DICM": "DICOM", b"<svg": "SVG", b"JXL ": "JPEG XL", b"ftyp": "video"}
+    kind = next((kind for sign, kind in signs.items() if sign in start), None)
+    return kind or str(Image.open(stream).format)
 
 
-def is_image(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+def _pages(picture: Image.Image) -> list[int]:
+    """The numbers of a file's images, without a TIFF's thumbnails and reduced copies."""
+    if picture.format not in _PAGED or not getattr(picture, "is_animated", False):
+        return [0]
+    if picture.format != "TIFF":
+        return list(range(getattr(picture, "n_frames", 1)))
+    frames = ImageSequence.Iterator(picture)
+    kinds = [page.getexif().get(ExifTags.Base.NewSubfileType, 0) for page in frames]
+    pages = [number for number, kind in enumerate(kinds) if not kind & 0b101] or [0]
+    picture.seek(pages[0])
+    return pages
 
 
-def find_files(folder: Path, _ancestors: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Visible files in and below a folder, as relative paths in natural order."""
-    if folder.resolve() in _ancestors:  # a link that leads back up
-        return
-    folders, files = entries(folder)
-    yield from files
-    for name in folders:
-        below = find_files(folder / name, (*_ancestors, folder.resolve()))
-        yield from (f"{name}/{file}" for file in below)
-
-
-def find_images(folder: Path) -> Iterator[str]:
-    return filter(is_image, find_files(folder))
-
-
-def require_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
-    if not any(find_images(folder)):
-        raise InputError(f"{folder} holds no images")
+def _without_text(png: BinaryIO) -> BinaryIO:
+    """A PNG without its colour profile and comments, which change no pixel."""
+    png.seek(0)
+    kept = [png.read(8)]
+    while len(header := png.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", header)
+        body = png.read(length + 4)
+        if kind not in (b"iCCP", b"tEXt", b"zTXt", b"iTXt"):
+            kept += header, body
+    return io.BytesIO(b"".join(kept))

@@ -10,8 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import Pixels, from_memory
-from hoglbp_torch.data.images import File, find_images, name_of, read_image, require_folder
+from hoglbp_torch.data.images import File, name_of, read_image
+from hoglbp_torch.data.tree import Tree
 from hoglbp_torch.features.pixels import check_images
 
 A = TypeVar("A")
@@ -81,5 +83,8 @@ def expanded(inputs: Any) -> Iterator[Any]:
         elif Path(path := os.fspath(each)).is_file():
             yield path
         else:
-            require_folder(Path(path))
-            yield from (os.path.join(path, name) for name in find_images(Path(path)))  # noqa: PTH118
+            tree = Tree(Path(path))
+            tree.require_images()
+            for note in tree.notes():
+                log.warning(note)
+            yield from (os.path.join(path, name) for name in tree.images)  # noqa: PTH118

@@ -1,182 +1,206 @@
-"""Photos in `images/`, their masks in `masks/`, and their objects' distances in a table."""
+"""Photos with a mask or with outlines, and their objects' distances."""
 
-import csv
-import io
 import math
 import re
 from collections import defaultdict
-from functools import reduce
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import read_text
-from hoglbp_torch.data.convert import upright
+from hoglbp_torch.data import names
+from hoglbp_torch.data.annotations import Annotations
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.images import is_image, read_picture, require_folder
-from hoglbp_torch.data.tree import Tree, folded, part_in
+from hoglbp_torch.data.distances import distances_of, read_distances
+from hoglbp_torch.data.images import stored_shape
+from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
+from hoglbp_torch.data.scenes import format_of, marked_images
+from hoglbp_torch.data.splits import Splits
+from hoglbp_torch.data.tree import Tree, file_name, folded, folder_of, is_within, joined, stem_of
 
-_NAME_COLUMNS = ("image", "file", "filename", "file name", "name", "photo")
-_DISTANCE_COLUMNS = re.compile(r"(metres|meters|distance|depth)([ _(\[]+(m|metres|meters)[)\]]?)?")
-
-
-class Row(NamedTuple):
-    folder: str
-    distance: float
+_PHOTO_FOLDER = re.compile(r"(jpe?g|png)?(images?|imgs?|photos)")
+# Where there are several folders of masks, the first of these is read.
+_MASK_FOLDERS = (
+    *("masks", "mask", "segmentationclass", "segmentationobject", "segmentations", "pedmasks"),
+    *("labels", "annotations", "groundtruth", "gt"),
+)
+_ENDINGS = ("", "_mask", "-mask", ".mask", "_label", "_gt")
 
 
 class Masked(Sample):
-    mask: str
+    """A photo with a mask file, or with outlines."""
+
+    mask: str = ""
     distances: list[float] | None = None
+    outlines: list[list[list[float]]] = []  # each object's pieces, as x, y, x, y, ...
+    labels: list[str] = []  # of the outlines; "" for one that is neither object nor background
+    # Which of the mask's values are the object, once that is decided. With none, each value is one.
+    values: list[int] | None = None
 
     @property
     def mask_path(self) -> Path:
         return Path(self.root, self.mask)
 
     @property
+    def names(self) -> list[str]:
+        return [label for label in self.labels if label]
+
+    @property
     def truth(self) -> str:
         depths = " and ".join(f"{depth:g} m" for depth in self.distances or [])
         return f"measured at {depths}" if depths else "judged by its mask"
 
+    def read_mask(self) -> NDArray:
+        """H x W: VOID, 0 on the background, and on objects 1, or a number for each."""
+        if not self.mask:
+            return self._drawn()
+        mask = read_mask(self.mask_path)
+        if not self.values:
+            return mask
+        return np.where(mask == VOID, VOID, np.isin(mask, self.values)).astype(np.int32)
 
-def read_masked(root: Path) -> Dataset[Masked]:
-    require_folder(root)
-    tree, dataset = Tree(root), Dataset[Masked](str(root.resolve()), [], [], "locator")
-    masks = defaultdict(list)
-    for file in tree.files:
-        if "masks" in _folders(file) and (is_image(file) or file.lower().endswith(".npy")):
-            masks[_key(file, "masks")].append(file)
-    photos = [
-        image
-        for image in tree.images
-        if "images" in _folders(image) and "masks" not in _folders(image)
-    ]
-    if not photos or not masks:
-        raise InputError(f"{root} needs photos in images/ and a mask for each in masks/")
-    paths = [path for path in tree.with_suffix(".csv") if path.stem.lower() == "distances"]
-    tables = {path.parent: (path, read_distances(path)) for path in paths}
-
-    for photo in photos:
-        key = _key(photo, "images")
-        endings = "", folded(PurePosixPath(photo).suffix), "_mask", "-mask", ".mask"
-        found = next((masks[key + ending] for ending in endings if key + ending in masks), [])
-        if len(found) != 1:
-            problem = (
-                f"two masks, {' and '.join(found)}"
-                if found
-                else "no mask of the same name in masks/"
-            )
-            raise InputError(f"{root / photo} has {problem}")
-        sample = Masked(found[0], file=photo, root=dataset.root)
-        if above := [folder for folder in (root / photo).parents if folder in tables]:
-            table, rows = tables[above[0]]
-            listed = _listed(rows, photo)
-            sample.distances = [value for value in listed if 0 < value < math.inf]
-            if len(sample.distances) < max(len(listed), 1) and read_mask(root / sample.mask).any():
-                problem = "is not a number above 0" if listed else "is missing"
-                raise InputError(f"{table}: the distance for {photo} {problem}")
-        is_test = part_in(photo.rpartition("/")[0]) in ("test", "validation")
-        (dataset.test if is_test else dataset.train).append(sample)
-    return dataset
+    def _drawn(self) -> NDArray:
+        size, orientation = stored_shape(self)
+        canvas = Image.new("I", size[::-1] if orientation > 4 else size)
+        for number, (pieces, label) in enumerate(zip(self.outlines, self.labels, strict=True), 1):
+            for piece in pieces:
+                # Pillow fills the pixels at both ends, and an outline runs along their edges.
+                points = np.reshape(piece, (-1, 2))
+                points = np.minimum(points, points.max(axis=0) - 1).round()
+                ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), number if label else VOID)
+        return np.array(canvas)
 
 
-def _listed(rows: dict[str, list[Row]], photo: str) -> list[float]:
-    """A photo's distances. A row may leave out the extension, and any of the folders."""
-    name = folded(photo.rpartition("/")[2])
-    for key in name, name.rpartition(".")[0]:
-        own = {*_folders(folded(photo))}
-        near = [
-            row for row in rows.get(key, []) if part_in(row.folder) in (None, *map(part_in, own))
-        ]
-        if near := [row for row in near if {*row.folder.split("/")} <= own | {""}] or near:
-            return [row.distance for row in near]
-    return []
+def read_masked(annotations: Annotations) -> Dataset[Masked]:
+    tree = annotations.tree
+    if masks := find_masks(tree):
+        splits, source = Splits(tree, masks=True), "masks"
+        samples = _with_masks(tree, masks, splits)
+    elif annotations.mark_objects:
+        splits, source = annotations.splits, format_of(annotations)
+        samples = _with_outlines(annotations)
+    else:
+        raise InputError(f"{tree.root} needs photos in images/ and a mask for each in masks/")
+    _add_distances(tree, samples)
+    return Dataset.of(tree, *splits.divide(samples, [True] * len(samples)), "locator", source)
 
 
-def _folders(file: str) -> list[str]:
-    return file.lower().split("/")[:-1]
+def find_masks(tree: Tree) -> dict[str, list[str]]:
+    """The masks, by their `_key`. A class that is called "mask" has no `images/` beside it."""
+    roles = {folder: _roles(folder) for folder in tree.folders}
+    if not any("photo" in roles[folder] for folder in tree.image_folders & set(roles)):
+        return {}
+    files = tree.images + [file for file in tree.others if file.lower().endswith(".npy")]
+    photos = {_key(file) for file in tree.images if _is_photo(file)}
+    for kind in _MASK_FOLDERS:
+        masks = defaultdict(list)
+        for file in files:
+            if kind in roles.get(folder_of(file), ()):
+                masks[_key(file)].append(file)
+        if masks and (kind == "masks" or any(_mask_of(key, "", masks) for key in photos)):
+            return masks
+    return {}
 
 
-def _key(file: str, folder: str) -> str:
-    """A path without its extension and without the one folder that photo and mask differ in."""
-    return "/".join(
-        [name for name in _folders(file) if name != folder] + [folded(PurePosixPath(file).stem)]
+@lru_cache(maxsize=4096)
+def _roles(folder: str) -> list[str]:
+    """For each step of a path: "photo", a kind of mask folder, or its own name."""
+    roles = []
+    for name in folder.split("/"):
+        bare = "".join(word for word in names.words(name) if not names.part_of(word))
+        role = "photo" if _PHOTO_FOLDER.fullmatch(bare) else bare if bare in _MASK_FOLDERS else None
+        roles += [names.part_of(name) or "", role] if role else [name]
+    return roles
+
+
+def _is_photo(file: str) -> bool:
+    roles = _roles(folder_of(file))
+    return "photo" in roles and not set(roles).intersection(_MASK_FOLDERS)
+
+
+def _key(file: str) -> str:
+    """A path without its extension, and without the folders that photo and mask differ in."""
+    roles = (each for each in _roles(folder_of(file)) if each not in ("", "photo", *_MASK_FOLDERS))
+    return folded("/".join([*dict.fromkeys(roles), stem_of(file)]))
+
+
+def _mask_of(key: str, suffix: str, masks: dict[str, list[str]]) -> list[str]:
+    return next(
+        (masks[key + ending] for ending in (*_ENDINGS, suffix) if key + ending in masks), []
     )
 
 
-def read_mask(path: Path) -> NDArray:
-    """H x W, true on the object."""
-    if path.suffix.lower() != ".npy":
-        values = read_picture(path, _mask_values)
-    else:
-        try:
-            values = np.load(path).squeeze()
-        except (ValueError, EOFError) as error:
-            raise InputError(f"{path} is not a plain NumPy array: {error}") from None
-        if values.ndim not in (2, 3) or values.dtype.kind not in "buif" or not values.size:
-            raise InputError(f"{path} must hold height x width numbers, not {values.shape}")
-        if not np.isfinite(values).all():
-            raise InputError(f"{path} holds NaN: use 0 for the background")
-        values = np.moveaxis(values, 0, 2) if values.ndim == 3 and len(values) == 3 else values
-    is_jpeg = path.suffix.lower() in (".jpg", ".jpeg")
-    shades = reduce(np.maximum, np.moveaxis(values, 2, 0)) if values.ndim == 3 else values
-    if values.ndim == 3 and shades.min() > 16 * is_jpeg:  # with no black, the commonest colour
-        colours, counts = np.unique(
-            values[::8, ::8].reshape(-1, values.shape[2]), axis=0, return_counts=True
-        )
-        shades = np.abs(values - colours[counts.argmax()].astype(float)).max(axis=2)
-    # A few distinct values are labels. Many are one object with soft edges, or with JPEG noise.
-    if is_jpeg or len(np.unique(shades[shades > 0])) > 16:
-        return shades > max(shades.max() / 2, 16 * is_jpeg)
-    return shades > 0
-
-
-def _mask_values(picture: Image.Image) -> NDArray:
-    picture = upright(picture)
-    if picture.has_transparency_data:
-        alpha = np.array(picture.convert("RGBA"))[..., 3]
-        if alpha.min() < 128:  # painted on a clear layer
-            return alpha
-    is_plain = picture.mode in ("1", "L", "F") or picture.mode.startswith("I")
-    return np.array(picture if is_plain else picture.convert("RGB"))
-
-
-def read_distances(path: Path) -> dict[str, list[Row]]:
-    """Each photo's distances, by its folded file name. What is not a number becomes NaN."""
-    text = read_text(path)
-    for delimiter in ";\t,|":
-        rows = [
-            [cell.strip() for cell in row]
-            for row in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        ]
-        for start, row in enumerate(rows):
-            titles = [cell.casefold() for cell in row]
-            names = [index for index, title in enumerate(titles) if title in _NAME_COLUMNS]
-            values = [
-                index for index, title in enumerate(titles) if _DISTANCE_COLUMNS.fullmatch(title)
-            ]
-            if names and values:
-                return _distances(path, rows[start:], names[0], values[0])
-    raise InputError(f"{path} needs a header row with the columns image and metres")
-
-
-def _distances(path: Path, rows: list[list[str]], name: int, value: int) -> dict[str, list[Row]]:
-    distances = defaultdict(list)
-    header, *body = rows
-    while not header[-1]:
-        header.pop()
-    for row in filter(any, body):
-        cells = row + [""] * len(header)
-        if any(cells[len(header) :]):
+def _with_masks(tree: Tree, masks: dict[str, list[str]], splits: Splits) -> list[Masked]:
+    samples, used = [], set()
+    for photo in filter(_is_photo, tree.images):
+        found = _mask_of(_key(photo), folded(Path(photo).suffix), masks)
+        if len(found) > 1:
+            raise InputError(f"{tree.path(photo)} has two masks, {' and '.join(found)}")
+        part = splits.part_of(photo, names.part_in(folder_of(photo)))
+        if found:
+            samples.append(Masked(found[0], file=photo, part=part, root=tree.real_root))
+            used |= {photo, found[0]}
+        elif part:
             raise InputError(
-                f"{path}: the row of {cells[name]} has too many cells; write 2.5, not 2,5"
+                f"{tree.path(photo)} has no mask of the same name: draw one, which is black if it "
+                "shows no object, or keep the photo outside the data folder"
             )
-        number = re.fullmatch(r"(\+?\d*[.,]?\d+(?:e[-+]?\d+)?)\s*m?", cells[value], re.IGNORECASE)
-        folder, _, photo = folded(cells[name]).replace("\\", "/").rpartition("/")
-        distance = float(number[1].replace(",", ".")) if number else math.nan
-        distances[photo].append(Row(folder, distance))
-    return distances
+    spare = [file for some in masks.values() for file in some if file not in used]
+    tree.left_out["Masks whose photo is not there"] += spare
+    known = used.union(spare)
+    tree.left_out["Images that are neither listed photos nor their masks"] += [
+        file for file in tree.images if file not in known
+    ]
+    return samples
+
+
+def _with_outlines(annotations: Annotations) -> list[Masked]:
+    tree, samples = annotations.tree, []
+    for image, part, marks in marked_images(annotations):
+        if marks is None or any(not mark.outlines and not mark.ignore for mark in marks):
+            raise InputError(
+                f"{tree.path(image)} has an object without an outline, and a colour locator needs "
+                "polygons or masks: draw those, or train a detector"
+            )
+        outlines = [[*mark.outlines] or [_corners(*mark.box)] for mark in marks]
+        labels = ["" if mark.ignore else mark.label or "object" for mark in marks]
+        samples.append(
+            Masked("", None, outlines, labels, file=image, part=part, root=tree.real_root)
+        )
+    return samples
+
+
+def _corners(x1: float, y1: float, x2: float, y2: float) -> list[float]:
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+def _add_distances(tree: Tree, samples: list[Masked]) -> None:
+    files = [file for file in tree.others if file_name(file).lower() == "distances.csv"]
+    tables = {file: read_distances(tree.path(file)) for file in files}
+    for sample in samples:
+        if above := [file for file in files if is_within(sample.file, folder_of(file))]:
+            table = max(above, key=len)
+            listed = distances_of(tables[table], sample.file)
+            sample.distances = [value for value in listed if 0 < value < math.inf]
+            if len(sample.distances) < max(len(listed), 1) and (sample.read_mask() > 0).any():
+                problem = "is not a number above 0" if listed else "is missing"
+                raise InputError(f"{tree.path(table)}: the distance for {sample.file} {problem}")
+
+
+def class_names(root: str) -> dict[int, str]:
+    """The names of masks' values, from CVAT's `labelmap.txt` or from a plain list."""
+    found: dict[int, str] = {}
+    for name in "class_names.txt", "classes.txt", "labelmap.txt":
+        if Path(root, name).is_file():
+            lines = [x.strip() for x in read_text(joined(root, name)).splitlines() if x.strip()]
+            rows = [line.split(":") for line in lines if not line.startswith(("#", "__ignore__"))]
+            has_background = bool(rows) and "background" in rows[0][0].lower()
+            for index, (label, *rest) in enumerate(rows, start=not has_background):
+                found[index] = label
+                if rest and re.fullmatch(r"\d+,\d+,\d+", rest[0]):
+                    found[colour_value(*map(int, rest[0].split(",")))] = label
+    return found

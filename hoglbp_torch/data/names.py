@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 _PARTS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["test", "testing", "tests"], "test"),
-    **dict.fromkeys(["val", "valid", "validation"], "validation"),
+    **dict.fromkeys(["val", "valid", "validation", "eval", "evaluation", "holdout"], "validation"),
 }
 _SIGNS = {
     **dict.fromkeys(["pos", "positive", "positives"], True),
@@ -24,9 +25,28 @@ def words(name: str) -> list[str]:
     return re.findall(r"(?:\d[-_.](?=\d)|[^\s_\-.,()\[\]])+", spaced)
 
 
+@lru_cache(maxsize=4096)
 def part_of(name: str) -> str | None:
     """One of train, test and validation, if the name holds such a word."""
     return next((_PARTS[word] for word in words(name) if word in _PARTS), None)
+
+
+@lru_cache(maxsize=4096)
+def part_in(path: str) -> str | None:
+    """The part that a relative path's innermost such folder or file names."""
+    return next(filter(None, map(part_of, path.split("/")[::-1])), None)
+
+
+@lru_cache(maxsize=4096)
+def sign_in(folder: str) -> bool | None:
+    """Whether a relative path leads through `positives/` or `negatives/`."""
+    return next((sign for sign in map(sign_of, folder.split("/")) if sign is not None), None)
+
+
+def is_bare(name: str) -> bool:
+    """Whether a name gives a part and no more: `train`, `Test images`, `train2017`."""
+    rest = without_part(name)
+    return bool(part_of(name)) and (not rest or rest.isdecimal())
 
 
 def without_part(name: str) -> str:

@@ -1,21 +1,23 @@
 """Scenes with boxes, crops in `positives/` and background in `negatives/`, as one data set."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping
+from itertools import takewhile
 
-import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
-from PIL import ExifTags, Image
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.text import count_notes, counted_noun
-from hoglbp_torch.data import names
+from hoglbp_torch.core.text import counted_noun
+from hoglbp_torch.data.annotations import ORPHANS, READABLE, Annotations, Statement
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.formats import Entry
-from hoglbp_torch.data.images import read_picture, require_folder
-from hoglbp_torch.data.tree import Tree, folder_of, part_in
+from hoglbp_torch.data.formats import catalogue
+from hoglbp_torch.data.formats.entry import Mark
+from hoglbp_torch.data.names import part_in, part_of, sign_in
+from hoglbp_torch.data.pairing import described_by
+from hoglbp_torch.data.placing import marks_in_pixels
+from hoglbp_torch.data.tree import folder_of, joined
+
+_UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
 
 
 class Boxed(Sample):
@@ -25,11 +27,13 @@ class Boxed(Sample):
     labels: list[str] = []
     ignored: list[list[float]] = []  # neither objects nor background
     ignored_labels: list[str] = []
+    crowds: list[bool] = []  # for each ignored box, whether it is a region of many objects
     is_crop: bool = False
 
     def __post_init__(self) -> None:
         self.labels = self.labels or [""] * len(self.boxes)
         self.ignored_labels = self.ignored_labels or [""] * len(self.ignored)
+        self.crowds = self.crowds or [True] * len(self.ignored)
 
     @property
     def names(self) -> list[str]:
@@ -44,134 +48,166 @@ class Boxed(Sample):
         kept = [
             (b, classes[k]) for b, k in zip(self.boxes, self.labels, strict=True) if k in classes
         ]
-        regions = zip(self.ignored, self.ignored_labels, strict=True)
-        ignored = [(b, classes.get(k, "")) for b, k in regions if k in classes or not k]
+        rows = [row for row, k in enumerate(self.ignored_labels) if k in classes or not k]
         return replace(
             self,
             boxes=[corners for corners, _ in kept],
             labels=[label for _, label in kept],
-            ignored=[corners for corners, _ in ignored],
-            ignored_labels=[label for _, label in ignored],
+            ignored=[self.ignored[row] for row in rows],
+            ignored_labels=[classes.get(self.ignored_labels[row], "") for row in rows],
+            crowds=[self.crowds[row] for row in rows],
         )
 
 
-def read_scenes(root: Path) -> Dataset[Boxed]:
-    require_folder(root)
-    tree = Tree(root)
-    remarks: dict[str, list[str]] = defaultdict(list)
-    entries = _by_image(tree, remarks)
-    spellings = _spellings(entries.values())
-    listed = tree.listed_parts() if entries else {}
-    # In these two formats, an image without a line or a file shows no object.
-    complete = {folder_of(image) for image, entry in entries.items() if entry.relative}
-    for path in tree.box_lists():
-        complete |= {folder_of(image) for image, entry in entries.items() if entry.source == path}
-        complete |= {tree.relative(path.parent / "images")}
-
-    parts: dict[str, list[Boxed]] = defaultdict(list)
-    for image in tree.images:
-        folder, entry = folder_of(image), entries.get(image)
-        sign = next((s for s in map(names.sign_of, folder.split("/")) if s is not None), None)
-        part = listed.get(image) or part_in(folder)
-        if entry:
-            sample = _boxed(root, image, entry, spellings, remarks)
-            if not part and not entry.has_own_file:
-                part = part_in(tree.relative(entry.source))
-        elif sign is not None or folder in complete:
-            sample = Boxed(file=image, is_crop=bool(sign))
-        else:
-            remarks["Images left out for want of an annotation"].append(image)
-            continue
-        parts[part or "train"].append(sample)
-    if not parts:
+def read_scenes(annotations: Annotations) -> Dataset[Boxed]:
+    samples = [_boxed(*each) for each in marked_images(annotations)]
+    if not samples:
         raise InputError(
-            f"{root} has neither box annotations (VOC, COCO, YOLO, imglab or boxes.txt) "
+            f"{annotations.tree.root} has neither box annotations ({READABLE}) "
             "nor a positives/ folder"
         )
-
-    train, test = parts["train"], parts["test"] + parts["validation"]
-    if any(sample.boxes for sample in parts["test"]):
-        train, test = train + parts["validation"], parts["test"]
-    elif any(sample.boxes for sample in parts["validation"]):
-        test = parts["validation"]  # a challenge's test images come without answers
-    if not train:  # a folder such as test_tubes only looks like a part
-        train, test = test, []
-    return Dataset(str(root.resolve()), train, test, "detector", notes=count_notes(remarks))
+    parts = annotations.splits.divide(samples, [bool(sample.boxes) for sample in samples])
+    return Dataset.of(annotations.tree, *parts, "detector", format_of(annotations))
 
 
-def _by_image(tree: Tree, remarks: dict[str, list[str]]) -> dict[str, Entry]:
-    entries: dict[str, Entry] = {}
-    for entry in tree.annotations():
-        image = tree.find(entry.source, *entry.names)
-        if image is None:
-            remarks["Annotated images that were not found"].append(
-                f"{entry.names[0]} in {entry.source.name}"
+def format_of(annotations: Annotations) -> str:
+    formats = (each.format.name for some in annotations.of.values() for each in some)
+    return " and ".join(dict.fromkeys(formats)) or "crops"
+
+
+def marked_images(annotations: Annotations) -> list[tuple[str, str | None, list[Mark] | None]]:
+    """Each image that can be used, with its part and its marks. A crop has None for those."""
+    tree, statements = annotations.tree, annotations.of
+    _require_understood(annotations)
+    unfinished, background = _not_yet_labelled(annotations), _implied_background(annotations)
+    with_scenes = {folder_of(image) for image, some in statements.items() if some[0].entry.marks}
+    spellings = _spellings(statements.values())
+
+    found: list[tuple[str, str | None, list[Mark] | None]] = []
+    for image in tree.images:
+        folder, said = folder_of(image), statements.get(image)
+        sign, part, marks = sign_in(folder), part_in(folder), None
+        if said and image not in unfinished:
+            marks = [
+                each
+                if each.label == (label := spellings[each.label])
+                else each._replace(label=label)
+                for each in marks_in_pixels(tree, image, said)
+            ]
+            skipped = said[0].entry.skipped
+            tree.left_out["Points, lines and tags, which outline no object"] += [image] * len(
+                skipped
             )
-        elif image not in entries:
-            entries[image] = entry
-        elif entries[image].source == entry.source:
-            entries[image].marks += entry.marks
-        else:
-            remarks["Images annotated in two files, of which one was used"].append(image)
-            if part_in(tree.relative(entry.source)) and not part_in(
-                tree.relative(entries[image].source)
-            ):
-                entries[image] = entry
-    if not entries and (missing := remarks.get("Annotated images that were not found")):
-        raise InputError(f"no annotated image is under {tree.root}; the first is {missing[0]}")
-    return entries
+            if skipped and not marks:
+                continue
+            part = _stated_part(said) or part
+        elif sign is False or image in background:
+            marks = []
+        elif sign is None or folder in with_scenes:
+            tree.left_out[_UNLABELLED].append(image)
+            continue
+        listed = annotations.splits.part_of(image, part)
+        found.append((image, listed or (None if said else part or "train"), marks))
+    return found
 
 
-def _spellings(entries: Iterable[Entry]) -> dict[str, str]:
-    """Classes that differ only in case are one, under the commonest spelling."""
-    counts = Counter(mark.label for entry in entries for mark in entry.marks)
-    return {label.casefold(): label for label, _ in reversed(counts.most_common())}
+def _require_understood(annotations: Annotations) -> None:
+    """Stop if much of what the user labelled would be lost."""
+    tree, paired = annotations.tree, annotations.of
+    has_marks = any(each.entry.marks for some in paired.values() for each in some)
+    for file in annotations.unreadable:
+        image = described_by(tree, file)
+        if not has_marks or (image and image not in paired):
+            raise annotations.refuse(file)
+        tree.left_out["Annotations in a format that cannot be read"].append(file)
 
-
-def _boxed(
-    root: Path, image: str, entry: Entry, spellings: dict[str, str], remarks: dict[str, list[str]]
-) -> Boxed:
-    marks = entry.marks
-    labels = np.array([spellings[mark.label.casefold()] for mark in marks], object)
-    boxes = np.array([mark.box for mark in marks]).reshape(-1, 4)
-    ignore = np.array([mark.ignore for mark in marks], bool)
-    stored, orientation = read_picture(root / image, _stored_shape)
-    upright = stored[::-1] if orientation > 4 else stored
-    if entry.size not in (None, upright, stored):
+    orphans = tree.left_out[ORPHANS]
+    bare = [each for each in tree.images if each not in paired and sign_in(folder_of(each)) is None]
+    if orphans and (not paired or (bare and len(orphans) > len(paired))):
+        example = f", while {bare[0]} has no annotation" if bare else ""
         raise InputError(
-            f"{entry.source} is for an image of {entry.size[0]:g} x {entry.size[1]:g}, but {image} "
-            f"is {upright[0]} x {upright[1]}: annotate the image as it now is"
+            f"{counted_noun(len(orphans), 'annotation')} in {tree.root} match no image, such as "
+            f"{orphans[0]}{example}: give each image the name and place that its annotation has"
         )
-    if entry.size == stored != upright:
-        boxes = _turned_upright(boxes, stored, orientation)
-        remarks["Images annotated before their EXIF rotation, whose boxes were turned"].append(
-            image
+    kinds = {kind for some in paired.values() for each in some for kind in each.entry.skipped}
+    if kinds and not has_marks:
+        raise InputError(
+            f"the annotations in {tree.root} are all of the kind {', '.join(sorted(kinds))}"
+            ": draw boxes or outlines; or, to learn each folder as a class, give --config auto"
         )
-    elif orientation > 1 and marks and (entry.size is None or stored == upright):
-        remarks["Images with an EXIF rotation, whose boxes were taken as upright"].append(image)
-    boxes = boxes * (upright * 2 if entry.relative else 1)
+
+
+def _not_yet_labelled(annotations: Annotations) -> set[str]:
+    """Tools export every image of a job. If most have no mark, all at the end, it is half done."""
+    by_file = defaultdict(list)
+    for image, said in annotations.of.items():
+        if said[0].format in (catalogue.COCO, catalogue.CVAT, catalogue.IMGLAB):
+            by_file[said[0].file].append((image, any(each.entry.marks for each in said)))
+    found: set[str] = set()
+    for images in by_file.values():
+        last = [image for image, _ in takewhile(lambda each: not each[1], reversed(images))]
+        last = [image for image in last if sign_in(folder_of(image)) is not False]
+        if max(len(images) / 2, 10) <= len(last) < len(images):
+            found.update(last)
+    return found
+
+
+def _implied_background(annotations: Annotations) -> set[str]:
+    """Images that YOLO's and boxes.txt's rule calls empty, if too few to be work left undone."""
+    tree, listed = annotations.tree, annotations.splits.listed
+    yolo = {i: s[0] for i, s in annotations.of.items() if s[0].format is catalogue.YOLO}
+    lines = {i: s[0] for i, s in annotations.of.items() if s[0].format is catalogue.BOX_LINES}
+    # Where some label files are empty, that is how this set says "no object".
+    is_implied = all(each.entry.marks for each in yolo.values()) and not tree.left_out[ORPHANS]
+    yolo_folders = {*map(folder_of, yolo)} if is_implied else set()
+    line_folders = {*map(folder_of, lines)}
+    line_folders |= {joined(folder_of(each.file), "images") for each in lines.values()}
+
+    totals, bare = Counter(map(folder_of, tree.images)), defaultdict(list)
+    for image in tree.images:
+        folder = folder_of(image)
+        is_covered = folder in line_folders or (folder in yolo_folders and image in listed)
+        if is_covered and image not in annotations.of:
+            bare[folder].append(image)
+    found = [
+        image
+        for folder, images in bare.items()
+        if len(images) <= max(totals[folder] / 5, 2)
+        for image in images
+    ]
+    tree.remarks["Images without a label, which this format counts as background"] += found
+    return set(found)
+
+
+def _stated_part(said: list[Statement]) -> str | None:
+    """As `instances_val.json` gives it. A file that is named after its image says nothing."""
+    parts = {
+        part_of(entry.subset) or part_in(file)
+        for file, kind, entry in said
+        if not kind.by_stem and kind is not catalogue.LABELME
+    }
+    return next((part for part in ("train", "test", "validation") if part in parts), None)
+
+
+def _spellings(statements: Collection[list[Statement]]) -> dict[str, str]:
+    """Classes that differ only in case are one, under the commonest spelling."""
+    counts = Counter(
+        mark.label for said in statements for each in said for mark in each.entry.marks
+    )
+    usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
+    return {label: usual[label.casefold()] for label in counts}
+
+
+def _boxed(image: str, part: str | None, marks: list[Mark] | None) -> Boxed:
+    objects = [mark for mark in marks or [] if not mark.ignore]
+    ignored = [mark for mark in marks or [] if mark.ignore]
     return Boxed(
         file=image,
-        boxes=boxes[~ignore].round(2).tolist(),
-        labels=labels[~ignore].tolist(),
-        ignored=boxes[ignore].round(2).tolist(),
-        ignored_labels=labels[ignore].tolist(),
+        part=part,
+        boxes=[mark.box for mark in objects],
+        labels=[mark.label for mark in objects],
+        ignored=[mark.box for mark in ignored],
+        ignored_labels=[mark.label for mark in ignored],
+        crowds=[mark.is_crowd for mark in ignored],
+        is_crop=marks is None,
     )
-
-
-def _stored_shape(picture: Image.Image) -> tuple[tuple[int, int], int]:
-    """The width and height as the file stores them, and its EXIF orientation."""
-    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-    orientation = orientation if orientation in range(1, 9) else 1
-    turned = picture.format == "TIFF" and orientation > 4  # Pillow reports a TIFF as upright
-    return picture.size[::-1] if turned else picture.size, orientation
-
-
-def _turned_upright(boxes: NDArray, stored: tuple[int, int], orientation: int) -> NDArray:
-    """Orientations 5 to 8 swap the axes, and then mirror none, x, both or y."""
-    boxes = boxes[:, [1, 0, 3, 2]]
-    if orientation in (6, 7):
-        boxes[:, [0, 2]] = stored[1] - boxes[:, [2, 0]]
-    if orientation in (7, 8):
-        boxes[:, [1, 3]] = stored[0] - boxes[:, [3, 1]]
-    return boxes

@@ -1,170 +1,178 @@
-"""All the files under a data folder, and the annotations among them, in any tool's layout."""
+"""The files of a data folder, and an account of those that are not used."""
 
+import operator
+import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.files import read_text
-from hoglbp_torch.data import formats, names
-from hoglbp_torch.data.formats import Entry
-from hoglbp_torch.data.images import find_files, is_image
+from hoglbp_torch.core.text import count_notes
+from hoglbp_torch.data.listing import (
+    FOREIGN_SUFFIXES,
+    VIDEO_SUFFIXES,
+    entries,
+    is_drawing,
+    is_image,
+)
 
-_YOLO_LINE = re.compile(r"\d+(\.0*)?(\s+[-+.,\de]+){4,}")
+_RUN_CONTENTS = ("config.toml", "data.json", "metrics.json", "plots", "synthetic-sample")
+_TRAINERS_FOLDERS = ("detect", "segment", "pose", "obb", "classify")  # Ultralytics' own, in runs/
+_OUTPUT = "Output of this or another training program"
 
 
 class Tree:
-    """Files are named by their paths relative to `root`."""
+    """Files are named by their paths relative to `root`.
+
+    Attributes:
+        images, others: the files that may be data.
+        left_out: for each reason, the files that are not used.
+        remarks: for each thing that a user should know, the files that it concerns.
+    """
 
     def __init__(self, root: Path) -> None:
-        self.root, self.files = root, list(find_files(root))
-        self.images = [file for file in self.files if is_image(file)]
-        self._by_name = defaultdict(list)
-        for image in self.images:
-            name = folded(image.rpartition("/")[2])
-            self._by_name[name].append(image)
-            self._by_name[f"{name.rpartition('.')[0]}.*"].append(image)
+        self.chosen = root.name if root.suffix in (".yaml", ".yml") and root.is_file() else None
+        self.root = root.parent if self.chosen else root
+        if not self.root.is_dir():
+            raise InputError(f"{root} {'is not a folder' if root.exists() else 'does not exist'}")
+        self.real_root = str(self.root.resolve())
+        self.images: list[str] = []
+        self.others: list[str] = []
+        self.folders: list[str] = []
+        self.left_out: dict[str, list[str]] = defaultdict(list)
+        self.remarks: dict[str, list[str]] = defaultdict(list)
+        self.outputs: list[str] = []  # what training and drawing left here
+        self.image_folders: set[str] = set()
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._walked: dict[str, str] = {}
+        self._walk("")
 
-    def with_suffix(self, *suffixes: str) -> list[Path]:
-        return [self.root / file for file in self.files if file.lower().endswith(suffixes)]
+    def path(self, file: str) -> str:
+        return f"{self.root}/{file}"
 
-    def relative(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix()
+    def with_stem(self, stem: str) -> list[str]:
+        """The images of this name, in any folder and with any extension."""
+        return self._by_stem.get(folded(stem), [])
 
     def named(self, name: str) -> list[str]:
-        """The images with this file name, in any folder. `stem.*` stands for any extension."""
-        return self._by_name.get(folded(name.replace("\\", "/").rpartition("/")[2]), [])
+        """The images with this file name, in any folder. It may lack its extension."""
+        if not is_image(name):
+            return self.with_stem(name)
+        name = folded(name)
+        return [each for each in self.with_stem(stem_of(name)) if folded(file_name(each)) == name]
 
-    def find(self, source: Path, *options: str) -> str | None:
-        """The image that a file refers to. Of several with one name, the nearest in the tree."""
-        for name in options:
-            written = name.replace("\\", "/")
-            candidates = [
-                each for each in self.named(name) if self._could_be(each, source, written)
-            ]
-            if len(candidates) > 1:
-                nearness = {each: self._nearness(each, source, written) for each in candidates}
-                candidates = [
-                    each for each in candidates if nearness[each] == max(nearness.values())
-                ]
-            if len(candidates) > 1:
-                raise InputError(f"{source} could mean {' or '.join(candidates[:2])}: rename one")
-            if candidates:
-                return candidates[0]
-        return None
+    def include(self, path: str | Path) -> str:
+        """Take in a folder or an image that may lie outside the root, and give its name here."""
+        relative = Path(os.path.relpath(os.path.realpath(path), self.real_root)).as_posix()
+        if Path(path).is_dir():
+            known = self._walked.get(os.path.realpath(path))
+            if known is not None:
+                return known
+            self._walk(relative)
+        elif relative not in self.with_stem(stem_of(relative)):
+            self._add_image(relative)
+        return relative
 
-    def _could_be(self, image: str, source: Path, written: str) -> bool:
-        """Not if the reference plainly leads elsewhere, to an image that is missing."""
-        if self._describes_image(source):
-            parts = {part_in(folder_of(each)) for each in (image, self.relative(source))}
-            return len(parts - {None}) < 2
-        folder = source.parent / folder_of(written)
-        return (
-            "/" not in written or not folder.is_dir() or folder.samefile((self.root / image).parent)
+    def require_images(self) -> None:
+        if not self.images:
+            raise InputError(" ".join([f"{self.root} holds no images to use.", *self.notes()]))
+
+    def notes(self) -> list[str]:
+        reasons = {
+            f"Left out: {reason[0].lower()}{reason[1:]}": files
+            for reason, files in self.left_out.items()
+        }
+        return count_notes({key: files for key, files in (reasons | self.remarks).items() if files})
+
+    def _walk(self, folder: str) -> None:
+        real = os.path.realpath(self.path(folder))
+        if real in self._walked:
+            self.left_out["Links to folders that are read under another name"].append(folder)
+            return
+        self._walked[real] = folder
+        self.folders.append(folder)
+        inner, files = entries(Path(real))
+        is_run = "config.toml" in files and any(
+            name == "model.safetensors" or name.startswith("events.out") for name in files
         )
+        is_sweep = "synthetic-sample" in inner and any(Path(real).glob("*/model.safetensors"))
+        if is_run or is_sweep:
+            inner, files = ([x for x in each if x not in _RUN_CONTENTS] for each in (inner, files))
+            self._leave_output(folder or "plots", _OUTPUT)
+        for name in files:
+            self._add(joined(folder, name))
+        # Links come last, so that a folder is read under its own name.
+        for name in sorted(inner, key=lambda name: Path(real, name).is_symlink()):
+            if _holds_other_runs(Path(real, name)):
+                self._leave_output(joined(folder, name), _OUTPUT)
+            else:
+                self._walk(joined(folder, name))
 
-    def _nearness(self, image: str, source: Path, written: str) -> tuple:
-        own, folder = self.relative(source), folder_of(image)
-        return (
-            "/" in written and f"/{image}".endswith(f"/{written}"),
-            part_in(folder) == part_in(own) is not None,
-            len({*own.split("/")[:-1], *written.split("/")[:-1]}.intersection(folder.split("/"))),
-            "images" in folder.lower(),  # as against VOC's SegmentationClass
-            -folder.count("/") - bool(folder),
-            image.rpartition("/")[2] == written,
-        )
+    def _add(self, file: str) -> None:
+        if not is_image(file):
+            self.others.append(file)
+            if file.lower().endswith(FOREIGN_SUFFIXES + VIDEO_SUFFIXES):
+                self.left_out["Videos, and pictures of a kind that cannot be read"].append(file)
+        elif is_drawing(self.path(file)):
+            self._leave_output(file, "This program's own drawings")
+        else:
+            self._add_image(file)
 
-    def annotations(self) -> Iterator[Entry]:
-        """A file that does not look like an annotation is passed over, however it is damaged."""
-        for path in self.with_suffix(".xml"):
-            if re.search(r"<(annotation|dataset)\b", _head(path)) or self._describes_image(path):
-                yield from formats.read_xml(path)
-        for path in self.with_suffix(".json"):
-            if re.search(r'"(images|annotations|categories|licenses|info)"\s*:', _head(path)):
-                yield from formats.read_coco(path)
-        for path in self.box_lists():
-            yield from formats.read_box_lines(path)
-        class_names = cache(self._yolo_classes)
-        for path in self.yolo_files():
-            yield formats.read_yolo(path, *class_names(path.parent))
+    def _leave_output(self, path: str, reason: str) -> None:
+        self.outputs.append(path)
+        self.left_out[reason].append(path)
 
-    def box_lists(self) -> list[Path]:
-        def lists_boxes(path: Path) -> bool:
-            lines = (formats.BOX_LINE.fullmatch(line.strip()) for line in _head(path).splitlines())
-            return any(line and is_image(line[1]) and line[5][-1].isdigit() for line in lines)
+    def _add_image(self, file: str) -> None:
+        self.images.append(file)
+        self.image_folders.add(folder_of(file))
+        self._by_stem[folded(stem_of(file))].append(file)
 
-        texts = [path for path in self.with_suffix(".txt") if not self._describes_image(path)]
-        return [path for path in texts if path.name.lower() == "boxes.txt" or lists_boxes(path)]
 
-    def yolo_files(self) -> list[Path]:
-        texts = [path for path in self.with_suffix(".txt") if self._describes_image(path)]
-        is_yolo = any(
-            "labels" in self.relative(path).split("/") or _YOLO_LINE.match(_head(path).strip())
-            for path in texts
-        )
-        return texts if is_yolo else []
+def _holds_other_runs(folder: Path) -> bool:
+    """Ultralytics and YOLOv5 save predictions in the form of annotations."""
+    if (folder / "args.yaml").is_file() or (folder / "opt.yaml").is_file():
+        return (folder / "weights").is_dir()
+    if folder.name != "runs":
+        return False
+    inner, files = entries(folder)
+    return not any(map(is_image, files)) and (
+        not inner or any(name in _TRAINERS_FOLDERS for name in inner) or any(folder.glob("*/exp*"))
+    )
 
-    def _describes_image(self, path: Path) -> bool:
-        return bool(self.named(f"{path.stem}.*"))
 
-    def _yolo_classes(self, folder: Path) -> tuple[dict[int, str], bool]:
-        """The class names that hold in a folder, and whether its lines end in keypoints."""
-        import yaml
-
-        def nearness(path: Path) -> tuple:
-            stock = path.stem in ("coco", "voc", "openimages", "9k")  # they come with Darknet
-            return not stock, folder.is_relative_to(path.parent), len(path.parts)
-
-        lists = self.with_suffix(".yaml", ".yml", ".names", ".labels", "classes.txt")
-        for path in sorted(lists, key=nearness, reverse=True):
-            if path.suffix.lower() not in (".yaml", ".yml"):
-                return dict(enumerate(map(str.strip, read_text(path).strip().splitlines()))), False
-            try:
-                content = yaml.load(read_text(path), yaml.BaseLoader)  # all values stay text
-                if isinstance(content, dict) and isinstance(
-                    listed := content.get("names"), list | dict
-                ):
-                    pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
-                    return {int(key): str(name) for key, name in pairs}, "kpt_shape" in content
-            except (yaml.YAMLError, ValueError) as error:
-                raise InputError(
-                    f"{path}: its names cannot be read: {' '.join(str(error).split())}"
-                ) from None
-        return {}, False
-
-    def listed_parts(self) -> dict[str, str]:
-        """The part of each image that VOC's ImageSets or Darknet's train.txt and valid.txt list."""
-        parts = {}
-        for wanted in "trainval", "train", "validation", "test":  # the later, the more specific
-            for path in self.with_suffix(".txt"):
-                stem, sets = path.stem.lower(), path.parent.name
-                is_list = names.part_of(stem) == wanted and names.without_part(stem) in (
-                    "",
-                    "autosplit",
-                )
-                if (is_list or stem == wanted) and sets not in ("Layout", "Segmentation", "Action"):
-                    for line in filter(None, map(str.strip, read_text(path).splitlines())):
-                        if image := self.find(path, line, f"{line}.*"):
-                            parts[image] = wanted.replace("trainval", "train")
-        return parts
+def joined(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
 
 
 def folder_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def part_in(path: str) -> str | None:
-    """The part that a relative path's innermost such folder or file names."""
-    return next(filter(None, map(names.part_of, path.split("/")[::-1])), None)
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def stem_of(path: str) -> str:
+    name = file_name(path)
+    return name.rpartition(".")[0] or name
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path.startswith(f"{folder}/")
+
+
+def shared_start(one: Sequence, other: Sequence) -> int:
+    """How many items two sequences begin with alike."""
+    return sum(1 for _ in takewhile(bool, map(operator.eq, one, other)))
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    """As systems that ignore case, or store accents apart, would match it."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
-def _head(path: Path) -> str:
-    with path.open(encoding="utf-8-sig", errors="ignore") as file:
-        return file.read(4096).replace("\0", "")
+def with_slashes(written: str) -> str:
+    return re.sub(r"[\\/]+", "/", written.strip())

@@ -14,6 +14,7 @@ from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
 from hoglbp_torch.data.scenes import Boxed
 from hoglbp_torch.detect.candidates import Candidates
@@ -85,7 +86,7 @@ class Detector(Model):
             network = fit_network(config, scenes, marked.classes, *place, progress, on_picture)
         else:
             network = fit_templates(config, scenes, len(marked.classes), skipped, *place, progress)
-        self._adopt(network)
+        self._adopt(network, as_fingerprints([scene.fingerprint for scene in scenes]))
         self.classes = marked.classes
         self.skipped_ = {fault: where for fault, where in skipped.items() if where}
         return self

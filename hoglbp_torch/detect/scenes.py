@@ -14,6 +14,7 @@ from torch import Tensor
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, counted
+from hoglbp_torch.data.fingerprints import fingerprint
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.streams import batched, read_ahead
 from hoglbp_torch.detect.settings import DetectorConfig
@@ -36,6 +37,7 @@ class Scene:
     labels: NDArray = field(default_factory=lambda: np.empty(0, int))
     ignored: NDArray = field(default_factory=lambda: np.empty((0, 4)))
     is_crop: bool = False
+    fingerprint: tuple = ()
 
     def keeping(self, wanted: NDArray) -> "Scene":
         """The other boxes become background."""
@@ -67,9 +69,8 @@ def gather(
     scenes: list[Scene] = []
     skipped: Skipped = defaultdict(list)
     total = len(images) + len(crops)
-    for index, image in enumerate(
-        counted(read_ahead(fetch, range(total)), total, "Reading", progress)
-    ):
+    images_read = read_ahead(lambda index: (x := fetch(index), fingerprint(x)), range(total))
+    for index, (image, record) in enumerate(counted(images_read, total, "Reading", progress)):
         room -= image.numel()
         read = partial(as_image, image) if room > 0 else partial(fetch, index)
         size = image.shape[1], image.shape[2]
@@ -87,7 +88,8 @@ def gather(
         for fault in faults[faults != ""]:
             skipped[fault].append(index)
         scene = scene.keeping(faults != "repeated").ignoring(faults[faults != "repeated"] != "")
-        scenes.append(replace(scene, boxes=box.with_aspect(scene.boxes, config.scoring.aspect)))
+        boxes = box.with_aspect(scene.boxes, config.scoring.aspect)
+        scenes.append(replace(scene, boxes=boxes, fingerprint=record))
     require_objects(scenes, skipped)
     return scenes, skipped
 

@@ -75,6 +75,7 @@ def checked_boxes(
                 labels=labels[sound].tolist(),
                 ignored=sample.ignored + boxes[inverted].tolist(),
                 ignored_labels=sample.ignored_labels + labels[inverted].tolist(),
+                crowds=sample.crowds + [False] * inverted.sum(),
             )
         )
     for note in count_notes(skipped):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +43,12 @@ class Tally:
         truth = box.as_boxes(
             [b for b, k in zip(sample.boxes, sample.labels, strict=True) if k == name]
         )
-        regions = zip(sample.ignored, sample.ignored_labels, strict=True)
-        ignored = box.regions(box.as_boxes([b for b, k in regions if k in (name, "")]))
-        matched = match(boxes, truth, ignored, rule.iou, rule.aspect)
+        regions = list(zip(sample.ignored, sample.ignored_labels, sample.crowds, strict=True))
+        crowds, difficult = (
+            box.regions(box.as_boxes([b for b, k, c in regions if k in (name, "") and c == wanted]))
+            for wanted in (True, False)
+        )
+        matched = match(boxes, truth, crowds, rule.iou, rule.aspect, difficult)
 
         found = np.zeros(len(truth), scores.dtype)
         found[matched[matched >= 0]] = scores[matched >= 0]
@@ -55,10 +59,11 @@ class Tally:
         ]
         self.scores.append(scores)
         self.matches.append(matched)
-        self.coco_matches.append(match_as_coco(boxes, truth, ignored, _COCO_OVERLAPS))
+        self.coco_matches.append(match_as_coco(boxes, truth, crowds, difficult, _COCO_OVERLAPS))
 
-    @property
+    @cached_property
     def curve(self) -> Curve:
+        """Once every image has been added."""
         return Curve.of(self.scores, self.matches, len(self.objects))
 
     def coco_average_precision(self) -> float:

@@ -22,8 +22,13 @@ def block_colours(images: Tensor, step: int) -> Tensor:
     return (torch.stack(pixels).sum(dim=0, dtype=torch.int16) // 4).to(torch.uint8)
 
 
-@with_kernel("pixels")
-def look_up(images: Tensor, table: Tensor, step: int) -> Tensor:
+def through_curves(colours: Tensor, curves: Tensor) -> Tensor:
+    """N x 3 x ... uint8 colours, each level replaced by its entry in N x 3 x 256 curves."""
+    return curves.gather(2, colours.flatten(2).long()).view(colours.shape)
+
+
+@with_kernel("pixels", batched=False)
+def look_up(images: Tensor, curves: Tensor, table: Tensor, step: int) -> Tensor:
     """N x (H // step) x (W // step) uint8: the table's entry for each block of RGB images."""
-    red, green, blue = (block_colours(images, step).int() // 4).unbind(1)
+    red, green, blue = (through_curves(block_colours(images, step), curves).int() // 4).unbind(1)
     return table[(red * SHADES + green) * SHADES + blue]

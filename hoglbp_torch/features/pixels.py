@@ -7,9 +7,14 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
+# How far outside [0, 1] pixels may lie on average, and be clamped: after bicubic resizing, say,
+# and in an image that is being optimised.
+_OVERSHOOT, _DRIFT = 0.02, 0.12
+_SCALE = "float pixels must lie in the range [0, 1]"
+
 
 def check_images(images: Tensor, smallest: int = 1) -> None:
-    """Check shape and dtype. Looking at values would stall CUDA and break compilation."""
+    """Check shape and dtype and, for floats, that the values are not on another scale."""
     if not isinstance(images, Tensor):
         raise InputError(f"layers take a torch tensor, not {type(images).__name__}")
     if images.ndim != 4 or images.shape[1] not in (1, 3):
@@ -29,6 +34,32 @@ def check_images(images: Tensor, smallest: int = 1) -> None:
             f"an image {height} high and {width} wide is too small: "
             f"one block needs {smallest} x {smallest} pixels"
         )
+    if images.is_floating_point() and images.numel():
+        _check_scale(images.detach(), _DRIFT if images.requires_grad else _OVERSHOOT)
+
+
+def _check_scale(images: Tensor, slack: float) -> None:
+    """On a GPU this waits for the host. Models pass uint8, which needs no check."""
+    if torch.compiler.is_exporting():
+        return
+    if torch.compiler.is_compiling():
+        torch._assert_async(_is_on_scale(images, slack), _SCALE)
+        return
+    while torch._C._functorch.is_functorch_wrapped_tensor(images):  # as under `vmap`
+        images = torch._C._functorch.get_unwrapped(images)
+    if images.untyped_storage().device.type == "meta":  # a stand-in, which has no values
+        return
+    low, high = torch.stack(images.aminmax()).tolist()
+    if (low < 0 or high > 1) and not _is_on_scale(images, slack):
+        remedy = (
+            "undo their normalisation, or clamp them" if low < 0 else "divide by 255, or pass uint8"
+        )
+        raise InputError(f"{_SCALE}, but run from {low:g} to {high:g}: {remedy}")
+
+
+def _is_on_scale(images: Tensor, slack: float) -> Tensor:
+    excess = (images - images.clamp(0, 1)).abs().nan_to_num()
+    return (excess.amax() < 1) & (excess.float().mean() < slack)
 
 
 def straight_through(smooth: Tensor, rounded: Tensor) -> Tensor:

@@ -41,13 +41,21 @@ def side_by_side(vectors: list[Tensor]) -> NDArray | None:
     return out
 
 
-def look_up(images: Tensor, table: Tensor, step: int) -> NDArray | None:
+def look_up(images: Tensor, curves: Tensor, table: Tensor, step: int) -> NDArray | None:
     if not (are_images(images, step) and images.shape[1] == 3 and step > 0):
         return None
     if not fits(table, 64**3, dtype=torch.uint8):
         return None
+    if not fits(curves, len(images), 3, 256, dtype=torch.uint8):
+        return None
     out = new_output(len(images), images.shape[2] // step, images.shape[3] // step, dtype=np.uint8)
-    arguments = planar_bytes(images), table.contiguous().numpy(), step, out
+    arguments = (
+        planar_bytes(images),
+        curves.contiguous().numpy() >> 2,
+        table.contiguous().numpy(),
+        step,
+        out,
+    )
     spread(_lookup_kernel, len(out) * out.shape[1], 2 * out.size, *arguments)
     return out
 
@@ -79,11 +87,11 @@ def _byte_kernel(floating: bool, interleaved: bool) -> Kernel:
 
 @kernel()
 def _lookup_kernel(
-    images: NDArray, table: NDArray, step: int, out: NDArray, start: int, stop: int
+    images: NDArray, curves: NDArray, table: NDArray, step: int, out: NDArray, start: int, stop: int
 ) -> None:
     rows, columns = out.shape[1:]
     near, far = step // 4, step - 1 - step // 4
-    shades = np.empty((3, columns * step), np.uint8)
+    means = np.empty((3, columns * step), np.uint8)
     for band in range(start, stop):
         n, row = divmod(band, rows)
         for channel in range(3):  # every pixel, since a whole row vectorises and a stride does not
@@ -91,9 +99,9 @@ def _lookup_kernel(
             lower = images[n, channel, row * step + far]
             for x in range(at((columns - 1) * step + 1)):
                 a, b = x + at(near), x + at(far)
-                shades[channel, x] = (upper[a] + upper[b] + lower[a] + lower[b]) >> at(4)
+                means[channel, x] = (upper[a] + upper[b] + lower[a] + lower[b]) >> at(2)
+        reds, greens, blues = curves[n, 0], curves[n, 1], curves[n, 2]
         for column in range(at(columns)):
             i = column * at(step)
-            out[n, row, column] = table[
-                shades[0, i] << at(12) | shades[1, i] << at(6) | shades[2, i]
-            ]
+            red, green, blue = reds[means[0, i]], greens[means[1, i]], blues[means[2, i]]
+            out[n, row, column] = table[red << at(12) | green << at(6) | blue]

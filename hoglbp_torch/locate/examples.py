@@ -12,10 +12,14 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, counted
+from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.fingerprints import fingerprint
 from hoglbp_torch.data.inputs import as_image, is_path
-from hoglbp_torch.data.masks import Masked, read_mask
+from hoglbp_torch.data.mask_values import read_mask
+from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.lookup import block_colours
+from hoglbp_torch.locate.meaning import with_one_class
 from hoglbp_torch.locate.palette import check_colour
 from hoglbp_torch.locate.ranker import block_side
 from hoglbp_torch.locate.regions import Regions, true_objects
@@ -34,6 +38,7 @@ class Example(NamedTuple):
     depths: list[float]  # nearest first, so in the same order
     step: int
     side: int
+    fingerprint: tuple
 
 
 def read_examples(
@@ -44,7 +49,9 @@ def read_examples(
     progress: Progress,
 ) -> list[Example]:
     if masks is None and all(isinstance(image, Masked) for image in images):
-        masks, distances = [each.mask_path for each in images], [each.distances for each in images]
+        if len({each.root for each in images}) == 1:
+            images = with_one_class(Dataset(images[0].root, list(images), []), config.classes).train
+        masks, distances = images, [each.distances for each in images]
     distances = [None] * len(images) if distances is None else distances
     if masks is None or not len(images) == len(masks) == len(distances):
         raise InputError(f"give a mask, and distances if any, for each of the {len(images)} photos")
@@ -68,11 +75,14 @@ def read_checked(
 ) -> tuple[Tensor, NDArray]:
     """A photo and its mask. An error names their files, or else gives `name`."""
     image = as_image(photo).cpu()
-    marked = read_mask(Path(mask)) if is_path(mask) else _as_mask(mask)
+    if isinstance(mask, Masked):
+        marked, mask = mask.read_mask(), mask.mask and mask.mask_path
+    else:
+        marked = read_mask(mask) if is_path(mask) else _as_mask(mask)
     try:
         _check(image, marked, distances)
     except InputError as error:
-        files = " and ".join(str(Path(each)) for each in (photo, mask) if is_path(each))
+        files = " and ".join(str(Path(each)) for each in (photo, mask) if is_path(each) and each)
         raise InputError(f"{files or name}: {error}") from None
     return image, marked
 
@@ -82,7 +92,8 @@ def _as_mask(mask: Any) -> NDArray:
     return (values.squeeze() if values.ndim > 2 else values) != 0
 
 
-def _check(image: Tensor, mask: NDArray, distances: Sequence[float] | None) -> None:
+def _check(image: Tensor, values: NDArray, distances: Sequence[float] | None) -> None:
+    mask = values > 0
     is_grey = all(torch.equal(image[0], channel) for channel in image[1:])
     check_colour(image[:1] if is_grey and mask.any() else image)
     if mask.shape != image.shape[1:]:
@@ -96,7 +107,7 @@ def _check(image: Tensor, mask: NDArray, distances: Sequence[float] | None) -> N
     if np.mean([side.mean() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])]) > 0.75:
         raise InputError("the mask looks inverted: the object should be white, and the rest black")
     if pixels and distances is not None:
-        if len(distances) < (objects := len(true_objects(mask, None, reach=1).area)):
+        if len(distances) < (objects := len(true_objects(values, None, reach=1).area)):
             raise InputError(f"a distance is missing: the mask shows {objects} objects")
         if wrong := [value for value in distances if not 0 < value < np.inf]:
             raise InputError(f"a distance must be a number above 0, not {wrong[0]:g}")
@@ -104,17 +115,18 @@ def _check(image: Tensor, mask: NDArray, distances: Sequence[float] | None) -> N
 
 def _example(
     image: Tensor,
-    mask: NDArray,
+    values: NDArray,
     depths: Sequence[float] | None,
     step: int,
     rng: np.random.Generator,
     photos: int,
 ) -> Example:
     colours = block_colours(image[None], step)[0]
-    share = mask[: colours.shape[1] * step, : colours.shape[2] * step]
+    mask, share = values > 0, values[: colours.shape[1] * step, : colours.shape[2] * step]
     marked = share[step // 2 :: step, step // 2 :: step]
     # A mask's outline is never exact, so blocks on it are neither object nor background.
-    core, rim = ndimage.binary_erosion(marked), ndimage.binary_dilation(marked, iterations=2)
+    core = ndimage.binary_erosion(marked > 0)
+    rim = ndimage.binary_dilation(marked != 0, iterations=2)
 
     def sample(pixels: Tensor, total: int) -> Tensor:
         """As many from each photo, so that a near object does not outweigh a far one."""
@@ -122,7 +134,7 @@ def _example(
         return pixels.T[rng.integers(choices, size=total // photos + 1)] if choices else pixels.T
 
     inside = colours[:, torch.from_numpy(core)] if core.any() else image[:, torch.from_numpy(mask)]
-    objects = true_objects(mask, None if depths is None else len(depths))
+    objects = true_objects(values, None if depths is None else len(depths))
     return Example(
         colours,
         sample(inside, _OBJECT_PIXELS),
@@ -131,4 +143,5 @@ def _example(
         sorted(depths if depths is not None else []),
         step,
         max(mask.shape),
+        fingerprint(image),
     )

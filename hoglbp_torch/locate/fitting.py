@@ -10,6 +10,8 @@ from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, counted, silent
+from hoglbp_torch.features.light import white_points
+from hoglbp_torch.features.lookup import through_curves
 from hoglbp_torch.learners.svm import LinearSVM
 from hoglbp_torch.locate.examples import Example
 from hoglbp_torch.locate.palette import Palette
@@ -18,6 +20,7 @@ from hoglbp_torch.locate.settings import LocatorConfig
 from hoglbp_torch.task.ranking import Curve, match
 
 _FOLDS = 3
+_NEARLY_WHITE = 0.75
 
 
 class Record(NamedTuple):
@@ -32,6 +35,7 @@ def fit_locator(
     config: LocatorConfig, palette: Palette, examples: list[Example], progress: Progress
 ) -> tuple[Ranker, Record]:
     """Fit the palette in place, and return the rest."""
+    palette.balances = config.colour.balance and _show_white(examples)
     long, short = np.hstack([each.objects.axes() for each in examples])
     ratio = config.shape.ratio
     if ratio == "auto":
@@ -52,13 +56,22 @@ def fit_locator(
     return ranker, Record(*colours, depths)
 
 
+def _show_white(examples: Sequence[Example]) -> bool:
+    """On a green belt, say, the brightest surface tells nothing of the light."""
+    whites = torch.cat([white_points(each.colours[None]) for each in examples])
+    return bool((whites.amin(dim=1) / whites.amax(dim=1)).median() > _NEARLY_WHITE)
+
+
 def _fit_colours(
     palette: Palette, examples: Sequence[Example], seed: int, progress: Progress
 ) -> tuple[Tensor, Tensor]:
     generator = torch.Generator().manual_seed(seed)
 
+    curves = [palette.curves(each.colours[None]) for each in examples]
+
     def shuffled(pools: list[Tensor]) -> Tensor:
-        colours = torch.cat(pools)
+        pairs = zip(pools, curves, strict=True)
+        colours = torch.cat([through_curves(pool.T[None], curve)[0].T for pool, curve in pairs])
         return colours[torch.randperm(len(colours), generator=generator)]
 
     inside = shuffled([each.inside for each in examples])

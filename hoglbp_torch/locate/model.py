@@ -14,6 +14,7 @@ from hoglbp_torch.core.configs import as_config
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, prepared
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.locate.examples import read_examples
@@ -68,7 +69,7 @@ class Locator(Model):
         )
         palette = Palette(self.config.colour, self.backend).to(self.device)
         self.ranker, self.record = fit_locator(self.config, palette, examples, progress)
-        self._adopt(palette)
+        self._adopt(palette, as_fingerprints([each.fingerprint for each in examples]))
         return self
 
     @property
@@ -126,8 +127,10 @@ class Locator(Model):
         return {"Only the object's colour is left in colour": {"": self.draw(image, result)}}
 
     def facts(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self.ranker).items() if name != "config"}
+        ranker = {name: value for name, value in vars(self.ranker).items() if name != "config"}
+        return {"ranker": ranker, "balances": self.network.balances}
 
     def restore(self, facts: dict[str, Any]) -> None:
-        self.ranker = Ranker(self.config, **facts)
+        self.ranker = Ranker(self.config, **facts["ranker"])
         self._adopt(Palette(self.config.colour, self.backend))
+        self.network.balances = facts["balances"]

@@ -7,6 +7,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.colour import Lab
+from hoglbp_torch.features.light import as_curves, balancing_gains
 from hoglbp_torch.features.lookup import SHADES, look_up, table_colours
 from hoglbp_torch.features.pixels import as_uint8, check_images
 from hoglbp_torch.learners.kmeans import KMeans
@@ -41,6 +42,7 @@ class Palette(nn.Module):
     def __init__(self, settings: ColourSettings, backend: Backend) -> None:
         super().__init__()
         self.settings, self.inputs, self.backend = settings, len(settings.channels), backend
+        self.balances = False  # whether it takes each photo's light out first
         self.mixtures = nn.ModuleList(
             GaussianMixture(self.inputs, settings.components, _VARIANCE_FLOOR)
             for _ in range(1 + settings.backgrounds + settings.lookalikes)
@@ -55,7 +57,11 @@ class Palette(nn.Module):
         check_images(images)
         check_colour(images)
         images = as_uint8(images, self.backend).to(self.table.device)
-        return look_up(images, self.table, step, backend=self.backend)
+        return look_up(images, self.curves(images), self.table, step, backend=self.backend)
+
+    def curves(self, images: Tensor) -> Tensor:
+        gains = balancing_gains(images) if self.balances else torch.ones(len(images), 3)
+        return as_curves(gains.to(images.device))
 
     def components(self) -> list[GaussianMixture]:
         return [each for each in self.mixtures if isinstance(each, GaussianMixture)]
@@ -72,6 +78,7 @@ class Palette(nn.Module):
         """Learn from N x 3 colours of the object and of the background, in random order."""
         settings, generator = self.settings, torch.Generator().manual_seed(seed)
         gains = settings.dimming ** (torch.randn(len(inside), 1, generator=generator) / 2)
+        gains = gains * (settings.tint * torch.randn(len(inside), 3, generator=generator)).exp()
         own, rest = self.values((inside / 255 * gains).clamp(max=1)), self.values(outside)
 
         def fit_class(number: int, values: Tensor, name: str) -> GaussianMixture:

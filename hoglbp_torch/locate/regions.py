@@ -10,6 +10,7 @@ from scipy import ndimage
 from hoglbp_torch.kernels.regions import DIRECTIONS, measure
 
 _MOST_PARTS = 32  # the largest; it bounds the work on a picture full of speckle
+_MOST_TRUE_PARTS = 1000
 
 
 class Regions(NamedTuple):
@@ -63,7 +64,7 @@ def opened(mask: NDArray) -> NDArray:
     return result
 
 
-def connected(mask: NDArray, values: NDArray, least: int = 1) -> Regions:
+def connected(mask: NDArray, values: NDArray, least: int = 1, most: int = _MOST_PARTS) -> Regions:
     """The parts of a mask that have at least `least` pixels, largest first."""
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     if not len(rows):
@@ -71,7 +72,7 @@ def connected(mask: NDArray, values: NDArray, least: int = 1) -> Regions:
     view = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     labels, count = ndimage.label(mask[view], np.ones((3, 3)))
     sums, outlines = measure(labels, count, np.ascontiguousarray(values[view]), columns[0], rows[0])
-    kept = np.argsort(-sums[:, 0], kind="stable")[: min((sums[:, 0] >= least).sum(), _MOST_PARTS)]
+    kept = np.argsort(-sums[:, 0], kind="stable")[: min((sums[:, 0] >= least).sum(), most)]
     whole = np.ones(len(kept))
     return Regions(sums[kept], outlines[kept] + np.sign(DIRECTIONS) / 2, whole, whole)
 
@@ -130,8 +131,17 @@ def candidates(parts: Regions, reach: float) -> Regions:
 
 
 def true_objects(mask: NDArray, count: int | None, reach: float = 0.25) -> Regions:
-    """A mask's objects, largest first: its parts merged to `count`, or else within `reach`."""
-    parts = connected(mask, mask.view(np.uint8))
+    """A mask's objects, largest first.
+
+    If it numbers them, each number is one. Otherwise its parts are merged until there are `count`,
+    or else within `reach`.
+    """
+    numbers = np.unique(mask[mask > 0]) if mask.max() > 1 else np.ones(1)
+    if len(numbers) > 1:
+        objects = together([true_objects(mask == number, 1) for number in numbers])
+        return objects.take(np.argsort(-objects.area, kind="stable"))
+    mask = mask > 0
+    parts = connected(mask, mask.view(np.uint8), most=_MOST_TRUE_PARTS)
     parts = parts.take(parts.area >= min(25, parts.area.max(initial=0) / 4))  # not slips of the pen
     if count is None:
         steps = mergers(relative_gaps(parts), reach)

@@ -7,13 +7,13 @@ from PIL import Image
 from rich.console import RenderableType
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.masks import Masked, read_mask
+from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.locate.examples import read_checked
 from hoglbp_torch.locate.located import Located
+from hoglbp_torch.locate.meaning import with_one_class
 from hoglbp_torch.locate.model import Locator
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import drawing
@@ -24,12 +24,16 @@ _MOST_DRAWN = 24
 
 
 def test_set(
-    model: Locator | None, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
+    model: Locator, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
 ) -> Dataset:
-    """The same data, once each test photo and its mask have been checked."""
-    if chosen:
-        raise InputError("--class is for detectors, and this is a locator")
-    for _ in read_ahead(lambda s: read_checked(s, s.mask_path, s.distances), dataset.test):
+    """The data with one class as the object, once each test photo and mask has been checked."""
+    return checked(with_one_class(dataset, chosen or model.config.classes))
+
+
+def checked(dataset: Dataset[Masked]) -> Dataset[Masked]:
+    for _ in read_ahead(
+        lambda sample: read_checked(sample, sample, sample.distances), dataset.test
+    ):
         pass
     return dataset
 
@@ -42,7 +46,7 @@ def assess(
     objects = boxes = hits = 0
     for sample, result in zip(dataset.test, results, strict=True):
         depths = sorted(sample.distances or [])
-        truth = true_objects(read_mask(sample.mask_path), len(depths) or None).boxes
+        truth = true_objects(sample.read_mask(), len(depths) or None).boxes
         matched = match(box.as_boxes(result["boxes"]), truth, np.empty((0, 4)), 0.5)
         pairs = [
             (depths[k], found)

@@ -26,6 +26,9 @@ class ColourSettings(Settings, frozen=True):
         lookalikes: one more class, for background that is nearly the object's colour.
         thresholds: log odds of the object's colour at which regions are outlined.
         dimming: the object is also learnt from this share of its brightness, up to the inverse.
+        tint: the object is also learnt with its channels' brightness varied by about this share.
+        balance: first take out each photo's own exposure and colour cast. Training turns this off
+            for scenes that show nothing near white.
     """
 
     channels: Literal["Lab", "ab"] = "Lab"
@@ -34,6 +37,8 @@ class ColourSettings(Settings, frozen=True):
     lookalikes: bool = True
     thresholds: Annotated[tuple[float, ...], Meta(min_length=1)] = (0.0, 4.0)
     dimming: PositiveShare = 0.5
+    tint: Share = 0.05
+    balance: bool = True
 
 
 class ShapeSettings(Settings, frozen=True):
@@ -58,10 +63,12 @@ class LocatorConfig(Config, frozen=True, tag="locator"):
     """A colour locator's settings.
 
     Args:
+        classes: if the masks have several classes, those that are the object.
         blocks: along the photo's longer side. More finds smaller objects, more slowly.
         threshold: the least score to report. "auto" chooses it by cross-validation.
     """
 
+    classes: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     blocks: Annotated[int, Meta(ge=32, le=10_000)] = 400
     threshold: Share | Auto = "auto"
     colour: ColourSettings = ColourSettings()

@@ -9,8 +9,9 @@ from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.locate.meaning import with_one_class
 from hoglbp_torch.locate.model import Locator
-from hoglbp_torch.locate.scoring import test_set
+from hoglbp_torch.locate.scoring import checked
 from hoglbp_torch.locate.settings import LocatorConfig
 from hoglbp_torch.task.protocol import OnPicture, Trained
 
@@ -26,8 +27,8 @@ class LocatorTrainer:
     def train(self, config: LocatorConfig, progress: Progress, on_picture: OnPicture) -> Trained:
         from hoglbp_torch.locate import charts
 
-        dataset = self.dataset.split(config, lambda sample: bool(sample.distances))
-        dataset = test_set(None, dataset, [], None)
+        dataset = with_one_class(self.dataset, config.classes)
+        dataset = checked(dataset.split(config, lambda sample: bool(sample.distances)))
         counts = f"{len(dataset.train):,} training and {len(dataset.test):,} test photos."
         for line in *dataset.notes, counts:
             log.info(line)

@@ -1,7 +1,5 @@
 """Score a model, or every experiment of a sweep, on labelled images."""
 
-import csv as csv_format
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +12,15 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend, Share, checked
-from hoglbp_torch.core.text import counted_noun, plain_text, table
-from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.core.text import plain_text, table
+from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.configs import task_of
 from hoglbp_torch.runs.gallery import Gallery
+from hoglbp_torch.runs.leaks import knows_its_images, unseen
+from hoglbp_torch.runs.model_files import shipped_names
 from hoglbp_torch.runs.prediction import open_model
 from hoglbp_torch.runs.sweeps import comparison
 from hoglbp_torch.task.model import Model
@@ -68,6 +69,7 @@ def evaluate(
     *,
     threshold: Share | None = None,
     classes: str | Sequence[str] | None = None,
+    include_seen: bool = False,
     csv: str | Path | None = None,
     draw: str | Path | None = None,
     device: Device = "cpu",
@@ -80,9 +82,10 @@ def evaluate(
     Args:
         model: a model, a run, a sweep, or what `load` takes. By default it is the newest run.
         data: a folder, or a result of `read_dataset`: its test part if it has one, and otherwise
-            all that the model was not trained on. By default, the run's own test images.
+            all of it. By default, the run's own test images.
         threshold: the least score that counts, in place of the model's own rule.
-        classes: for a detector, the classes of box to score.
+        classes: for a detector or a locator, the classes to score.
+        include_seen: also score images that the model was trained on, which flatters it.
         csv: a file in which to save each image's outcome.
         draw: a folder in which to save the charts and the worst mistakes.
         device: where to load the model.
@@ -101,7 +104,7 @@ def evaluate(
     for each in experiments or [source]:
         opened = open_model(each, device, backend, search)
         name = "the model" if isinstance(each, Model) else str(each)
-        dataset = find_test_data(opened, name, data, chosen, threshold)
+        dataset = find_test_data(opened, name, data, chosen, threshold, include_seen)
         log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
         if dataset.synthetic:
             log.warning(
@@ -134,6 +137,7 @@ def find_test_data(
     data: Data | None,
     classes: Sequence[str] = (),
     threshold: float | None = None,
+    include_seen: bool = False,
 ) -> Dataset:
     """The run's own test images or, from `data`, the test part or else all unseen images."""
     model.require_fitted()
@@ -150,16 +154,17 @@ def find_test_data(
         log.warning(note)
     if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
         recorded.move_to(dataset.root)
-    seen, offered = set(recorded.trained_on if recorded else []), dataset.test or dataset.train
-    unseen = [each for each in offered if not seen or file_digest(each.path) not in seen]
-    known = counted_noun(len(offered) - len(unseen), "image")
-    if len(unseen) < len(offered) and (dataset.test or not unseen):
-        log.warning(f"The model was trained on {known} of these, so its scores will flatter it.")
-    elif len(unseen) < len(offered):
-        log.warning(f"Left out {known} that the model was trained on.")
-    return task.test_set(
-        model, dataset.but(test=dataset.test or unseen or offered), classes, threshold
-    )
+    dataset = dataset.but(test=dataset.test or dataset.train)
+    if not knows_its_images(model) and name not in shipped_names():
+        log.warning(f"{name} does not record its training images, so they cannot be left out.")
+    if not include_seen:
+        dataset = unseen(model, dataset)
+    if not dataset.test:
+        raise InputError(
+            f"{name} was trained on every one of these images: give others, "
+            "or --include-seen to score them all the same"
+        )
+    return task.test_set(model, dataset, classes, threshold)
 
 
 def _in_brief(row: dict[str, Any]) -> str:
@@ -182,15 +187,6 @@ def _save_csv(path: Path, reports: dict[str, Report]) -> None:
         if not header.endswith(b"right"):
             raise InputError(f"{path} exists, and is not an earlier result: choose another --csv")
     columns = list(dict.fromkeys(key for row in rows.values() for key in row))
-    text = io.StringIO()
     lines = [columns, *([row.get(key, "") for key in columns] for row in rows.values())]
-    csv_format.writer(text).writerows([*map(_as_cell, cells)] for cells in lines)
     with atomic_file(path) as file:
-        file.write(text.getvalue().encode("utf-8-sig", "backslashreplace"))
-
-
-def _as_cell(value: Any) -> Any:
-    """A spreadsheet would take some names for formulas."""
-    if isinstance(value, float):
-        return round(value, 6)
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        file.write(as_csv(lines))

@@ -1,6 +1,7 @@
 """Run folders: make one, fill it, and find it again."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,11 +17,13 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.data.dataset import LISTING, Dataset
-from hoglbp_torch.data.images import natural_order
+from hoglbp_torch.data.listing import natural_order
+from hoglbp_torch.runs.gallery import save_drawing
 from hoglbp_torch.runs.model_files import MODEL_FILE, save
 from hoglbp_torch.task.model import Model
 
 RUNS = Path("runs")
+_LAST = RUNS / ".last-elsewhere"
 SAMPLE = "synthetic-sample"
 _CONFIG, _METRICS, _PLOTS = "config.toml", "metrics.json", "plots"
 _CONTENTS = (_CONFIG, LISTING, _METRICS, _PLOTS, MODEL_FILE, SAMPLE, "events.out.tfevents.*")
@@ -84,7 +87,7 @@ def write_pictures(folder: Path, pictures: dict[str, Image.Image]) -> dict[str, 
     (folder / _PLOTS).mkdir()
     files = {name: folder / _PLOTS / f"{name}.png" for name in pictures}
     for name, picture in pictures.items():
-        picture.save(files[name], compress_level=1)
+        save_drawing(picture, files[name])
     return files
 
 
@@ -104,8 +107,17 @@ def experiments_in(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: natural_order(path.name))
 
 
+def remember(folder: Path) -> None:
+    """Note a run that was saved elsewhere, so that an older one in `runs/` is not taken for it."""
+    if RUNS.is_dir() and not folder.resolve().is_relative_to(RUNS.resolve()):
+        with suppress(OSError), atomic_file(_LAST, durable=False) as file:
+            file.write(os.fsencode(folder.absolute()))
+
+
 def newest_run() -> Path:
     models = [*RUNS.glob(f"*/{MODEL_FILE}"), *RUNS.glob(f"*/*/{MODEL_FILE}")]
+    if _LAST.is_file():
+        models += filter(Path.is_file, [Path(os.fsdecode(_LAST.read_bytes()), MODEL_FILE)])
     if not models:
         raise InputError(f"there is no finished run in {RUNS}/: train one, or name its folder")
     return max(models, key=lambda path: path.stat().st_mtime_ns).parent

@@ -1,5 +1,6 @@
 """Save pictures of some images, without replacing any file of the user's."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,9 +12,7 @@ from PIL import Image, PngImagePlugin
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.data.images import read_picture
-
-_MARK = PngImagePlugin.PngInfo()
-_MARK.add_text("Software", "hoglbp")
+from hoglbp_torch.data.listing import MAKER, is_drawing
 
 
 def require_not_input(target: Path, files: Sequence[str]) -> None:
@@ -22,7 +21,7 @@ def require_not_input(target: Path, files: Sequence[str]) -> None:
 
 
 class Gallery:
-    """Saves a PNG for each input and suffix, and replaces only drawings of an earlier call."""
+    """Saves a PNG for each input and suffix, and replaces only an earlier drawing of that input."""
 
     def __init__(
         self,
@@ -43,16 +42,19 @@ class Gallery:
             for parent, name in _locations(file)
             if parent.casefold() == real
         }
-        taken |= {
-            path.name.casefold() for path in folder.glob("*.[pP][nN][gG]") if not _is_drawing(path)
-        }
+        owners = {path.name.casefold(): _source_of(path) for path in folder.glob("*.[pP][nN][gG]")}
+        self.sources = [
+            hashlib.sha256(os.fsencode(each)).hexdigest()[:16]  # a path itself would be private
+            for each in stems or map(os.path.realpath, files)
+        ]
+        plain_stems = stems or [Path(file).stem for file in files]
         numbers: dict[str, Iterator[int]] = {}
         self.stems = []
-        for plain in stems or (Path(file).stem for file in files):
+        for plain, source in zip(plain_stems, self.sources, strict=True):
             for number in numbers.setdefault(plain.casefold(), count(1)):
                 stem = plain if number == 1 else f"{plain}-{number}"
                 names = {f"{stem}{suffix}.png".casefold() for suffix in suffixes}
-                if taken.isdisjoint(names):
+                if taken.isdisjoint(names) and all(owners.get(n, source) == source for n in names):
                     break
             taken |= names
             self.stems.append(stem)
@@ -60,16 +62,26 @@ class Gallery:
     def save(self, index: int, *pictures: Image.Image) -> None:
         """Save the pictures of input number `index`, one for each suffix."""
         for suffix, picture in zip(self.suffixes, pictures, strict=True):
-            with atomic_file(
-                self.folder / f"{self.stems[index]}{suffix}.png", durable=False
-            ) as file:
-                picture.save(file, "PNG", compress_level=1, pnginfo=_MARK)
+            save_drawing(
+                picture, self.folder / f"{self.stems[index]}{suffix}.png", self.sources[index]
+            )
 
 
-def _is_drawing(path: Path) -> bool:
+def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
+    """Marked as this package's own, so that it is never taken for data."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text(*MAKER)
+    text.add_text("Source", source)
+    picture.info.pop("icc_profile", None)  # it would come before the mark
+    with atomic_file(path, durable=False) as file:
+        picture.save(file, "PNG", compress_level=1, pnginfo=text)
+
+
+def _source_of(path: Path) -> str | None:
     with suppress(InputError):
-        return read_picture(path, lambda picture: picture.info.get("Software") == "hoglbp")
-    return False
+        if is_drawing(path):
+            return read_picture(path, lambda picture: picture.info.get("Source"))
+    return None
 
 
 def _locations(file: str) -> list[tuple[str, str]]:

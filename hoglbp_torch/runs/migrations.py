@@ -6,7 +6,7 @@ from torch import Tensor
 
 from hoglbp_torch.core.settings import flattened
 
-FORMAT = 2
+FORMAT = 3
 
 Contents = tuple[dict[str, Any], dict[str, Tensor]]  # the header, and the tensors
 
@@ -14,7 +14,18 @@ Contents = tuple[dict[str, Any], dict[str, Tensor]]  # the header, and the tenso
 def migrated(header: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     if header["format"] == 1:
         header, tensors = _from_format_1(header, tensors)
+    if header["format"] == 2:
+        header = _from_format_2(header)
     return header, tensors
+
+
+def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
+    """Its locators took each photo's light as it came."""
+    settings, facts = header["config"], header["facts"]
+    if settings["kind"] == "locator":
+        settings = settings | {"colour.tint": 0.0, "colour.balance": False}
+        facts = {"ranker": facts, "balances": False}
+    return {"format": 3, "config": settings, "facts": facts}
 
 
 def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:

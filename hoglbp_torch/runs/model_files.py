@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -14,12 +15,14 @@ from hoglbp_torch.core.devices import Device, check_device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.fingerprints import FINGERPRINT
 from hoglbp_torch.runs.configs import config_from, task_of
 from hoglbp_torch.runs.migrations import FORMAT, migrated
 from hoglbp_torch.task.model import Model
 
 MODEL_FILE = "model.safetensors"
 _SHIPPED = Path(__file__).parents[1] / "pretrained"
+_SEEN = "seen"
 _HEADER_KEY = "hoglbp"  # a single key, since safetensors writes several in no fixed order
 
 
@@ -30,6 +33,8 @@ def save(model: Model, path: str | Path) -> None:
         name: tensor.cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in model.state_dict().items()
     }
+    if model.seen is not None:
+        tensors[_SEEN] = torch.from_numpy(model.seen.copy().view(np.uint8))
     header = {"format": FORMAT, "config": model.config.settings(), "facts": model.facts()}
     _require_complete(model, header)
     header["checksum"] = _checksum(header, tensors)
@@ -64,6 +69,8 @@ def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") 
         raise InputError(f"{path} is damaged (its checksum is wrong): copy or train it again")
     header, tensors = migrated(header, tensors)
     model = _rebuilt(header, path, backend)
+    if _SEEN in tensors:
+        model.seen = tensors.pop(_SEEN).numpy().view(FINGERPRINT)
     model.load_state_dict(tensors)
     if path.name == MODEL_FILE:
         model.run_folder = path.parent.absolute()
@@ -87,14 +94,14 @@ def _require_complete(model: Model, header: dict[str, Any]) -> None:
         )
 
 
-def _shipped_names() -> list[str]:
+def shipped_names() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.safetensors"))
 
 
 def find_model(source: str | Path) -> Path:
-    path = _SHIPPED / f"{source}.safetensors" if source in _shipped_names() else Path(source)
+    path = _SHIPPED / f"{source}.safetensors" if source in shipped_names() else Path(source)
     if not path.exists():
-        shipped = ", ".join(_shipped_names())
+        shipped = ", ".join(shipped_names())
         raise InputError(
             f"no model at {source}: give a run folder, a model file, or one of {shipped}"
         )

@@ -16,11 +16,13 @@ from hoglbp_torch.core.settings import Backend, Config, checked, up_to
 from hoglbp_torch.core.text import plain_text
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
 from hoglbp_torch.runs.configs import as_settings, read_config, task_of
+from hoglbp_torch.runs.leaks import unseen
 from hoglbp_torch.runs.sweeps import Trial, comparison, plan
 from hoglbp_torch.task.protocol import Trainer
 from hoglbp_torch.task.report import Report
@@ -128,7 +130,12 @@ def train(
     choices = {"feature": feature, "learner": learner, "perceptron.hidden": hidden}
     dataset = read_dataset(data) if data is not None and config is None else None
     source = config or _suitable_config(dataset, changes | choices)
+    if source == "detector" and any(key.startswith("template.") for key in changes):
+        log.info("The template config stands in for detector, since you set one of its settings.")
+        source = "template"
     chosen = override(source if isinstance(source, Config) else read_config(source), changes)
+    if dataset and not _fits_the_names_of(chosen, dataset) and "pos_neg_names" not in changes:
+        chosen = override(chosen, {"pos_neg_names": ("positive", "negative")})
     name = chosen.kind if isinstance(source, Config) else Path(source).stem
     trials, device = plan(chosen, choices, repeats), check_device(device)
     if dataset:
@@ -150,6 +157,8 @@ def train(
 
         configs = [trial.config for trial in trials]
         trainer = task_of(chosen.kind).trainer(dataset, configs, device, backend, progress)
+        if not dataset.synthetic:
+            log.info(dataset.summary)
         runs = {}
         for trial, place in zip(trials, places, strict=True):
             if len(trials) > 1:
@@ -168,6 +177,22 @@ def _suitable_config(dataset: Dataset | None, asked: dict[str, Any]) -> str:
         return "auto"
     labels = {sample.label for sample in dataset.train}
     return "human" if len(labels) <= 2 or None not in map(names.sign_of, labels) else "building"
+
+
+def _fits_the_names_of(config: Any, dataset: Dataset) -> bool:
+    """Whether a config that the user did not name may say what Pos and Neg folders hold.
+
+    Only for data in its own assignment's form: `Training images (Pos)`, and crops of its size.
+    """
+    if dataset.kind != "classifier" or not dataset.train:
+        return True
+    first = dataset.train[0]
+    is_named = any(
+        names.part_of(name) and names.sign_of(name) is not None for name in first.path.parts[:-1]
+    )
+    return names.sign_of(first.label) is None or (
+        is_named and stored_shape(first)[0][::-1] == config.size
+    )
 
 
 def _names_a_method(key: str, value: Any) -> bool:
@@ -207,6 +232,8 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
         model, metrics, plots = trained.model, dict(trained.metrics), dict(trained.plots)
         digests = [file_digest(sample.path) for sample in trained.dataset.train]
         dataset = trained.dataset.but(trained_on=digests)
+        if trained.results is None:
+            dataset = unseen(model, dataset)
 
         report = None
         if dataset.test:
@@ -224,6 +251,7 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
         finals = {f"final/{k}": v for k, v in metrics.items() if isinstance(v, int | float)}
         board.add_outcome(model.config.settings(), finals)
     folders.write_run(folder, model, dataset, metrics)
+    folders.remember(folder)
     model.run_folder = folder.absolute()
     text = trained.text + (report.text if report else [])
     return Run(model, metrics, folder, report, text, trial.experiment)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
@@ -47,6 +48,7 @@ class Model(nn.Module):
         self.config, self.backend = config, check_setting("backend", backend, Backend)
         self.register_module("network", None)
         self.register_buffer("_place", torch.empty(0), persistent=False)  # follows `to(device)`
+        self.seen: NDArray | None = None  # the fingerprints of its training images
         self.run_folder: Path | None = None
         self._data: Dataset | None = None
 
@@ -117,9 +119,10 @@ class Model(nn.Module):
             self._data = read_listing(self.run_folder, self.sample)
         return self._data
 
-    def _adopt(self, network: nn.Module) -> None:
+    def _adopt(self, network: nn.Module, seen: NDArray | None = None) -> None:
         """Become a trained model, only once training is complete."""
         self.network, self.run_folder, self._data = network.to(self.device).eval(), None, None
+        self.seen = seen
 
     # Each kind of model supplies the rest.
 

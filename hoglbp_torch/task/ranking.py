@@ -9,30 +9,47 @@ from numpy.typing import NDArray
 from hoglbp_torch.core import boxes as box
 
 FALSE_ALARM, IGNORED = -1, -2
+_NONE = np.empty((0, 4))
 
 
 def match(
-    found: NDArray, truth: NDArray, ignored: NDArray, iou: float, aspect: float | None = None
+    found: NDArray,
+    truth: NDArray,
+    crowds: NDArray,
+    iou: float,
+    aspect: float | None = None,
+    difficult: NDArray = _NONE,
 ) -> NDArray:
     """For each found box, best first: the index of its true box, FALSE_ALARM or IGNORED.
 
-    As in Pascal VOC, a box is right if the true box that it overlaps most is not yet taken. With
-    an `aspect`, as in Dollár et al. (2012), all boxes get that shape and each takes the best
-    true box that is still free. A wrong box that lies mostly in an ignored region is not counted.
+    As in Pascal VOC, a box is judged by the true or difficult box that it overlaps most. With an
+    `aspect`, as in Dollár et al. (2012), all boxes get that shape, each takes the best free true
+    box, and difficult ones are crowds. A wrong box that lies mostly in a crowd is ignored.
     """
+    if aspect:
+        crowds, difficult = np.vstack([crowds, difficult]), _NONE
     found, truth = box.with_aspect(found, aspect), box.with_aspect(truth, aspect)
-    matches = _assign(box.iou(found, truth), iou, only_free=bool(aspect))
-    excused = (box.share_inside(found, ignored) >= 0.5) | (box.iou(found, ignored) >= iou)
-    return np.where((matches == FALSE_ALARM) & excused.any(axis=1), IGNORED, matches)
+    overlaps, excuses = box.iou(found, truth), box.iou(found, difficult).max(axis=1, initial=0)
+    is_difficult = (excuses >= iou) & (excuses > overlaps.max(axis=1, initial=0))
+    matches = _assign(overlaps * ~is_difficult[:, None], iou, only_free=bool(aspect))
+    in_crowd = (box.share_inside(found, crowds) >= 0.5) | (box.iou(found, crowds) >= iou)
+    excused = is_difficult | in_crowd.any(axis=1)
+    return np.where((matches == FALSE_ALARM) & excused, IGNORED, matches)
 
 
-def match_as_coco(found: NDArray, truth: NDArray, ignored: NDArray, ious: NDArray) -> list[NDArray]:
-    """As `match` at each IoU, but a box takes the best free true box, and regions are crowds."""
-    overlaps = box.iou(found, truth)
-    inside = box.share_inside(found, ignored).max(axis=1, initial=0)
-    matches = [_assign(overlaps, iou, only_free=True) for iou in ious]
-    pairs = zip(matches, ious, strict=True)
-    return [np.where((each == FALSE_ALARM) & (inside >= iou), IGNORED, each) for each, iou in pairs]
+def match_as_coco(
+    found: NDArray, truth: NDArray, crowds: NDArray, difficult: NDArray, ious: NDArray
+) -> list[NDArray]:
+    """As `match` at each IoU, but a box takes the best free true box, or else a difficult one."""
+    overlaps, excuses = box.iou(found, truth), box.iou(found, difficult)
+    inside = box.share_inside(found, crowds).max(axis=1, initial=0)
+    results = []
+    for iou in ious:
+        matches = _assign(overlaps, iou, only_free=True)
+        is_wrong = matches == FALSE_ALARM
+        excused = (inside >= iou) | (_assign(excuses * is_wrong[:, None], iou, only_free=True) >= 0)
+        results.append(np.where(is_wrong & excused, IGNORED, matches))
+    return results
 
 
 def _assign(overlaps: NDArray, iou: float, only_free: bool) -> NDArray:

@@ -1,7 +1,7 @@
 import pytest
 
-from hoglbp_torch import InputError
-from hoglbp_torch.data.classes import choose_classes, match_classes, read_classes
+from hoglbp_torch import InputError, read_dataset
+from hoglbp_torch.data.classes import choose_classes, match_classes
 from hoglbp_torch.data.dataset import hold_out, strata
 
 
@@ -10,7 +10,7 @@ def read(root, folders, positive=""):
         (root / folder).mkdir(parents=True)
         for name in "1.JPG", ".DS_Store", "._1.jpg", "Thumbs.db", "README.md":
             (root / folder / name).touch()
-    dataset = read_classes(root)
+    dataset = read_dataset(root, "classifier")
     classes, yes = choose_classes(dataset.train, positive, ("human", "no-human"))
     parts = [match_classes(part, classes, bool(yes)) for part in (dataset.train, dataset.test)]
     return yes, *({each.file.removesuffix("/1.JPG"): each.label for each in p} for p in parts)
@@ -102,3 +102,14 @@ def test_a_split_is_stratified_and_keeps_copies_together(seed):
     held = hold_out(strata(labels, contents, seed), 0.2)
     assert sorted(labels[index] for index in held) == ["a"] * 8 + ["b"] * 2
     assert all(index ^ 1 in held for index in held)
+
+
+@pytest.mark.parametrize("odd", ["train", "test", "valid"])
+def test_a_class_that_is_named_like_a_part_may_have_subfolders(tmp_path, odd):
+    folders = {f"{name}/{town}": name for name in ("bus", "car", odd) for town in ("bonn", "rome")}
+    assert read(tmp_path, folders) == (None, folders, {})
+
+
+def test_a_folder_that_could_be_a_part_or_a_class_is_asked_about(tmp_path):
+    with pytest.raises(InputError, match="a class like bus, or a part"):
+        read(tmp_path, ["bus/bonn", "bus/rome", "train/bonn", "train/rome"])

@@ -1,11 +1,16 @@
+import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
 from hoglbp_torch import InputError, read_image
 from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.images import find_images
+from hoglbp_torch.data.images import read_pages
+from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.data.tree import Tree
 from tests.helpers import noise
 
 COLOUR = noise(3, 24, 17) // 64 * 85  # few enough colours for a palette
@@ -83,4 +88,67 @@ def test_images_are_found_once_and_in_natural_order(tmp_path):
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     for name in "10.png", "2.PNG", "sub/1.png", "notes.txt", ".hidden.png":
         (tmp_path / name).touch()
-    assert list(find_images(tmp_path)) == ["2.PNG", "10.png", "sub/1.png"]
+    assert Tree(tmp_path).images == ["2.PNG", "10.png", "sub/1.png"]
+
+
+def test_a_sound_file_of_another_kind_is_not_called_damaged(tmp_path):
+    to_pil(COLOUR).save(tmp_path / "a.png", "TGA")
+    with pytest.raises(InputError, match="TGA files cannot be read") as caught:
+        read_image(tmp_path / "a.png")
+    assert "damaged" not in str(caught.value)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("kind", ["png", "tiff", "planar", "lzw", "array"])
+@pytest.mark.parametrize("image", [COLOUR, GREY], ids=["colour", "grey"])
+def test_any_depth_in_sixteen_bits_keeps_its_contrast(tmp_path, image, kind, bits):
+    planes = image.numpy().astype(np.uint16) << (bits - 8)
+    pixels, path = np.moveaxis(planes, 0, 2).squeeze().copy(), tmp_path / "a"
+    if kind == "png":
+        path.write_bytes(imagecodecs.png_encode(pixels))
+    elif kind == "planar" and len(image) == 3:
+        tifffile.imwrite(path, planes, photometric="rgb", planarconfig="separate")
+    else:
+        tifffile.imwrite(path, pixels, compression="lzw" if kind == "lzw" else None)
+    assert torch.equal(as_image(pixels if kind == "array" else path), image)
+
+
+def test_a_dark_image_that_was_widened_stays_dark():
+    assert torch.equal(as_image((GREY[0] // 8).numpy().astype(np.uint16) * 257), GREY // 8)
+
+
+def test_a_tiff_of_floats(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", COLOUR.permute(1, 2, 0).numpy() / 255, photometric="rgb")
+    assert torch.equal(read_image(tmp_path / "a.tif"), COLOUR)
+
+
+@pytest.mark.parametrize("suffix", ["tiff", "gif", "png", "webp"])
+def test_a_stack_is_not_taken_for_its_first_page(tmp_path, suffix):
+    first, *rest = (to_pil(COLOUR.roll(shift, 1)) for shift in range(3))
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=rest, lossless=True)
+    with pytest.raises(InputError, match="holds 3 pages"):
+        read_image(tmp_path / f"a.{suffix}")
+    assert torch.equal(list(read_pages(tmp_path / f"a.{suffix}"))[2], COLOUR.roll(2, 1))
+
+
+def test_a_thumbnail_is_not_a_page(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(GREY[0].numpy())
+        file.write(GREY[0, ::2, ::2].numpy(), subfiletype=1)
+    assert torch.equal(read_image(tmp_path / "a.tif"), GREY)
+
+
+def test_a_png_with_a_large_profile(tmp_path):
+    to_pil(COLOUR).save(tmp_path / "a.png", icc_profile=bytes(1_200_000))
+    assert torch.equal(read_image(tmp_path / "a.png"), COLOUR)
+
+
+def test_a_phones_heic_comes_upright(tmp_path):
+    picture = Image.new("RGB", (128, 64), "red")
+    picture.paste("blue", (0, 0, 64, 64))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    pillow_heif.from_pillow(picture).save(tmp_path / "a.HEIC", exif=exif.tobytes())
+    image = read_image(tmp_path / "a.HEIC")
+    assert image.shape == (3, 128, 64)
+    assert image[:, 20, 32].tolist() == pytest.approx([0, 0, 255], abs=6)

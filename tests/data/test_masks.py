@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
-from hoglbp_torch.data.masks import read_distances, read_mask
+import hoglbp_torch as hl
+from hoglbp_torch.data.distances import read_distances
+from hoglbp_torch.data.mask_values import VOID, read_mask
 
 MASK = np.zeros((24, 32), bool)
 MASK[8:16, 8:24] = True
@@ -27,18 +29,20 @@ def with_palette(colours):
         Image.fromarray((MASK * np.where(np.arange(32) < 16, 100, 255)).astype(np.uint8)),
         with_palette([0, 0, 0, 128, 0, 0]),
         with_palette([0, 0, 0, 1, 1, 1]),
+        with_palette([255, 255, 255, 0, 0, 0]),
+        with_palette([0, 0, 0, 255, 255, 255]).remap_palette([1, 0]),
         with_palette([68, 1, 84, 253, 231, 37]),
     ],
 )
 def test_every_kind_of_mask_picture_reads_the_same(tmp_path, picture):
     picture.save(tmp_path / "mask.png")
-    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png"), MASK)
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png") > 0, MASK)
 
 
 @pytest.mark.parametrize("array", [MASK, MASK * 1.0, MASK[..., None] * 255, MASK & False])
 def test_arrays_read_as_masks(tmp_path, array):
     np.save(tmp_path / "mask.npy", array)
-    np.testing.assert_array_equal(read_mask(tmp_path / "mask.npy"), array.squeeze() > 0)
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.npy") > 0, array.squeeze() > 0)
 
 
 @pytest.mark.parametrize(
@@ -53,3 +57,46 @@ def test_arrays_read_as_masks(tmp_path, array):
 def test_distances_read_as_spreadsheets_save_them(tmp_path, text):
     (tmp_path / "distances.csv").write_bytes(text.encode())
     assert [row.distance for row in read_distances(tmp_path / "distances.csv")["a.jpg"]] == [2.5, 4]
+
+
+def test_a_soft_edge_is_cut_half_way(tmp_path):
+    soft = Image.fromarray(MASK.astype(np.uint8) * 255).filter(ImageFilter.GaussianBlur(1))
+    soft.save(tmp_path / "mask.png")
+    mask = read_mask(tmp_path / "mask.png")
+    assert mask.max() == 1
+    assert (mask != MASK).sum() <= 4  # the corners
+
+
+def test_255_beside_small_numbers_is_void(tmp_path):
+    values = np.pad(MASK[4:-4, 4:-4] * 3, 4, constant_values=255).astype(np.uint8)
+    Image.fromarray(values).save(tmp_path / "mask.png")
+    assert np.unique(read_mask(tmp_path / "mask.png")).tolist() == [VOID, 0, 3]
+
+
+def write_blocks(root, count, colours, folder="masks"):
+    """Photos of `count` blocks in a row, which touch. Block N has the value N + 1."""
+    values = np.zeros((60, 20 * count + 40), np.uint8)
+    values[20:40, 20:-20] = np.arange(20 * count) // 20 + 1
+    palette = np.array([(120, 130, 125), *(colours * count)], np.uint8)
+    for name in "images", folder:
+        (root / name).mkdir()
+    for number in range(3):
+        Image.fromarray(palette[values] + number).save(root / f"images/{number}.png")
+        Image.fromarray(values).save(root / f"{folder}/{number}.png")
+    return root
+
+
+@pytest.mark.parametrize("folder", ["masks", "labels"])
+def test_each_number_of_one_colour_is_an_object(tmp_path, folder):
+    [row, *_] = hl.inspect(write_blocks(tmp_path, 40, [(200, 20, 20)], folder)).rows
+    assert sorted(row["boxes"]) == [[20 * n, 20, 20 * n + 20, 40] for n in range(1, 41)]
+    assert set(row["labels"]) == {"object"}
+
+
+def test_classes_are_kept_apart(tmp_path):
+    data = write_blocks(tmp_path, 2, [(200, 20, 20), (20, 20, 200)])
+    assert next(hl.inspect(data).rows)["labels"] == ["1", "2"]
+    with pytest.raises(hl.InputError, match="give --class with one of 1, 2"):
+        hl.train(data, out=tmp_path / "run")
+    run = hl.train(data, out=tmp_path / "run", classes="2", test_share=0)
+    assert run.model.predict(data / "images/0.png")[0]["boxes"].tolist() == [[40, 20, 60, 40]]

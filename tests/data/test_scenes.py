@@ -6,11 +6,14 @@ import pytest
 from PIL import Image
 
 from hoglbp_torch import InputError, read_dataset
-from hoglbp_torch.data.scenes import read_scenes
 
 CAT = [10, 20, 50, 80]
 CATS = {"cat": "cat", "": "cat"}
 YOLO = "1 0.15 0.5 0.2 0.6\n0 0.8 0.8 0.1 0.1\n"
+
+
+def read_scenes(root):
+    return read_dataset(root, "detector")
 
 
 def voc(size=(200, 100), xmin="11.0", difficult=0):
@@ -171,7 +174,7 @@ def test_boxes_follow_an_exif_rotation_that_their_size_predates(tmp_path, orient
     [
         ({"a.xml": voc(xmin="left")}, "a.xml: <xmin> is not a number: 'left'"),
         ({"a.xml": voc(size=(400, 200))}, "400 x 200, but a.jpg is 200 x 100"),
-        ({"a.xml": voc()[:-30]}, "a.xml is not valid XML"),
+        ({"a.xml": voc()[:-30]}, "a.xml: it is not valid XML"),
         ({"c.json": coco("a.jpg", category=4)}, "c.json: annotation 5 has category_id 4"),
         ({"c.json": coco("gone.jpg")}, "gone.jpg"),
         ({"a.txt": "0 30 50 40 60"}, "a.txt: line 1 is in pixels"),

@@ -106,5 +106,8 @@ def test_detection_primitives_agree_with_their_definitions(seed, device):
         atol=1e-4 if device == "cpu" else 0.02,
     )
     images = noise(2, 3, 23, 31)
-    defined = look_up(images.to(device), table.to(device), seed + 1, backend="torch")
-    assert torch.equal(look_up(images, table, seed + 1), defined.cpu())
+    curves = noise(len(images), 3, 256, seed=seed)
+    defined = look_up(
+        images.to(device), curves.to(device), table.to(device), seed + 1, backend="torch"
+    )
+    assert torch.equal(look_up(images, curves, table, seed + 1), defined.cpu())

@@ -53,7 +53,7 @@ def test_a_kernel_is_never_given_a_shape_that_it_does_not_expect():
         normalise(torch.ones(1, 2, 2, 9).double()), torch.full((1, 1, 1, 36), 1 / 6).double()
     )
     with pytest.raises(ValueError, match="unpack"):  # from the definition, not from stray memory
-        look_up(noise(1, 1, 8, 8), noise(64**3), 1)
+        look_up(noise(1, 1, 8, 8), noise(1, 3, 256), noise(64**3), 1)
     with pytest.raises(InputError, match="cell"):
         HOG(cell=2.5)
 

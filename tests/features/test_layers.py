@@ -191,3 +191,11 @@ def test_wrong_input_names_the_cause(images, message):
 def test_wrong_settings_are_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         HOG(**setting)
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "remedy"), [(1, 0, "divide by 255"), (1 / 58, -2.1, "normalisation")]
+)
+def test_floats_on_another_scale_are_refused(scale, shift, remedy):
+    with pytest.raises(InputError, match=remedy):
+        HOG()(noise(1, 3, 32, 32) * float(scale) + shift)

@@ -2,7 +2,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hoglbp_torch import InputError, Locator, load, read_config, save
+from hoglbp_torch import InputError, Locator, load, read_config, read_dataset, read_image, save
+from hoglbp_torch.core.boxes import as_boxes, iou
 from hoglbp_torch.locate.regions import true_objects
 from tests.helpers import bin_photo, needs_cuda
 
@@ -93,3 +94,16 @@ def test_a_second_fit_starts_afresh_and_a_threshold_of_0_is_0():
     assert twice.config == read_config("barrel")
     assert twice.facts() == Locator().fit(*squat).facts()
     assert Locator(read_config("barrel", {"threshold": 0})).fit(PHOTOS, MASKS).threshold == 0
+
+
+@pytest.mark.parametrize("gains", [(0.35, 0.35, 0.35), (1.2, 1, 0.65), (0.75, 1, 1.3)], ids=str)
+def test_barrels_are_found_in_another_light(data, gains):
+    barrels = read_dataset(data / "barrels")
+    model = Locator().fit(barrels.train[::2])
+    light = torch.tensor(gains)[:, None, None]
+    right = 0
+    for sample in barrels.train[1::2]:
+        [result] = model([(read_image(sample) * light).clamp(max=255).byte()])
+        truth = true_objects(sample.read_mask(), len(sample.distances)).boxes
+        right += (iou(as_boxes(result["boxes"][:1]), truth) >= 0.5).any()
+    assert right >= 10

@@ -1,0 +1,156 @@
+"""Show what training would read from a folder, without training."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from rich.console import RenderableType
+
+from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.progress import Progress, counted, log, silent
+from hoglbp_torch.core.settings import Config
+from hoglbp_torch.core.text import line, plain_text, table
+from hoglbp_torch.data.classes import Labelled
+from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.dataset import PARTS, Dataset
+from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.labels import in_order
+from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.data.scenes import Boxed
+from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.pictures import drawing
+from hoglbp_torch.runs.configs import read_config
+from hoglbp_torch.runs.gallery import Gallery
+
+_UNNAMED, _IGNORED = "object", "#9aa0a6"
+
+
+@dataclass(repr=False)
+class Inspection:
+    """The outcome of `inspect`. Printing it gives the command's text.
+
+    Attributes:
+        dataset: as `read_dataset` gives it, but with a mask's objects as boxes.
+    """
+
+    dataset: Dataset
+
+    @property
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Each image that would be used, as `hoglbp inspect --json` prints it."""
+        for sample in self.dataset.train + self.dataset.test:
+            part = "val" if sample.part == "validation" else sample.part
+            row = {"image": sample.__fspath__(), "part": part}
+            if isinstance(sample, Labelled):
+                yield row | {"label": sample.label}
+                continue
+            row |= {"boxes": sample.boxes, "labels": [name or _UNNAMED for name in sample.labels]}
+            row |= {"ignored": sample.ignored} if sample.ignored else {}
+            yield row | ({"crop": True} if sample.is_crop else {})
+
+    @property
+    def text(self) -> list[RenderableType]:
+        dataset = self.dataset
+        samples = dataset.train + dataset.test
+        parts = [part for part in (*PARTS, None) if any(each.part == part for each in samples)]
+        counts = Counter((name, sample.part) for sample in samples for name in sample.names)
+        sizes = _box_sizes(samples)
+        rows = [
+            [name or _UNNAMED, *(f"{counts[name, part]:,}" for part in parts), *sizes.get(name, [])]
+            for name in in_order(dataset.classes)
+        ]
+        unit = "Images" if dataset.kind == "classifier" else "Objects"
+        header = ["Class", *(part.title() if part else unit for part in parts)]
+        header += ["Smallest", "Median", "Largest"] * bool(sizes)
+        text: list[RenderableType] = [line(f"{dataset.summary} They suit a {dataset.kind}.")]
+        if rows:
+            text += "", table(header, rows), ""
+        return [*text, *map(line, _remarks(dataset) + dataset.notes)]
+
+    def __str__(self) -> str:
+        return plain_text(self.text)
+
+    def __repr__(self) -> str:
+        return f"<Inspection of {self.dataset}>"
+
+
+def inspect(
+    data: Data,
+    config: Config | str | Path | None = None,
+    *,
+    draw: str | Path | None = None,
+    progress: Progress = silent,
+) -> Inspection:
+    """Do what `hoglbp inspect` does.
+
+    Args:
+        data: a folder, or a result of `read_dataset`.
+        config: read the data as this config would. By default, the layout decides.
+        draw: a folder in which to save each image with its labels drawn on.
+    """
+    chosen = config if config is None or isinstance(config, Config) else read_config(config)
+    dataset = read_dataset(data, chosen.kind if chosen else None)
+    if dataset.kind == "locator":
+        from hoglbp_torch.locate.objects import as_boxed
+
+        dataset = as_boxed(dataset)
+    if draw:
+        samples, classes = dataset.train + dataset.test, in_order(dataset.classes)
+        gallery = Gallery(Path(draw), [str(sample.path) for sample in samples])
+        saved = read_ahead(
+            lambda i: gallery.save(i, _drawn(samples[i], classes)), range(len(samples))
+        )
+        for _ in counted(saved, len(samples), "Drawing", progress):
+            pass
+        log.info(f"Saved {len(samples):,} drawings in {draw}.")
+    return Inspection(dataset)
+
+
+def _box_sizes(samples: list) -> dict[str, list[str]]:
+    """For each class, the width and height of its smallest, middle and largest box."""
+    boxes = defaultdict(list)
+    for sample in samples:
+        for corners, name in zip(getattr(sample, "boxes", ()), sample.names, strict=False):
+            boxes[name].append(corners)
+    found = {}
+    for name, corners in boxes.items():
+        sizes = box.sizes(np.array(corners))
+        chosen = sizes[np.argsort(sizes.prod(axis=1))[[0, len(sizes) // 2, -1]]]
+        found[name] = [f"{width:.0f} x {height:.0f}" for width, height in chosen]
+    return found
+
+
+def _remarks(dataset: Dataset) -> list[str]:
+    boxed = [each for each in dataset.train + dataset.test if isinstance(each, Boxed)]
+    counts = {
+        "Crops of the object": sum(each.is_crop for each in boxed),
+        "Images of background": sum(not (s.is_crop or s.boxes or s.ignored) for s in boxed),
+        "Boxes that are neither object nor background": sum(len(each.ignored) for each in boxed),
+    }
+    remarks = [f"{name}: {count:,}." for name, count in counts.items() if count]
+    if not dataset.test:
+        remarks.append("There is no test part, so training holds some images out.")
+    elif any(each.part == "validation" for each in dataset.train):
+        remarks.append("The validation part is trained on, and the test part is scored.")
+    return remarks
+
+
+def _drawn(sample: Any, classes: list[str]) -> Image.Image:
+    picture = to_pil(read_image(sample))
+    if isinstance(sample, Labelled) or sample.is_crop:
+        return drawing.captioned(picture, sample.names or ["a crop of the object"])
+    tags = [drawing.shortened(name or _UNNAMED, 20) for name in sample.labels]
+    colours = [drawing.class_colour(classes.index(name)) for name in sample.labels]
+    extra = len(sample.ignored)
+    boxes = np.sort(box.as_boxes(sample.boxes + sample.ignored).reshape(-1, 2, 2), axis=1)
+    drawing.draw_boxes(
+        picture,
+        boxes.reshape(-1, 4).tolist(),
+        tags + ["ignored"] * extra,
+        colours + [_IGNORED] * extra,
+    )
+    return picture
