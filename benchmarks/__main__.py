@@ -14,6 +14,7 @@ SECTIONS = [
     "classes",
     "colour",
     "reading",
+    "exported",
     "page",
     "streaming",
     "interfaces",

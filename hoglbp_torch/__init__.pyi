@@ -40,6 +40,7 @@ from .page.server import view as view
 from .runs.configs import read_config as read_config
 from .runs.evaluation import Comparison as Comparison
 from .runs.evaluation import evaluate as evaluate
+from .runs.exporting import export as export
 from .runs.inspection import Inspection as Inspection
 from .runs.inspection import inspect as inspect
 from .runs.model_files import load as load

@@ -23,7 +23,7 @@ from hoglbp_torch.learners.ridge import (
     solve_dual,
     targets_of,
 )
-from hoglbp_torch.learners.validation import balanced_accuracy, ordered_folds, spread_sample
+from hoglbp_torch.learners.validation import balanced_accuracy, fold_rows, spread_sample
 
 _LEAST_SIDE, _MOST_SIDE = 48, 128  # of a square with the working size's area
 _MOST_PIXELS = 400_000_000  # of all the training images together
@@ -104,7 +104,12 @@ def choose_features(
     for ingredient, layer, inputs in counted(parts, len(tried), "Trying features", progress):
         if hasattr(layer, "fit"):
             layer.fit(inputs, seed)
-        vectors = torch.cat([layer(some).flatten(1) for some in inputs.split(100)])
+        vectors = torch.cat(
+            [
+                layer(some).flatten(1)
+                for some in inputs.split(100 if inputs.is_cpu else _MOST_IMAGES)
+            ]
+        )
         vectors -= vectors.mean(dim=0)
         spread = vectors.norm().item() / len(vectors) ** 0.5
         # A feature that is the same for all these images would only magnify noise in others.
@@ -115,7 +120,7 @@ def choose_features(
 
     trial = _Trial(labels[rows].unique(return_inverse=True)[1])
     weights = torch.tensor([each.weight for each in tried], device=labels.device) + 1e-6
-    if trial.tested.any():
+    if len(trial.tested):
         for ingredient, own in zip(tried, products, strict=True):
             ingredient.accuracy = round(trial.accuracy(own), 4)
         weights = trial.improved(weights / weights.sum(), torch.stack(products))
@@ -142,9 +147,11 @@ class _Trial:
     def __init__(self, labels: Tensor) -> None:
         self.labels, self.counts = labels, labels.bincount()
         self.targets = targets_of(labels, len(self.counts))
-        self.folds = ordered_folds(labels, _FOLDS)
+        self.folds = fold_rows(labels, _FOLDS)
         self.sizes = self.counts[labels] / self.counts.float().mean()
-        self.tested = self.counts[labels] > 1  # a class's only image cannot be told once it is out
+        # A class's only image cannot be told once it is out.
+        self.tested = (self.counts[labels] > 1).nonzero()[:, 0]
+        self.is_even = bool(self.counts.min() == self.counts.max())
 
     def outputs(self, products: Tensor) -> Tensor:
         slack = _PENALTY * self.sizes
@@ -157,8 +164,8 @@ class _Trial:
         ).logits(outputs)
 
     def accuracy(self, products: Tensor) -> float:
-        is_even = self.counts.min() == self.counts.max()  # then calibration changes no answer
-        outputs = self.outputs(products) if is_even else self.logits(products)
+        """With even classes, calibration would change no answer."""
+        outputs = self.outputs(products) if self.is_even else self.logits(products)
         return balanced_accuracy(outputs.argmax(dim=1), self.labels[self.tested])
 
     def improved(self, weights: Tensor, products: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hoglbp_torch.classify.parts import call_with
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.progress import Progress, counted, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import FINGERPRINT, fingerprint
@@ -22,6 +23,7 @@ from hoglbp_torch.features.pixels import as_grey, check_images
 from hoglbp_torch.features.resize import resize
 
 _PIXELS_AT_A_TIME = 2_000_000
+_MOST_ON_A_DEVICE = 10**9  # bytes; more go up a batch at a time
 _MOST_REMEMBERED = 7500  # images; the features of more are computed whenever they are wanted
 
 
@@ -29,8 +31,13 @@ def fit_to_size(image: Tensor, size: tuple[int, int], smallest: int) -> Tensor:
     """Resize a crop, unless it is too small to hold a single block of the features."""
     if image.shape[1:] == size and image.is_cpu:
         return image
-    check_images(image[None], min(smallest, 16))
-    return resize(image.cpu(), size)
+    return resize(require_a_block(image, size, smallest).cpu(), size)
+
+
+def require_a_block(image: Tensor, size: tuple[int, int], smallest: int) -> Tensor:
+    if image.shape[1:] != size:
+        check_images(image[None], min(smallest, 16))
+    return image
 
 
 def stack(crops: Sequence[Tensor], channels: int = 1) -> Tensor:
@@ -57,6 +64,7 @@ class Crops:
         self._pixels = torch.empty(len(images), 3 if colour else 1, *size, dtype=torch.uint8)
         self._layers: dict[Hashable, nn.Module] = {}
         self._vectors: dict[nn.Module, Tensor] = {}
+        self._uploaded: dict[torch.device, Tensor] = {}
         self._prints = np.empty(len(images), FINGERPRINT)
         self.rows = list(range(len(images)))
 
@@ -108,7 +116,7 @@ class Crops:
                 self._vectors[layer] = self._describe(
                     layer, range(len(self._pixels)), device, progress
                 )
-        rows = torch.tensor(self.rows, dtype=torch.long, device=device)
+        rows = upload(torch.tensor(self.rows, dtype=torch.long), device)
         parts = [self._vectors[layer].index_select(0, rows) for layer in features.values()]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
@@ -116,10 +124,19 @@ class Crops:
         self, layer: nn.Module, rows: Sequence[int], device: torch.device, progress: Progress
     ) -> Tensor:
         step = min(_PIXELS_AT_A_TIME // self._pixels[0, 0].numel() + 1, 256)
-        vectors = torch.empty(0)
+        step *= 1 if device.type == "cpu" else 8
+        source = self._pixels
+        if source.numel() < _MOST_ON_A_DEVICE:
+            if device not in self._uploaded:
+                self._uploaded[device] = source.to(device)
+            source = self._uploaded[device]
+        places, vectors = (
+            upload(torch.tensor(rows, dtype=torch.long), source.device),
+            torch.empty(0),
+        )
         for start in range(0, len(rows), step):
-            pixels = self._pixels.index_select(0, torch.tensor(rows[start : start + step]))
-            some = layer(pixels.to(device)).flatten(1)
+            pixels = source.index_select(0, places[start : start + step])
+            some = layer(upload(pixels, device)).flatten(1)
             if not start:
                 vectors = some.new_empty(len(rows), some.shape[1])
             vectors[start : start + step] = some

@@ -1,6 +1,6 @@
 """What the encoders share: from an image's many local descriptors to one vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import torch
@@ -43,7 +43,7 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not self.is_fitted and len(inputs):
+        if not self.is_fitted and inputs.shape[0]:
             raise InputError(f"this {type(self).__name__} has no words yet: call fit first")
         return torch.cat([self._encode(descriptors) for descriptors in self._descriptors(inputs)])
 
@@ -55,13 +55,13 @@ class Encoder(nn.Module):
                     f"descriptors must be N x K x {self.length}, not {tuple(inputs.shape)}; "
                     "for one image, pass image[None]"
                 )
-            yield from inputs.float().split(_DESCRIPTORS_AT_A_TIME // inputs.shape[1] + 1)
+            yield from _in_pieces(inputs.float(), inputs.shape[1])
             return
         check_images(inputs, self.smallest)
         if self.length != LENGTH:
             raise InputError(f"with a length of {self.length}, give descriptors and not images")
         each = inputs.shape[2] * inputs.shape[3] // self.step**2 + 1
-        for some in inputs.detach().split(_DESCRIPTORS_AT_A_TIME // each + 1):
+        for some in _in_pieces(inputs.detach(), each):
             yield self._listed(self.sift(some))
 
     def _listed(self, grid: Tensor) -> Tensor:
@@ -72,6 +72,13 @@ class Encoder(nn.Module):
 
     def _encode(self, descriptors: Tensor) -> Tensor:
         raise NotImplementedError
+
+
+def _in_pieces(inputs: Tensor, descriptors_in_each: int) -> Sequence[Tensor]:
+    if torch.compiler.is_exporting():
+        return [inputs]
+    most = _DESCRIPTORS_AT_A_TIME * (1 if inputs.is_cpu else 128)
+    return inputs.split(most // descriptors_in_each + 1)
 
 
 def _mark_fitted(encoder: Encoder, _: Any) -> None:

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
 from hoglbp_torch.classify import auto, explanation
 from hoglbp_torch.classify.blend import Blend, Ingredient
-from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, fit_to_size, stack
+from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, fit_to_size, require_a_block, stack
 from hoglbp_torch.classify.fitting import check_job, fit_learner, streams
 from hoglbp_torch.classify.foreign import as_layers, learner_settings
 from hoglbp_torch.classify.labels import find_classes
@@ -19,6 +20,7 @@ from hoglbp_torch.classify.network import Network, build_features, build_network
 from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
 from hoglbp_torch.core.configs import as_config, override
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
@@ -26,7 +28,9 @@ from hoglbp_torch.data.classes import Labelled
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
 from hoglbp_torch.data.labels import Label, plain_labels
 from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.perceptron import History, Perceptron
+from hoglbp_torch.task.batches import alike_batches
 from hoglbp_torch.task.model import Explanation, Model
 
 _MATCHES = 5
@@ -53,7 +57,7 @@ class Classifier(Model):
         history: after `fit`, a perceptron's errors in each epoch.
     """
 
-    sample, batch = Labelled, 64
+    sample = Labelled
     config: ClassifierConfig
     network: Network
 
@@ -199,15 +203,28 @@ class Classifier(Model):
         return self.network.learner
 
     @property
+    def batch(self) -> int:  # type: ignore[override]
+        return 64 if self.device.type == "cpu" else 512
+
+    @property
     def has_borderline(self) -> bool:
         return self.positive is not None and isinstance(self.learner, Perceptron)
 
     def prepare(self, image: Tensor) -> Tensor:
-        return fit_to_size(image, self.size, self.features.smallest)
+        """Images on the host shrink before they go up, and those on a device shrink together."""
+        fitted = fit_to_size if image.is_cpu else require_a_block
+        return fitted(image, self.size, self.features.smallest)
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Verdict]:
-        batch = stack(images, channels=3 if self.features.sees_colour else 1)
-        return self.decide(self.features(batch.to(self.device)), threshold)
+        channels = 3 if self.features.sees_colour else 1
+        if all(image.is_cpu for image in images):
+            return self.decide(
+                self.features(upload(stack(images, channels), self.device)), threshold
+            )
+        order, batches = zip(*alike_batches(images, self.device), strict=True)
+        crops = torch.cat([resize(batch, self.size).expand(-1, 3, -1, -1) for batch in batches])
+        results = self.decide(self.features(crops), threshold)
+        return [results[place] for place in np.argsort(np.concatenate(order))]
 
     @torch.no_grad()
     def decide(self, vectors: Tensor, threshold: float | None = None) -> list[Verdict]:
@@ -244,7 +261,7 @@ class Classifier(Model):
         return explanation.beside_examples(image, result or self([image])[0], self.data)
 
     def _explain(self, image: Tensor, result: Verdict) -> Explanation:
-        seen = explanation.what_it_sees(self.network, self.prepare(image), self.classes)
+        seen = explanation.what_it_sees(self.network, self.prepare(image.cpu()), self.classes)
         examples = explanation.examples(result, self.data)
         return {"What the model sees": seen} | (
             {f"Training images of {result['label']}": examples} if examples else {}
@@ -278,7 +295,8 @@ class Classifier(Model):
 def _paired(images: Any, labels: Any) -> tuple[Any, list[Label]]:
     """The images as a sequence, and one plain label for each."""
     if not isinstance(images, Crops):
-        images = list(each_picture(images))
+        # Training keeps its crops on the host, so a batch comes down whole.
+        images = list(each_picture(images.cpu() if isinstance(images, Tensor) else images))
     if labels is None:
         if not all(isinstance(image, Labelled) for image in images):
             raise InputError("give a label for each image")

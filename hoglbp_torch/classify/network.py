@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hoglbp_torch.classify.foreign import EstimatorLearner
 from hoglbp_torch.classify.parts import call_with, part_class
 from hoglbp_torch.classify.settings import ClassifierConfig
+from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.joined import Joined
@@ -42,12 +43,12 @@ class Network(nn.Module):
         scores = self.own_scores(vectors)
         if self.shifts is None:
             return scores
-        shifts = self.shifts if scores.shape[1] > 1 else self.shifts.diff()
+        shifts = self.shifts if scores.shape[1] > 1 else self.shifts[1:] - self.shifts[:1]
         return (scores.logit(eps=1e-7) + shifts).sigmoid()
 
     def own_scores(self, vectors: Tensor) -> Tensor:
         """The learner's, before any shift."""
-        with torch.autocast(vectors.device.type, enabled=False):
+        with without_autocast(vectors.device):
             vectors = self.steps(vectors)
             if hasattr(self.learner, "scores"):
                 return self.learner.scores(vectors)

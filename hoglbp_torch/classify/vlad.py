@@ -61,8 +61,8 @@ class VLAD(Encoder):
         if not self.position:
             return grid.flatten(1, 2)
         ys, xs = (torch.linspace(-0.5, 0.5, side, device=grid.device) for side in grid.shape[1:3])
-        places = self.position * torch.cartesian_prod(ys, xs)
-        return torch.cat([grid.flatten(1, 2), places.expand(len(grid), -1, -1)], dim=2)
+        places = self.position * torch.stack(torch.meshgrid(ys, xs, indexing="ij"), 2).flatten(0, 1)
+        return torch.cat([grid.flatten(1, 2), places.expand(grid.shape[0], -1, -1)], dim=2)
 
     def _learn(self, descriptors: Tensor, seed: int) -> None:
         self._projected(descriptors[:0])  # refuses the wrong kind
@@ -70,7 +70,7 @@ class VLAD(Encoder):
         self.mean.copy_(descriptors.mean(dim=0))
         centred = descriptors - self.mean
         _, directions = torch.linalg.eigh((centred.T @ centred).cpu().double())
-        self.directions.copy_(directions.flip(1)[:, : self.axes].T)
+        self.directions.copy_(directions.flip(1)[:, : self.axes].T.float())
         self.vocabulary.fit(self._projected(descriptors), seed, tolerance=5e-3)
 
     def _projected(self, descriptors: Tensor) -> Tensor:
@@ -83,10 +83,8 @@ class VLAD(Encoder):
         nearest = self.vocabulary(points)
         differences = points - self.vocabulary.centres.index_select(0, nearest)
 
-        images = torch.arange(len(descriptors), device=points.device)[:, None]
-        slots = (images * self.words + nearest.view(descriptors.shape[:2])).flatten()
-        sums = points.new_zeros(len(descriptors) * self.words, self.axes).index_add(
-            0, slots, differences
-        )
-        sums = sums.view(len(descriptors), self.words * self.axes)
+        differences = differences.view(*descriptors.shape[:2], self.axes)
+        slots = nearest.view(*descriptors.shape[:2], 1).expand_as(differences)
+        sums = points.new_zeros(descriptors.shape[0], self.words, self.axes)
+        sums = sums.scatter_add(1, slots, differences).flatten(1)
         return functional.normalize(sums.sign() * (sums.abs() + 1e-12).sqrt())

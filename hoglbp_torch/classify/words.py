@@ -44,7 +44,7 @@ class BagOfWords(Encoder):
 
     def _encode(self, descriptors: Tensor) -> Tensor:
         words = self.vocabulary(descriptors.flatten(0, 1)).view(descriptors.shape[:2])
-        counts = words.new_zeros(len(words), self.words).scatter_add(
+        counts = words.new_zeros(words.shape[0], self.words).scatter_add(
             1, words, torch.ones_like(words)
         )
         shares = counts / words.shape[1]

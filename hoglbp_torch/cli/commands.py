@@ -79,5 +79,9 @@ def features(**options: Any) -> None:
     sys.stdout.writelines(f"{printable(file)}\n" for file in files)
 
 
+def export(**options: Any) -> None:
+    print(printable(hl.export(**options)))
+
+
 def view(**options: Any) -> None:
     hl.view(**options, on_ready=partial(print, flush=True))

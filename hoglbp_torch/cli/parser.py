@@ -23,9 +23,11 @@ def build_parser() -> argparse.ArgumentParser:
         summary = add_options.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
-        if name == "inspect":
+        if name in ("inspect", "export"):
             continue
-        command.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+        command.add_argument(
+            "--device", default="cpu", help="cpu (the default), cuda, cuda:N, mps or auto"
+        )
         command.add_argument(
             "--backend",
             choices=["auto", "torch"],
@@ -120,6 +122,16 @@ def _features(parser: argparse.ArgumentParser) -> None:
     _add_config(parser)
 
 
+def _export(parser: argparse.ArgumentParser) -> None:
+    """Write a classifier or a detector as one ONNX file, which runs without PyTorch."""
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a run folder, a model file, pedestrian or face")
+    add("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")
+    add("--size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="of a detector's images")
+    add("--threshold", type=_share, metavar="T", help="the least score that a detector reports")
+    _add_search(parser)
+
+
 def _view(parser: argparse.ArgumentParser) -> None:
     """Try a model on a page in your browser, and see why it decides."""
     add = parser.add_argument
@@ -194,5 +206,6 @@ _COMMANDS = {
     "evaluate": _evaluate,
     "predict": _predict,
     "features": _features,
+    "export": _export,
     "view": _view,
 }

@@ -14,7 +14,7 @@ from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import Pixels, from_memory
 from hoglbp_torch.data.images import File, name_of, read_image
 from hoglbp_torch.data.tree import Tree
-from hoglbp_torch.features.pixels import check_images
+from hoglbp_torch.features.pixels import as_uint8, check_images
 
 A = TypeVar("A")
 
@@ -59,6 +59,8 @@ def each_picture(pictures: Any) -> Iterator[Any]:
     """The items of a list, or the images along the first axis of a batch."""
     if isinstance(pictures, Tensor):
         check_images(pictures)
+        if not pictures.is_cpu:  # once, since a look at each image's values would stall its device
+            pictures = as_uint8(pictures)
     elif is_one_picture(pictures) or not isinstance(pictures, Iterable):
         raise InputError("this takes a list of images: for one image, pass [image]")
     elif isinstance(pictures, np.ndarray) and pictures.ndim == 3 and len(pictures) == 3:

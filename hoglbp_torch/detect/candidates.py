@@ -1,15 +1,13 @@
-"""Scored boxes on their way to being a result."""
+"""One image's scored boxes on the host, where training judges them."""
 
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.settings import DetectorConfig
-from hoglbp_torch.kernels.suppress import suppress
-
-_SAME_OBJECT = 0.7  # the IoU at which boxes of two classes are taken for one object
-_SECOND_GUESS = 0.45  # scales the loser's score, which puts it below the usual threshold
 
 
 class Candidates(NamedTuple):
@@ -18,25 +16,20 @@ class Candidates(NamedTuple):
     labels: NDArray  # the classes' numbers
 
     @classmethod
-    def joined(cls, several: list["Candidates"]) -> "Candidates":
-        nothing = cls(np.empty((0, 4)), np.empty(0), np.empty(0, int))
-        return cls(*map(np.concatenate, zip(nothing, *several, strict=True)))
+    def of(cls, proposals: Proposals, image: int = 0) -> "Candidates":
+        found = cls(*(each[image].numpy() for each in proposals.on_host()[:3]))
+        return found.take(found.scores > 0)
 
     def take(self, rows: NDArray) -> "Candidates":
         return Candidates(*(each[rows] for each in self))
 
+    def as_proposals(self) -> Proposals:
+        boxes, scores = (torch.from_numpy(each.astype(np.float32))[None] for each in self[:2])
+        return Proposals(
+            boxes, scores, torch.from_numpy(self.labels)[None], torch.ones(1, dtype=torch.bool)
+        )
+
     def suppressed(self, config: DetectorConfig) -> "Candidates":
         """One box for each object and class, best first."""
-        # Classes are moved apart, so that a box meets only its own.
-        apart = (
-            self.labels[:, None] * [1, 0, 1, 0] * (np.ptp(self.boxes) + 1 if len(self.boxes) else 0)
-        )
-        rules = config.overlap, config.cover, config.centres
-        kept = self.take(suppress(self.boxes + apart, self.scores, *rules))
-        if not kept.labels.any():
-            return kept
-
-        scores = kept.scores * _SECOND_GUESS
-        winners = suppress(kept.boxes, kept.scores, max(_SAME_OBJECT, config.overlap))
-        scores[winners] = kept.scores[winners]
-        return kept._replace(scores=scores).take(np.argsort(-scores, kind="stable"))
+        classes = self.labels.max(initial=0) + 1
+        return Candidates.of(self.as_proposals().ranked().suppressed(config, classes, "auto"))

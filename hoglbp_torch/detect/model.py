@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
@@ -22,12 +21,16 @@ from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.marks import read_marks
 from hoglbp_torch.detect.network.fitting import fit_network
 from hoglbp_torch.detect.network.scanner import Scanner
+from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Skipped, gather
 from hoglbp_torch.detect.settings import SEARCH, DetectorConfig
 from hoglbp_torch.detect.templates.bank import Banks
 from hoglbp_torch.detect.templates.fitting import fit_templates
+from hoglbp_torch.task.batches import alike_batches
 from hoglbp_torch.task.model import Explanation, Model
 from hoglbp_torch.task.protocol import OnPicture
+
+_BATCH, _ROOM = 32, 512  # images at a time on a GPU, and boxes for each
 
 
 class Detector(Model):
@@ -116,27 +119,40 @@ class Detector(Model):
 
     @property
     def batch(self) -> int:  # type: ignore[override]
-        return 1 if self.device.type == "cpu" else 16
+        """The CPU's kernels are fastest on one image, which then stays in its cache."""
+        has_kernels = self.device.type == "cpu" and self.backend == "auto"
+        return 1 if has_kernels or getattr(self.network, "has_verifier", False) else _BATCH
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Detections]:
         least = self.threshold if threshold is None else threshold
-        proposed = self.network.propose([image.to(self.device) for image in images], self.config)
-        return [
-            self._result(found.suppressed(self.config), image, least)
-            for found, image in zip(proposed, images, strict=True)
-        ]
+        results: dict[int, Detections] = {}
+        for rows, batch in alike_batches(images, self.device):
+            at_once = self.find(batch, least, _ROOM).on_host() if self.batch > 1 else None
+            for place, row in enumerate(rows):
+                if at_once and at_once.is_whole[place]:
+                    results[row] = self._result(Candidates.of(at_once, place), least)
+                else:
+                    results[row] = self._result(self._find_all(batch[place, None], least), least)
+        return [results[row] for row in range(len(images))]
 
-    def _result(self, found: Candidates, image: Tensor, least: float) -> Detections:
-        boxes, scores = box.clipped(found.boxes, *image.shape[1:]), found.scores.astype(np.float32)
-        kept = (scores >= least) & (box.sizes(boxes) > 0).all(axis=1)
+    def find(self, images: Tensor, least: float, most: int | None) -> Proposals:
+        """All of detection as tensor operators, with room for `most` boxes before suppression."""
+        found = self.network.propose(images, self.config, least, most).ranked(most)
+        return found.suppressed(self.config, len(self.classes), "torch").clipped(*images.shape[2:])
 
-        def tensor(values: NDArray, dtype: torch.dtype) -> Tensor:
-            return torch.from_numpy(values[kept]).to(self.device, dtype)
+    def _find_all(self, image: Tensor, least: float) -> Candidates:
+        """For one image with any number of boxes, which are suppressed on the host."""
+        found = Candidates.of(self.network.propose(image, self.config, least))
+        found = found.suppressed(self.config)
+        found = found._replace(boxes=box.clipped(found.boxes, *image.shape[2:]))
+        return found.take(box.sizes(found.boxes).min(axis=1) > 0)
 
+    def _result(self, found: Candidates, least: float) -> Detections:
+        boxes, scores, labels = found.take(found.scores >= least)
         result = Detections(
-            boxes=tensor(boxes, torch.float32),
-            scores=tensor(scores, torch.float32),
-            labels=tensor(found.labels, torch.int64),
+            boxes=torch.from_numpy(boxes.astype(np.float32)),
+            scores=torch.from_numpy(scores),
+            labels=torch.from_numpy(labels),
         )
         result.classes = self.classes
         return result

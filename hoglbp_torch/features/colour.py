@@ -25,7 +25,7 @@ class Lab(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
-        if not images.is_cpu or torch.compiler.is_compiling() or not len(images):
+        if torch.compiler.is_compiling() or not images.is_cpu or not len(images):
             return _lab(_unit_channels(images))
         # The same, a piece at a time, so that the many steps stay in the processor's cache.
         height, width = images.shape[2:]

@@ -1,6 +1,7 @@
 """The 31-channel HOG of Felzenszwalb, Girshick, McAllester and Ramanan (2010)."""
 
 import math
+from functools import reduce
 from typing import Annotated
 
 import torch
@@ -27,14 +28,27 @@ def fhog_histograms(images: Tensor, cell: int) -> Tensor:
 @with_kernel("fhog")
 def fhog_channels(signed: Tensor) -> Tensor:
     """N x rows x columns x 18 histograms to the 31 channels and a zero."""
-    unsigned = signed[..., :9] + signed[..., 9:]
-    energy = functional.pad(unsigned.square().sum(dim=3)[:, None], (1, 1, 1, 1), "replicate")[:, 0]
-    blocks = energy.unfold(1, 2, 1).unfold(2, 2, 1).sum(dim=(3, 4))
-    scales = (blocks + 1e-4).rsqrt().unfold(1, 2, 1).unfold(2, 2, 1).flatten(3)
-    directions = torch.cat([signed, unsigned], dim=3)
-    clipped = (directions[..., None, :] * scales[..., None]).clamp(max=0.2)
-    texture = clipped[..., :18].sum(dim=4) / math.sqrt(18)  # one for each of the four blocks
-    return functional.pad(torch.cat([clipped.sum(dim=3) / 2, texture], dim=3), (0, 1))
+    channels = _channels(signed)
+    return (
+        torch.cat([*channels, torch.zeros_like(channels[-1])], 1).permute(0, 2, 3, 1).contiguous()
+    )
+
+
+def _channels(signed: Tensor) -> list[Tensor]:
+    """N x C x rows x columns: the 18 signed channels, the 9 unsigned, and 4 of texture."""
+    signed = signed.permute(0, 3, 1, 2)
+    unsigned = signed[:, :9] + signed[:, 9:]
+    energy = (unsigned * unsigned).sum(dim=1, keepdim=True)
+    blocks = 4 * functional.avg_pool2d(functional.pad(energy, (1, 1, 1, 1), "replicate"), 2, 1)
+
+    # The cell as each of its four blocks normalises it. Everything is halved, to halve the sums.
+    halves, ends = (blocks + 1e-4).rsqrt() / 2, (slice(None, -1), slice(1, None))
+    scales = [halves[:, :, y, x] for y in ends for x in ends]
+    signed_parts, unsigned_parts = (
+        [(each * scale).clamp(max=0.2 / 2) for scale in scales] for each in (signed, unsigned)
+    )
+    textures = [part.sum(dim=1, keepdim=True) * (2 / math.sqrt(18)) for part in signed_parts]
+    return [reduce(torch.add, signed_parts), reduce(torch.add, unsigned_parts), *textures]
 
 
 @with_kernel("fhog")
@@ -44,9 +58,11 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     They take the place of the zero and of two of the texture channels, which nearly repeat each
     other. `mixing` is 3 x 3, and is applied to red, green and blue less 128.
     """
-    cells = fhog_channels.definition(fhog_histograms.definition(images, cell))
-    means = functional.avg_pool2d(levels(images), cell).permute(0, 2, 3, 1) - 128
-    return torch.cat([cells[..., :-3], means.expand(-1, -1, -1, 3) @ mixing], dim=3)
+    channels = _channels(fhog_histograms.definition(images, cell))
+    means = functional.avg_pool2d(levels(images), cell) - 128
+    mixing = mixing if images.shape[1] == 3 else mixing.sum(dim=0, keepdim=True)
+    colours = (means[:, :, None] * mixing[:, :, None, None]).sum(dim=1)
+    return torch.cat([*channels[:-2], colours], dim=1).permute(0, 2, 3, 1).contiguous()
 
 
 class FHOG(nn.Module):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.settings import Backend, checked
 from hoglbp_torch.features.pixels import (
     check_images,
@@ -62,8 +63,8 @@ class Sobel(nn.Module):
 @with_kernel("histograms")
 def sobel(images: Tensor, kernel: Tensor) -> Tensor:
     grey = grey_levels(images)
-    with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
-        responses = functional.conv2d(grey, kernel.to(grey))
+    with without_autocast(images.device):
+        responses = functional.conv2d(grey, kernel.to(grey.device, grey.dtype))
     # A GPU may convolve by a transform that is not exact, so remove the error from whole sums.
     responses = straight_through(responses, (responses * 16).round() / 16)
     gx, gy = functional.pad(responses, _FRAME).unbind(1)
@@ -76,10 +77,13 @@ def sobel(images: Tensor, kernel: Tensor) -> Tensor:
     return torch.stack([gx, gy, magnitude], dim=1).contiguous()
 
 
-def centred_differences(images: Tensor) -> Tensor:
-    """The gradient of the colour channel in which it is largest."""
+def centred_differences(images: Tensor) -> list[Tensor]:
+    """Gx, Gy and the magnitude, each N x H x W, in the colour channel where that is largest."""
     pixels = levels(images)
     gx = functional.pad(pixels[..., 1:-1, 2:] - pixels[..., 1:-1, :-2], _FRAME)
     gy = functional.pad(pixels[..., :-2, 1:-1] - pixels[..., 2:, 1:-1], _FRAME)
-    energy, channel = (gx * gx + gy * gy).max(dim=1, keepdim=True)
-    return torch.cat([gx.gather(1, channel), gy.gather(1, channel), safe_sqrt(energy)], dim=1)
+    energy = gx * gx + gy * gy
+    if pixels.shape[1] > 1:
+        energy, channel = energy.max(dim=1, keepdim=True)
+        gx, gy = gx.gather(1, channel), gy.gather(1, channel)
+    return [each.squeeze(1) for each in (gx, gy, safe_sqrt(energy))]

@@ -28,10 +28,12 @@ class ColourHistogram(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
-        steps = as_uint8(images, self.backend).flatten(2).int() * self.bins >> 8
+        steps = as_uint8(images, self.backend).flatten(2).int() * self.bins // 256
         red, green, blue = steps.expand(-1, 3, -1).unbind(1)
         colours = ((red * self.bins + green) * self.bins + blue).long()
-        counts = torch.zeros(len(images), self.bins**3, dtype=torch.float32, device=images.device)
+        counts = torch.zeros(
+            images.shape[0], self.bins**3, dtype=torch.float32, device=images.device
+        )
         counts = counts.scatter_add(1, colours, counts.new_ones(1).expand_as(colours))
         return (counts / colours.shape[1]).sqrt()
 

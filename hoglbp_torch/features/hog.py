@@ -1,7 +1,9 @@
 """Histograms of oriented gradients, after Dalal and Triggs (2005)."""
 
+from itertools import product
 from typing import Annotated, Literal
 
+import torch
 from torch import Tensor, nn
 
 from hoglbp_torch.core.errors import InputError
@@ -123,13 +125,14 @@ class BlockNormalisation(nn.Module):
 
 def bin_by_angle(gradients: Tensor, cell: int, bins: int, voting: str) -> Tensor:
     cast_votes = split_votes if voting == "split" else whole_votes
-    return scatter_votes(cast_votes(gradients, bins, degrees=180), cell, bins, own_cell)
+    return scatter_votes(cast_votes(gradients.unbind(1), bins, degrees=180), cell, bins, own_cell)
 
 
 @with_kernel("histograms")
 def unit_blocks(cells: Tensor, block: int) -> Tensor:
-    groups = cells.unfold(1, block, 1).unfold(2, block, 1)  # N x rows x columns x bins x y x x
-    vectors = groups.permute(0, 1, 2, 4, 5, 3).flatten(3)
+    rows, columns = cells.shape[1] - block + 1, cells.shape[2] - block + 1
+    places = product(range(block), repeat=2)
+    vectors = torch.cat([cells[:, y : y + rows, x : x + columns] for y, x in places], dim=3)
     energy = (vectors * vectors).sum(dim=3, keepdim=True)
     return (vectors * energy.masked_fill(energy == 0, 1).rsqrt()).contiguous()  # zeros stay zeros
 

@@ -1,14 +1,29 @@
 """LBP that does not change when the image turns, after Ahonen, Matas, He and Pietikäinen (2009)."""
 
-import math
 from typing import Annotated
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend, checked, up_to
-from hoglbp_torch.features.lbp import BINS, bin_of_code
+from hoglbp_torch.features.lbp import BINS, uniform_bins
 from hoglbp_torch.features.pooled_lbp import PooledLBP
+
+
+@constant
+def _bins_of_runs() -> NDArray:
+    """7 x 8: the bin of each length of run, at each starting place."""
+    runs = (2 ** np.arange(1, 8)[:, None] - 1) << np.arange(8)
+    return uniform_bins()[(runs | runs >> 8) & 255]
+
+
+@constant
+def _waves() -> NDArray:
+    angles = np.arange(5)[:, None] * np.arange(8) * (np.pi / 4)
+    return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
 class RotationInvariantLBP(nn.Module):
@@ -36,14 +51,8 @@ class RotationInvariantLBP(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         shares = self.histograms(images).unflatten(1, (self.scales, 2, BINS))[:, :, 0].square()
-        places = torch.arange(8, device=images.device)
-        runs = (2 ** places[1:, None] - 1) << places
-        by_run = shares[..., bin_of_code(images.device)[(runs | runs >> 8) & 255]]  # ... x 7 x 8
-
-        angles = places[:5, None] * places * (math.tau / 8)
-        real, imaginary = (
-            (by_run[..., None, :] * wave).sum(dim=-1) for wave in (angles.cos(), angles.sin())
-        )
+        by_run = shares[..., _bins_of_runs(images)]  # ... x 7 x 8
+        real, imaginary = ((by_run[..., None, :] * wave).sum(dim=-1) for wave in _waves(images))
         magnitudes = (real * real + imaginary * imaginary).sqrt().flatten(2)
         others = shares[..., :1], shares[..., -2:]  # none brighter, all brighter, and not uniform
         return torch.cat([magnitudes, *others], dim=2).flatten(1).sqrt()

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.core.devices import runs_on_cpu
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.lbp import LBP
@@ -31,7 +32,7 @@ class Joined(nn.ModuleDict):
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)  # each layer checks the size
         backends = {getattr(layer, "backend", None) for layer in self.values()}
-        if backends == {"auto"} and suits_kernel(images):
+        if backends == {"auto"} and suits_kernel(images) and runs_on_cpu(images):
             images = as_uint8(images)  # once, rather than in each layer
         vectors = [layer(images).flatten(1) for layer in self.values()]
         if len(vectors) == 1:

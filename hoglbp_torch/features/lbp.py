@@ -1,9 +1,12 @@
 """Histograms of uniform local binary patterns, after Ojala, Pietikäinen and Mäenpää (2002)."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend, Side, checked
 from hoglbp_torch.features.pixels import check_images, grey_levels
 from hoglbp_torch.kernels.dispatch import with_kernel
@@ -16,28 +19,41 @@ _CLOCKWISE = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 def lbp_codes(images: Tensor) -> Tensor:
     """N x H x W uint8. A bit is 1 for a brighter neighbour; the top-left one is the highest."""
     grey = grey_levels(images.detach())[:, 0].to(torch.uint8)
-    patches = grey.unfold(1, 3, 1).unfold(2, 3, 1)  # N x H-2 x W-2 x 3 x 3
-    centre = patches[..., 1, 1]
+    height, width = grey.shape[1] - 2, grey.shape[2] - 2
+    centre = grey[:, 1:-1, 1:-1]
     codes = torch.zeros_like(centre)
     for y, x in _CLOCKWISE:
-        codes = 2 * codes + (patches[..., y, x] > centre)
+        is_brighter = grey[:, y : y + height, x : x + width] > centre
+        codes = is_brighter.to(torch.uint8).add(codes, alpha=2)
     return functional.pad(codes, (1, 1, 1, 1), value=FRAME_CODE)
 
 
-def bin_of_code(device: torch.device | str) -> Tensor:
+def uniform_bins() -> NDArray:
     """Codes with at most two circular transitions take the first 58 bins, in ascending order."""
-    bits = torch.arange(256, device=device)[:, None] >> torch.arange(8, device=device) & 1
-    uniform = (bits != bits.roll(1, dims=1)).sum(dim=1) <= 2
-    return torch.where(uniform, uniform.cumsum(dim=0) - 1, BINS - 1)
+    bits = np.arange(256)[:, None] >> np.arange(8) & 1
+    uniform = (bits != np.roll(bits, 1, axis=1)).sum(axis=1) <= 2
+    return np.where(uniform, uniform.cumsum() - 1, BINS - 1)
+
+
+_bin_of_code = constant(uniform_bins)
 
 
 @with_kernel("histograms")
 def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> Tensor:
     """Each block's counts, divided by `unit`: N x (H // height) x (W // width) x 59."""
-    bins = bin_of_code(images.device)[lbp_codes(images).int()]
-    blocks = bins.unfold(1, height, height).unfold(2, width, width).flatten(3)
-    counts = blocks.new_zeros(*blocks.shape[:3], BINS)
-    return counts.scatter_add(3, blocks, blocks.new_ones(1).expand_as(blocks)).float() / unit
+    codes = lbp_codes(images)
+    bins = _bin_of_code(images).index_select(0, codes.flatten().int()).view(codes.shape)
+    return block_counts(bins, height, width, BINS) / unit
+
+
+def block_counts(bins: Tensor, height: int, width: int, count: int) -> Tensor:
+    """From each pixel's bin, N x (H // height) x (W // width) x `count` histograms."""
+    rows, columns = bins.shape[1] // height, bins.shape[2] // width
+    whole = bins[:, : rows * height, : columns * width]
+    blocks = whole.unflatten(2, (columns, width)).unflatten(1, (rows, height)).transpose(2, 3)
+    blocks = blocks.flatten(3)
+    counts = blocks.new_zeros(*blocks.shape[:3], count, dtype=torch.int32)
+    return counts.scatter_add(3, blocks, counts.new_ones(1).expand_as(blocks)).float()
 
 
 class LBP(nn.Module):

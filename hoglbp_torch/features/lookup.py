@@ -31,4 +31,4 @@ def through_curves(colours: Tensor, curves: Tensor) -> Tensor:
 def look_up(images: Tensor, curves: Tensor, table: Tensor, step: int) -> Tensor:
     """N x (H // step) x (W // step) uint8: the table's entry for each block of RGB images."""
     red, green, blue = (through_curves(block_colours(images, step), curves).int() // 4).unbind(1)
-    return table[(red * SHADES + green) * SHADES + blue]
+    return table[((red * SHADES + green) * SHADES + blue).long()]

@@ -5,11 +5,16 @@ which cells, and `scatter_votes` adds them up.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+Gradients = Sequence[Tensor]  # Gx, Gy and the magnitude, each N x H x W
+
+_TIE = 6e-7  # more than the arctangent's rounding error, in bins
 
 
 class Shares(NamedTuple):
@@ -19,9 +24,9 @@ class Shares(NamedTuple):
     amount: Tensor
 
 
-def split_votes(gradients: Tensor, bins: int, degrees: int) -> list[Shares]:
+def split_votes(gradients: Gradients, bins: int, degrees: int) -> list[Shares]:
     """Share each magnitude between the two nearest of `bins` bins, which cover `degrees`."""
-    gx, gy, magnitude = gradients.unbind(1)
+    gx, gy, magnitude = gradients
     flat = (gx == 0) & (gy == 0)  # no vote, but the arctangent's slope there must stay finite
     position = torch.atan2(gy, gx.masked_fill(flat, 1)) * (bins / math.radians(degrees))
     lower = position.detach().floor()
@@ -32,25 +37,29 @@ def split_votes(gradients: Tensor, bins: int, degrees: int) -> list[Shares]:
     ]
 
 
-def whole_votes(gradients: Tensor, bins: int, degrees: int) -> list[Shares]:
-    """Give each magnitude to the nearest bin."""
-    # In float64, so that a gradient on the edge of two bins takes the upper one.
-    gx, gy, _ = gradients.detach().double().unbind(1)
-    position = torch.atan2(gy, gx) * (bins / math.radians(degrees))
-    nearest = (position + (0.5 + 1e-10)).floor().long()
-    return [Shares(nearest % bins, gradients[:, 2])]
+def whole_votes(gradients: Gradients, bins: int, degrees: int) -> list[Shares]:
+    """Give each magnitude to the nearest bin. On the edge of two, it takes the upper one."""
+    gx, gy, magnitude = gradients[0].detach(), gradients[1].detach(), gradients[2]
+    per_radian = bins / math.radians(degrees)
+    # Within half a turn of 0, float32 is fine enough to tell a tie from any other whole gradient.
+    # The small number keeps 0 / 0 away, and is lost in any other sum.
+    position = (gy / (gx + 2e-8)).atan() * per_radian + _TIE
+    nearest = (position + 0.5).floor()
+    if degrees == 360:
+        nearest = nearest.add((gx < 0).float(), alpha=bins // 2)
+    return [Shares((nearest % bins).long(), magnitude)]
 
 
 def own_cell(pixels: Tensor, cell: int) -> list[Shares]:
     """Along one axis, a pixel votes in the cell that holds it."""
-    return [Shares(pixels // cell, torch.ones_like(pixels))]
+    return [Shares(pixels // cell, torch.ones_like(pixels).float())]
 
 
 def two_nearest_cells(pixels: Tensor, cell: int) -> list[Shares]:
     """Along one axis, a pixel's vote is shared by its distance from two cells' centres."""
-    halves = 2 * pixels + 1 - cell  # half pixels from the first centre
-    before, beyond = halves // (2 * cell), (halves % (2 * cell)).float() / (2 * cell)
-    return [Shares(before, 1 - beyond), Shares(before + 1, beyond)]
+    halves = 2 * pixels + (1 + cell)  # half pixels from the centre of a cell before the first
+    after, beyond = halves // (2 * cell), (halves % (2 * cell)) / (2 * cell)
+    return [Shares(after - 1, 1 - beyond), Shares(after, beyond)]
 
 
 def scatter_votes(
@@ -59,16 +68,15 @@ def scatter_votes(
     """Add up N x H x W votes, into N x (H // cell) x (W // cell) x bins."""
     first = votes[0].amount
     count, height, width = first.shape
-    ys = torch.arange(height, device=first.device)[:, None]
-    xs = torch.arange(width, device=first.device)
+    ys = cells_of(torch.arange(height, device=first.device)[:, None], cell)
+    xs = cells_of(torch.arange(width, device=first.device), cell)
 
     # Spare cells, one before and two after, take the votes that fall off the grid.
     rows, columns = height // cell + 3, width // cell + 3
     sums = first.new_zeros(count, rows * columns * bins)
-    for vote in votes:
-        for row in cells_of(ys, cell):
-            for column in cells_of(xs, cell):
-                slots = ((row.to + 1) * columns + column.to + 1) * bins + vote.to
-                amounts = vote.amount * (row.amount * column.amount)
-                sums = sums.scatter_add(1, slots.flatten(1), amounts.flatten(1))
+    for row, column in product(ys, xs):
+        starts = ((row.to + 1) * columns + 1 + column.to) * bins
+        for vote in votes:
+            amounts = vote.amount * (row.amount * column.amount) if ys[1:] else vote.amount
+            sums = sums.scatter_add(1, (starts + vote.to).flatten(1), amounts.flatten(1))
     return sums.view(count, rows, columns, bins)[:, 1:-2, 1:-2].contiguous()

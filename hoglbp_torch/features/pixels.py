@@ -69,6 +69,8 @@ def straight_through(smooth: Tensor, rounded: Tensor) -> Tensor:
 
 def safe_sqrt(squares: Tensor) -> Tensor:
     """A square root whose slope at 0 is 0 rather than infinite."""
+    if not is_differentiated(squares):
+        return squares.sqrt()
     flat = squares == 0
     return squares.masked_fill(flat, 1).sqrt().masked_fill(flat, 0)
 
@@ -97,9 +99,10 @@ def grey_levels(images: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return levels(images)
     red, green, blue = levels(images).split(1, dim=1)
-    thousandths = 299 * red + 587 * green + 114 * blue  # whole numbers, so exact
+    thousandths = (299 * red).add(green, alpha=587).add(blue, alpha=114)  # whole, so exact
     # The extra half thousandth keeps the product's rounding error away from every tie.
-    return straight_through(thousandths / 1000, ((thousandths + 500.5) * 0.001).floor())
+    rounded = ((thousandths + 500.5) * 0.001).floor()
+    return straight_through(thousandths / 1000, rounded) if is_differentiated(images) else rounded
 
 
 @with_kernel("histograms")

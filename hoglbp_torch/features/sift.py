@@ -1,6 +1,7 @@
 """SIFT descriptors (Lowe 2004) on a regular grid, at one scale and upright."""
 
 import math
+from itertools import product
 from typing import Annotated
 
 import torch
@@ -70,8 +71,11 @@ def sift_histograms(images: Tensor, cell: int) -> Tensor:
 def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor:
     """From fine cells, in which a descriptor's own lie `apart` and the next one's `step` on."""
     cells = _widened(_widened(cells, 1, apart), 2, apart)
-    patches = cells.unfold(1, 3 * apart + 1, step).unfold(2, 3 * apart + 1, step)
-    vectors = patches[..., ::apart, ::apart].permute(0, 1, 2, 4, 5, 3).flatten(3)
+    rows, columns = cells.shape[1] - 3 * apart, cells.shape[2] - 3 * apart
+    starts = product(range(0, 4 * apart, apart), repeat=2)
+    vectors = torch.cat(
+        [cells[:, y : y + rows : step, x : x + columns : step] for y, x in starts], 3
+    )
     vectors = _unit(_unit(vectors, 2).clamp(max=0.2), 1 if root else 2)
     return (safe_sqrt(vectors) if root else vectors).contiguous()
 

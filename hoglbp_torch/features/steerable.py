@@ -3,46 +3,51 @@
 import math
 from typing import Annotated
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import constant, without_autocast
 from hoglbp_torch.core.settings import Backend, Side, checked, up_to
 from hoglbp_torch.features.pixels import check_images, grey_levels
+from hoglbp_torch.features.pooling import region_maxima
 from hoglbp_torch.kernels.dispatch import with_kernel
 
 TAPS, _SPACING = 9, 0.67
 
 
-def basis(device: torch.device | str) -> tuple[Tensor, Tensor]:
+@constant
+def _basis() -> NDArray:
     """The factors in x and in y, each 7 x 9, of G2a to G2c and H2a to H2d. Here y points down."""
-    t = (torch.arange(TAPS, dtype=torch.float32, device=device) - TAPS // 2) * _SPACING
-    g = torch.exp(-t * t)
+    t = (np.arange(TAPS) - TAPS // 2) * _SPACING
+    g = np.exp(-t * t)
     second, third = 0.9213 * (2 * t * t - 1) * g, 0.9780 * (t**3 - 2.254 * t) * g
     cross, mixed = math.sqrt(1.843) * t * g, 0.9780 * (t * t - 0.7515) * g
-    across = torch.stack([second, cross, g, third, mixed, t * g, g])
-    down = torch.stack([g, cross, second, g, t * g, mixed, third])
-    return across, down
+    across = [second, cross, g, third, mixed, t * g, g]
+    down = [g, cross, second, g, t * g, mixed, third]
+    return np.array([across, down], np.float32)
 
 
-def steering(orientations: int, device: torch.device | str) -> Tensor:
+@constant
+def _steering(orientations: int) -> NDArray:
     """(2 x orientations) x 7 weights on the basis: G2 at each angle, and then H2."""
-    angles = (
-        torch.arange(orientations, dtype=torch.float32, device=device) * math.tau / orientations
-    )
-    c, s = angles.cos(), angles.sin()
-    g2 = torch.stack([c * c, -2 * c * s, s * s], dim=1)
-    h2 = torch.stack([c**3, -3 * c * c * s, 3 * c * s * s, -(s**3)], dim=1)
-    return torch.cat([functional.pad(g2, (0, 4)), functional.pad(h2, (3, 0))])
+    angles = np.arange(orientations) * math.tau / orientations
+    c, s = np.cos(angles), np.sin(angles)
+    g2 = np.stack([c * c, -2 * c * s, s * s], axis=1)
+    h2 = np.stack([c**3, -3 * c * c * s, 3 * c * s * s, -(s**3)], axis=1)
+    return np.vstack([np.pad(g2, [(0, 0), (0, 4)]), np.pad(h2, [(0, 0), (3, 0)])], dtype=np.float32)
 
 
 def responses(images: Tensor, across: Tensor, down: Tensor, steer: Tensor) -> Tensor:
     """N x (2 x orientations) x H x W, of the grey image in [0, 1] with its edges repeated."""
-    with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
-        filters = torch.einsum("mb,by,bx->myx", steer, down, across)
+    with without_autocast(images.device):
+        filters = steer @ (down[:, :, None] * across[:, None]).flatten(1)
         padded = functional.pad(grey_levels(images) / 255, [TAPS // 2] * 4, "replicate")
-        exact = torch.float64 if images.is_cuda else torch.float32  # cuDNN would keep three digits
-        return functional.conv2d(padded.to(exact), filters[:, None].to(exact)).float()
+        # cuDNN would keep only three digits, and it leaves a convolution by groups to torch.
+        groups = len(filters) if images.is_cuda else 1
+        filters, padded = filters.view(-1, 1, TAPS, TAPS), padded.expand(-1, groups, -1, -1)
+        return functional.conv2d(padded, filters, groups=groups)
 
 
 @with_kernel("steerable")
@@ -51,7 +56,7 @@ def steered_maxima(
 ) -> Tensor:
     """Each response's maximum in `grid` x `grid` regions, which overlap by a pixel if they must."""
     maps = responses(images, across, down, steer)
-    return functional.adaptive_max_pool2d(maps, grid).contiguous()
+    return region_maxima(maps, grid).contiguous()
 
 
 class Steerable(nn.Module):
@@ -79,15 +84,16 @@ class Steerable(nn.Module):
     def maps(self, images: Tensor) -> Tensor:
         """The responses before pooling: N x (2 x orientations) x H x W."""
         check_images(images, self.smallest)
-        return responses(images, *self._filters(images.device))
+        return responses(images, *self._filters(images))
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
-        filters = self._filters(images.device)
+        filters = self._filters(images)
         return steered_maxima(images, *filters, self.grid, backend=self.backend).flatten(1)
 
-    def _filters(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        return *basis(device), steering(self.orientations, device)
+    def _filters(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        across, down = _basis(images).unbind()
+        return across, down, _steering(images, self.orientations)
 
     def extra_repr(self) -> str:
         return f"orientations={self.orientations}, grid={self.grid}"

@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hoglbp_torch.core.settings import checked, up_to
 from hoglbp_torch.features.pixels import check_images, grey_levels, levels, safe_sqrt
+from hoglbp_torch.features.pooling import region_means
 
 
 class Thumbnail(nn.Module):
@@ -32,7 +32,7 @@ class Thumbnail(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
         pixels = levels(images).expand(-1, 3, -1, -1) if self.colour else grey_levels(images)
-        means = functional.adaptive_avg_pool2d(pixels, self.side).flatten(1)
+        means = region_means(pixels, self.side).flatten(1)
         if not self.normalise:
             return means / 255
         means = means - means.mean(dim=1, keepdim=True)

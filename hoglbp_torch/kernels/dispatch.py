@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 from hoglbp_torch.core.settings import Backend
 
 # Values worked on at a time: few enough for a CPU's cache, or to bound a GPU's memory.
-_CPU_CHUNK, _GPU_CHUNK = 2**19, 2**25
+_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**25
 
 
 def is_differentiated(tensor: Tensor) -> bool:
@@ -66,6 +66,12 @@ def find_kernel(name: str) -> Callable | None:
     return pkgutil.resolve_name(f"{__package__}.{name}") if CAN_COMPILE else None
 
 
+def kernel_for(name: str, tensor: Tensor, backend: Backend) -> Callable | None:
+    """For work whose arguments are not all tensors: the kernel, if it may take this one."""
+    is_usable = backend == "auto" and suits_kernel(tensor) and not torch.compiler.is_compiling()
+    return find_kernel(name) if is_usable else None
+
+
 class Primitive:
     """A torch function that has a kernel of the same name and arguments.
 
@@ -92,13 +98,18 @@ class Primitive:
 
     def __call__(self, *arguments: Any, backend: Backend = "auto") -> Tensor:
         if backend == "auto" and suits_kernel(*arguments):
-            return (self.operator if _is_recorded(arguments[0]) else self.on_cpu)(*arguments)
+            if not _is_recorded(arguments[0]):
+                return self.on_cpu(*arguments)
+            if not torch.compiler.is_exporting():  # other runtimes know only torch's operators
+                return self.operator(*arguments)
         return self._by_definition(*arguments)
 
     def _by_definition(self, batch: Any, *settings: Any) -> Tensor:
         if not self.batched or torch.compiler.is_compiling():
             return self.definition(batch, *settings)
         step = max(1, (_CPU_CHUNK if batch.is_cpu else _GPU_CHUNK) // batch.shape[1:].numel())
+        if len(batch) <= step:
+            return self.definition(batch, *settings)
         return torch.cat([self.definition(chunk, *settings) for chunk in batch.split(step)])
 
 

@@ -2,12 +2,20 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from hoglbp_torch.kernels.jit import kernel
 
 
-@kernel(maths="reordered")
 def apply_rules(
+    sums: Tensor, overlaps: Tensor, targets: Tensor, w: Tensor, b: Tensor, a: float, steps: Tensor
+) -> float:
+    arrays = [each.contiguous().numpy() for each in (sums, overlaps, targets)]
+    return _rules_kernel(*arrays, w.numpy(), b.numpy(), a, steps.numpy())
+
+
+@kernel(maths="reordered")
+def _rules_kernel(
     sums: NDArray,
     overlaps: NDArray,
     labels: NDArray,
@@ -16,17 +24,6 @@ def apply_rules(
     a: float,
     steps: NDArray,
 ) -> float:
-    """Learn from a block of samples in order, and return their sum of |err|.
-
-    Args:
-        sums: samples x hidden, each unit's input under W as it was before this block.
-        overlaps: samples x samples, `x · x'` with the bias input included.
-        labels: samples x outputs.
-        w: outputs x hidden, the second layer, updated in place.
-        b: its biases, updated in place.
-        a: the learning rate.
-        steps: samples x hidden, filled with `a * d_j`.
-    """
     units, error = sums.shape[1], 0.0
     for i in range(len(sums)):
         hidden, d = np.maximum(sums[i], 0), np.zeros_like(sums[i])

@@ -4,18 +4,31 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from hoglbp_torch.kernels.jit import inline, kernel
+
+
+def survivors(
+    boxes: Tensor, groups: Tensor, is_real: Tensor, overlap: float, cover: float, centres: bool
+) -> NDArray:
+    stays = np.zeros(is_real.shape, np.float32)
+    for own, corners, group, real in zip(
+        stays, boxes.numpy(), groups.numpy(), is_real.numpy(), strict=True
+    ):
+        rows = np.flatnonzero(real)
+        if len(rows):
+            corners = corners[rows].astype(float)
+            # Groups are moved apart, so that a box meets only its own.
+            corners[:, ::2] += group[rows, None] * (np.ptp(corners) + 1)
+            own[rows[suppress(corners, -rows, overlap, cover, centres)]] = 1
+    return stays
 
 
 def suppress(
     boxes: NDArray, scores: NDArray, overlap: float, cover: float = 1.0, centres: bool = False
 ) -> NDArray:
-    """The indices of the boxes to keep, best first.
-
-    A box goes when, with a better one that stays, its IoU is above `overlap`, or they share more
-    than `cover` of the smaller, or (if `centres`) its centre lies in that one.
-    """
+    """The indices of the boxes to keep, best first, by the rules of `survivors`."""
     order = np.argsort(-scores, kind="stable")
     side = 1 + math.isqrt(len(boxes) // 64)
     corners = boxes.reshape(-1, 2)

@@ -24,9 +24,8 @@ def halved(images: Tensor) -> NDArray | None:
     return out
 
 
-def mipmap_pixels(image: Tensor) -> NDArray | None:
-    if not fits(image, None, None, None, dtype=torch.uint8):
-        return None
+def packed_levels(image: Tensor) -> NDArray:
+    """C x L: a uint8 image and its halvings, end to end."""
     levels = [planar_bytes(image[None])]
     while max(levels[-1].shape[2:]) > 1:
         height, width = levels[-1].shape[2:]
@@ -36,11 +35,12 @@ def mipmap_pixels(image: Tensor) -> NDArray | None:
 
 
 def paint(
-    pixels: Tensor, levels: Tensor, maps: Tensor, places: Tensor, height: int, width: int
-) -> NDArray | None:
-    arrays = [each.contiguous().numpy() for each in (pixels, levels, maps, places)]
-    if not np.isfinite(arrays[2]).all():
-        return None
+    pixels: NDArray, levels: NDArray, maps: NDArray, places: NDArray, height: int, width: int
+) -> NDArray:
+    """`Mipmap.mosaic`. Each window has the offset, height and width of its level."""
+    if not np.isfinite(maps).all():
+        raise ValueError("a window's map is not finite")
+    arrays = [*map(np.ascontiguousarray, (pixels, levels, maps, places))]
     out = np.zeros((len(pixels), height, width), np.uint8)
     if len(maps):
         spread(_warp_kernel, height, out.size // 8, *arrays, out)

@@ -58,7 +58,7 @@ def calibrate(outputs: Tensor, labels: Tensor, counts: Tensor, usual_gain: float
     # A few samples are more like each other than like new ones, so even held out they flatter.
     doubt = counts.cpu().clamp(min=4) ** -0.5
     shifts = shift * rarity + _CAUTION * gain * lead * (doubt - doubt.mean())
-    return Calibration(gain, shifts.to(counts.device, torch.float32), none if classes > 2 else -1e4)
+    return Calibration(gain, shifts.float().to(counts.device), none if classes > 2 else -1e4)
 
 
 def _best_factors(terms: Tensor, barred: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ that much directly, and apply many samples to W as one matrix product. The bias'
 adds 1 to every `x · x'`.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from hoglbp_torch.kernels.dispatch import find_kernel, is_untouched
+from hoglbp_torch.core.devices import upload, without_autocast
+from hoglbp_torch.kernels.dispatch import is_untouched, kernel_for
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
 
 
@@ -58,28 +60,53 @@ class PlainLoop:
         self.write()
 
 
+def apply_rules(
+    sums: Tensor, overlaps: Tensor, targets: Tensor, w: Tensor, b: Tensor, a: float, steps: Tensor
+) -> Tensor:
+    """The first four rules for a block of samples, in order. Returns their sum of |err|.
+
+    Args:
+        sums: samples x hidden, each unit's input under W as it was before this block.
+        overlaps: samples x samples, `x · x'` with the bias input included.
+        targets: samples x outputs.
+        w: outputs x hidden, the second layer, updated in place.
+        b: its biases, updated in place.
+        a: the learning rate.
+        steps: samples x hidden zeros, to be filled with `a * d_j`.
+    """
+    errors = []
+    for own, overlap, target, step in zip(sums, overlaps, targets, steps, strict=True):
+        hidden = torch.addmv(own, steps.T, overlap).relu_()
+        out = torch.addmv(b, w, hidden).sigmoid_()
+        errors.append(target - out)
+        a_d_out = torch.addcmul(out, out, out, value=-1).mul_(errors[-1]).mul_(a)
+        torch.mul(a_d_out @ w, hidden > 0, out=step)
+        w.addr_(a_d_out, hidden)
+        b.add_(a_d_out)
+    return torch.stack(errors).abs().sum()
+
+
 class _Blocked(PlainLoop):
-    """Runs the first four rules in a CPU kernel on any device, since their steps are tiny."""
+    """Runs `apply_rules` where the samples are. Only an epoch's error comes to the host."""
 
     def epoch(self, order: Tensor) -> float:
-        apply_rules: Any = find_kernel("perceptron:apply_rules")
-        error, device = 0.0, self.training.vectors.device
-        for rows in order.to(device).split(self.block):
+        vectors, _, targets = self.training
+        apply = kernel_for("perceptron:apply_rules", vectors, "auto") or apply_rules
+        error: Any = 0.0
+        for rows in upload(order, vectors.device).split(self.block):
             sums, overlaps = self.begin(rows)
-            inputs = sums, overlaps, self.training.targets[rows]
-            arrays = [each.cpu().contiguous().numpy() for each in inputs]
-            steps = torch.empty(sums.shape, dtype=sums.dtype)
-            error += apply_rules(*arrays, self.w.numpy(), self.b.numpy(), self.a, steps.numpy())
-            self.update(rows, steps.to(device))
-        if not self.w.isfinite().all():
-            return torch.nan
-        self.settle()
-        return error / self.training.targets.numel()
+            steps = sums.new_zeros(sums.shape)
+            error += apply(sums, overlaps, targets[rows], self.w, self.b, self.a, steps)
+            self.update(rows, steps)
+        error = float(error) if self.w.isfinite().all() else math.nan
+        if math.isfinite(error):
+            self.settle()
+        return error / targets.numel()
 
     def read(self) -> None:
         self.first, _, self.second, _ = self.net
-        self.w = self.second.weight.detach().cpu().contiguous().clone()
-        self.b = self.second.bias.detach().cpu().clone()
+        self.w = self.second.weight.detach().contiguous().clone()
+        self.b = self.second.bias.detach().clone()
 
     def begin(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """These samples' inputs to each hidden unit, and their products with each other."""
@@ -94,7 +121,7 @@ class _Blocked(PlainLoop):
         raise NotImplementedError
 
     def _outputs(self, sums: Tensor) -> Tensor:
-        return nn.functional.linear(sums.relu(), self.w.to(sums), self.b.to(sums)).sigmoid()
+        return nn.functional.linear(sums.relu(), self.w, self.b).sigmoid()
 
     def _give(self, *values: Tensor) -> None:
         layers = self.first.weight, self.first.bias, self.second.weight, self.second.bias
@@ -171,7 +198,7 @@ def choose_form(
     """The fastest form that suits this network and this many samples."""
     kinds = nn.Linear, nn.ReLU, nn.Linear, nn.Sigmoid
     is_usual = all(map(is_untouched, net, kinds)) and training.vectors.element_size() >= 4
-    if block == 1 or not is_usual or not find_kernel("perceptron:apply_rules"):
+    if block == 1 or not is_usual:
         return PlainLoop(net, training, test, a, block)
 
     # Compare the multiplications for each sample, over a run of modest length.
@@ -180,5 +207,5 @@ def choose_form(
     for_run = (samples / 2 + 2 * hidden) * inputs + epochs * samples * hidden
     for_blocks = epochs * (3 * hidden + block) * inputs
     form = RunForm if samples <= inputs and for_run < for_blocks else BlockForm
-    with torch.autocast(training.vectors.device.type, enabled=False):
+    with without_autocast(training.vectors.device):
         return form(net, training, test, a, block)

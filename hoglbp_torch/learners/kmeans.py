@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.core.devices import has_settled
 from hoglbp_torch.core.settings import Count, checked
 from hoglbp_torch.learners.checks import check_vectors
 from hoglbp_torch.learners.products import dense
@@ -42,15 +43,17 @@ class KMeans(nn.Module):
         mean = vectors.mean(dim=0)
         vectors = vectors - mean  # distances from products are only accurate near the origin
         centres = _starts(vectors, len(self.centres), torch.Generator().manual_seed(seed))
-        scatter, self.inertia_ = float(vectors.square().sum()), math.inf
-        for _ in range(max_steps):
+        scatter, ones = vectors.square().sum(), torch.ones_like(vectors[:, :1])
+        inertia = torch.full_like(scatter, math.inf)
+        for step in range(max_steps):
             labels = _nearest(vectors, centres)
             sums = torch.zeros_like(centres).index_add_(0, labels, vectors)
-            counts = labels.bincount(minlength=len(centres))[:, None]
+            counts = torch.zeros_like(centres[:, :1]).index_add_(0, labels, ones)
             centres = torch.where(counts > 0, sums / counts, centres)
-            before, self.inertia_ = self.inertia_, scatter - float((sums * centres).sum())
-            if before - self.inertia_ <= tolerance * abs(self.inertia_):
+            before, inertia = inertia, scatter - (sums * centres).sum()
+            if has_settled(before - inertia <= tolerance * inertia.abs(), step):
                 break
+        self.inertia_ = float(inertia)
         self.centres.copy_(centres + mean)
         return self
 
@@ -58,6 +61,8 @@ class KMeans(nn.Module):
 def _nearest(vectors: Tensor, centres: Tensor) -> Tensor:
     """The nearest centre has the largest `x·c - |c|² / 2`."""
     offsets = -centres.square().sum(dim=1) / 2
+    if torch.compiler.is_exporting():
+        return dense(vectors, centres, offsets).argmax(1)
     rows = max(256, _SCORES_AT_A_TIME // len(centres)) * (1 if vectors.is_cpu else 32)
     labels = []
     for some in vectors.detach().split(rows):
@@ -73,14 +78,14 @@ def _starts(vectors: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """Draw a few candidates by their squared distance from the centres so far; keep the best."""
     sample = vectors[torch.randperm(len(vectors), generator=generator)[: max(10 * count, 4096)]]
     squares, trials = sample.square().sum(dim=1), 2 + int(math.log(count))
-    chosen = [sample[0]]
+    chosen = [sample[:1]]
     nearest = (sample - sample[0]).square().sum(dim=1)
     for draws in torch.rand(count - 1, trials, generator=generator).to(sample):
         running = nearest.cumsum(dim=0)
         picks = torch.searchsorted(running, draws * running[-1]).clamp(max=len(sample) - 1)
         distances = torch.addmm(squares + squares[picks, None], sample[picks], sample.T, alpha=-2)
         distances = distances.clamp_(min=0).minimum(nearest)
-        best = distances.sum(dim=1).argmin()
+        best = distances.sum(dim=1).argmin(dim=0, keepdim=True)  # a bare number would be fetched
         chosen.append(sample[picks[best]])
-        nearest = distances[best]
-    return torch.stack(chosen)
+        nearest = distances[best][0]
+    return torch.cat(chosen)

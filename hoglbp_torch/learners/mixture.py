@@ -6,8 +6,8 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from hoglbp_torch.core.devices import has_settled
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Count, Positive, checked
 from hoglbp_torch.learners.checks import check_vectors
@@ -32,6 +32,12 @@ class GaussianMixture(nn.Module):
         self.register_buffer("weights", torch.ones(components).double() / components)
         self.register_buffer("means", torch.zeros(components, inputs).double())
         self.register_buffer("covariances", torch.eye(inputs).double().repeat(components, 1, 1))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """It works in float64 on a CPU alone: GPUs are slow at that, and Apple's lack it."""
+        if fn(torch.zeros(0)).is_cpu:
+            return super()._apply(fn, recurse)
+        return super()._apply(lambda values: fn(values.float()), recurse)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self._joint(vectors.to(self.means)).logsumexp(dim=0)
@@ -59,15 +65,18 @@ class GaussianMixture(nn.Module):
     ) -> Self:
         """From a k-means start, until the mean log-likelihood gains less than `tolerance`.
 
-        `on_step` is called with each step's number, from 1, and that mean.
+        `on_step` is then called with each step's number, from 1, and that mean.
         """
         vectors = check_vectors(vectors, self.means)
         components, inputs = self.means.shape
         if len(vectors) < components:
             raise InputError(f"{len(vectors)} samples are too few for {components} components")
         clusters = KMeans(inputs, components).to(vectors).fit(vectors, seed, tolerance=1e-2)
-        shares, before = functional.one_hot(clusters(vectors), components).T.to(vectors), -math.inf
-        for step in range(1, max_steps + 1):
+        shares = (clusters(vectors) == torch.arange(components, device=vectors.device)[:, None]).to(
+            vectors
+        )
+        likelihoods = [vectors.new_full((), -math.inf)]
+        for step in range(max_steps):
             totals = shares.sum(dim=1) + 1e-12
             self.weights, self.means = totals / totals.sum(), shares @ vectors / totals[:, None]
             offsets = vectors.T - self.means[:, :, None]
@@ -76,10 +85,11 @@ class GaussianMixture(nn.Module):
 
             joint = self._joint(vectors)
             densities = joint.logsumexp(dim=0)
-            shares, likelihood = (joint - densities).exp(), float(densities.mean())
+            shares = (joint - densities).exp()
+            likelihoods.append(densities.mean())
+            if has_settled(likelihoods[-1] - likelihoods[-2] < tolerance, step):
+                break
+        for step, likelihood in enumerate(torch.stack(likelihoods[1:]).tolist(), start=1):
             if on_step:
                 on_step(step, likelihood)
-            if likelihood - before < tolerance:
-                break
-            before = likelihood
         return self

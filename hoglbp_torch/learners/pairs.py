@@ -1,16 +1,20 @@
 """One two-class problem for each pair of classes, laid out so that all are trained together."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.errors import InputError
 
 _MOST_VALUES = 200_000_000
 
 
-def class_pairs(classes: int, device: torch.device) -> Tensor:
+@constant
+def class_pairs(classes: int) -> NDArray:
     """2 x P: each pair's lower class, which is its positive one, and its higher class."""
-    return torch.triu_indices(classes, classes, offset=1, device=device)
+    return np.array(np.triu_indices(classes, 1))
 
 
 def require_room(classes: int, values_per_pair: int) -> None:
@@ -27,7 +31,7 @@ def pair_samples(labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     longest = int(counts.topk(2).values.sum())
     require_room(classes, 8 * longest)
     starts, order = counts.cumsum(dim=0) - counts, labels.argsort(stable=True)
-    first, second = class_pairs(classes, labels.device)[:, :, None]
+    first, second = class_pairs(labels, classes)[:, :, None]
     places = torch.arange(longest, device=labels.device)
     beyond = places - counts[first]
     rows = torch.where(beyond < 0, starts[first] + places, starts[second] + beyond)
@@ -37,8 +41,8 @@ def pair_samples(labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
 
 def vote(margins: Tensor, classes: int) -> Tensor:
     """N x P margins to N x classes scores in 0 to 1: votes won, with ties broken by margin."""
-    first, second = class_pairs(classes, margins.device)
-    zeros, won = margins.new_zeros(len(margins), classes), (margins > 0).to(margins)
-    votes = zeros.index_add(1, first, won).index_add(1, second, 1 - won)
-    lead = zeros.index_add(1, first, margins).index_add(1, second, -margins) / (classes - 1)
+    first, second = class_pairs(margins, classes)[:, None].expand(-1, margins.shape[0], -1).unbind()
+    zeros, won = margins.new_zeros(margins.shape[0], classes), (margins > 0).to(margins.dtype)
+    votes = zeros.scatter_add(1, first, won).scatter_add(1, second, 1 - won)
+    lead = zeros.scatter_add(1, first, margins).scatter_add(1, second, -margins) / (classes - 1)
     return (votes + 0.5 + lead / (2 + 2 * lead.abs())) / classes

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Count, NotNegative, Positive, Share, checked, up_to
@@ -138,7 +139,7 @@ class Perceptron(nn.Sequential):
 
         errors: list[float] = []
         converged = False
-        with torch.no_grad(), torch.autocast(training.vectors.device.type, enabled=False), form:
+        with torch.no_grad(), without_autocast(training.vectors.device), form:
             while len(errors) < max_epochs and not converged:
                 error = form.epoch(_order(len(training.vectors), weights, shuffler))
                 if not math.isfinite(error):

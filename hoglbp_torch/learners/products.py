@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import runs_on_cpu
+
 _GRAM_ROWS = 256
 _DILATION = 2  # changes nothing in a 1 x 1 filter, but without it torch shuns oneDNN on one thread
 
@@ -14,8 +16,8 @@ def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     A large product on a CPU is posed as a 1 x 1 convolution. Torch gives those to oneDNN, which
     uses the widest registers of any maker's processor, and is up to twice as fast as its BLAS.
     """
-    large = min(len(vectors), len(weight)) >= 32 and vectors.shape[1] >= 64
-    if not (large and vectors.is_cpu and vectors.dtype == torch.float32):
+    is_usual = runs_on_cpu(vectors) and vectors.dtype == torch.float32
+    if not (is_usual and min(len(vectors), len(weight)) >= 32 and vectors.shape[1] >= 64):
         return functional.linear(vectors, weight, bias)
     column, filters = vectors[None, :, None], weight[:, None, None]
     column, filters = column.permute(0, 3, 1, 2), filters.permute(0, 3, 1, 2)
@@ -34,6 +36,8 @@ def weighted_sums(weights: Tensor, vectors: Tensor) -> Tensor:
 
 def gram(vectors: Tensor) -> Tensor:
     """`vectors @ vectors.T`. It is symmetric, so only about half is computed."""
+    if not vectors.is_cpu:
+        return vectors @ vectors.T
     products = vectors.new_empty(len(vectors), len(vectors))
     for start in range(0, len(vectors), _GRAM_ROWS):
         stop = start + _GRAM_ROWS

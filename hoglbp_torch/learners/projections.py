@@ -73,15 +73,15 @@ class LDA(nn.Module):
         means = vectors.new_zeros(self.classes, len(self.mean)).index_add_(0, labels, vectors)
         means /= counts.clamp(min=1)
         self.mean.copy_(vectors.mean(dim=0))
-        between = (
-            (means - self.mean) * (counts / len(vectors)).sqrt()
-        ).double()  # classes x inputs
-        solved = self._solve((vectors - means[labels]).double(), between)
+        between = (means - self.mean) * (counts / len(vectors)).sqrt()  # classes x inputs
+        # The system needs float64, so it goes to the host, once.
+        within, between = (each.cpu().double() for each in (vectors - means[labels], between))
+        solved = self._solve(within, between)
         # The generalised eigenvectors lie in the span of `solved`, which makes their problem small.
         gains, mixes = torch.linalg.eigh(between @ solved.T)
         gains, mixes = gains.flip(0)[: self.outputs], mixes.flip(1)[:, : self.outputs]
         scales = gains.rsqrt().where(gains > 1e-9 * gains[0] + 1e-20, 0)
-        self.directions.copy_((mixes * scales).T @ solved)
+        self.directions.copy_(((mixes * scales).T @ solved).to(self.directions.dtype))
         return self
 
     def check_count(self, samples: int) -> None:

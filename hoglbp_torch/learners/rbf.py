@@ -46,18 +46,20 @@ class RBFSVM(nn.Module):
         self.register_buffer("alphas", torch.zeros(0, classes))
         self.register_buffer("bias", torch.zeros(classes * (classes - 1) // 2))
         self.register_buffer("gamma_", torch.ones(()))
+        self._sizes = [0] * classes  # each class's support vectors, known without asking a device
         self.register_load_state_dict_pre_hook(_make_room)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        batches = vectors.split(max(1, 2**22 // self.classes**2))
+        is_whole = torch.compiler.is_exporting()
+        batches = [vectors] if is_whole else vectors.split(max(1, 2**22 // self.classes**2))
         return torch.cat([vote(self.margins(some), self.classes) for some in batches])
 
     def margins(self, vectors: Tensor) -> Tensor:
         """N x pairs, above 0 for a pair's lower class."""
-        sizes = self.owners.bincount(minlength=self.classes).tolist()
+        sizes = self._sizes
         likeness = self._kernel(vectors, self.support).split(sizes, dim=1)
         pulls = torch.stack([*map(torch.mm, likeness, self.alphas.split(sizes))], dim=1)
-        first, second = class_pairs(self.classes, vectors.device)
+        first, second = class_pairs(vectors, self.classes)
         return pulls[:, first, second] - pulls[:, second, first] + self.bias
 
     def scores(self, vectors: Tensor) -> Tensor:
@@ -72,7 +74,7 @@ class RBFSVM(nn.Module):
         rows, signs = pair_samples(labels, self.classes)
         costs = self.C if weights is None else self.C * weights.to(signs)[rows]
         duals, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, costs)
-        first, second = class_pairs(self.classes, vectors.device)[:, :, None]
+        first, second = class_pairs(vectors, self.classes)[:, :, None]
         alphas = vectors.new_zeros(len(vectors), self.classes)
         alphas.index_put_(
             (rows, torch.where(signs > 0, second, first)), duals.abs(), accumulate=True
@@ -80,6 +82,7 @@ class RBFSVM(nn.Module):
         kept = alphas.any(dim=1).nonzero()[:, 0]
         kept = kept[labels[kept].argsort(stable=True)]
         self.support, self.owners, self.alphas = vectors[kept], labels[kept], alphas[kept]
+        self._sizes = self.owners.bincount(minlength=self.classes).tolist()
         return self
 
     @staticmethod
@@ -103,6 +106,7 @@ def _make_room(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -
     """The number of support vectors is only known from the state that is being loaded."""
     for name in "support", "owners", "alphas":
         setattr(module, name, getattr(module, name).new_empty(state[prefix + name].shape))
+    module._sizes = state[prefix + "owners"].bincount(minlength=module.classes).tolist()
 
 
 def _solve_duals(
@@ -126,6 +130,7 @@ def _solve_duals(
             going = widest > _TOLERANCE
             if step == last or not going.any():
                 break
+            going = going.nonzero()[:, 0]
             pairs, rows, w, high, low, error, gap, i = (
                 each[going] for each in (pairs, rows, w, high, low, error, gap, i)
             )

@@ -1,5 +1,6 @@
 """Ridge regression onto the classes, tuned and calibrated on held-out samples."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
@@ -11,7 +12,7 @@ from hoglbp_torch.core.settings import Auto, Count, Positive, checked
 from hoglbp_torch.learners.calibration import Calibration, calibrate
 from hoglbp_torch.learners.checks import Classes, check_labels, check_vectors
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
-from hoglbp_torch.learners.validation import ordered_folds, places_in_class, spread_sample
+from hoglbp_torch.learners.validation import fold_rows, places_in_class, spread_sample
 
 MOST_IN_MEMORY = 6000  # samples; more are taken in batches, and memory stays flat
 USUAL_GAIN = 12.0
@@ -87,7 +88,7 @@ class Ridge(nn.Module):
 
 
 def _probabilities(logits: Tensor, none: Tensor) -> Tensor:
-    return torch.cat([logits, none.expand(len(logits), 1)], dim=1).softmax(dim=1)[:, :-1]
+    return torch.cat([logits, none.expand(logits.shape[0], 1)], dim=1).softmax(dim=1)[:, :-1]
 
 
 def _calibrated(outputs: Tensor, labels: Tensor, counts: Tensor) -> tuple[Calibration, float]:
@@ -101,7 +102,7 @@ def _calibrated(outputs: Tensor, labels: Tensor, counts: Tensor) -> tuple[Calibr
     best = _probabilities(
         calibration.logits(outputs[rows]), outputs.new_tensor(calibration.none)
     ).max(dim=1)
-    right = best.values[best.indices == labels[rows]]
+    right = best.values[best.indices == labels[rows]].cpu()
     return calibration, right.quantile(0.05, interpolation="lower").item() if len(right) else 0.0
 
 
@@ -110,7 +111,7 @@ def targets_of(labels: Tensor, classes: int) -> Tensor:
 
 
 def solve_dual(
-    products: Tensor, targets: Tensor, slack: Tensor, folds: Tensor
+    products: Tensor, targets: Tensor, slack: Tensor, folds: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Each sample's coefficients, and its outputs had its fold been left out of training.
 
@@ -118,14 +119,18 @@ def solve_dual(
     One inverse gives every fold (An, Liu and Venkatesh 2007).
     """
     # The 1 is the intercept's input. Without it, a held-out sample's label would show in the mean.
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(products + 1 + slack.diag()))
+    inverse = torch.cholesky_inverse(_root(products + 1 + slack.diag()))
     coefficients = inverse @ targets
     held_out = torch.zeros_like(targets)
-    for fold in folds.unique():
-        rows = (folds == fold).nonzero()[:, 0]
-        block = torch.linalg.cholesky(inverse.index_select(0, rows).index_select(1, rows))
+    for rows in folds:
+        block = _root(inverse.index_select(0, rows).index_select(1, rows))
         held_out[rows] = targets[rows] - torch.cholesky_solve(coefficients[rows], block)
     return coefficients, held_out
+
+
+def _root(matrix: Tensor) -> Tensor:
+    """On a GPU, to check Cholesky's result is to wait for it."""
+    return torch.linalg.cholesky_ex(matrix, check_errors=matrix.is_cpu).L
 
 
 class _Samples:
@@ -148,7 +153,7 @@ class _Samples:
         """The one whose held-out outputs lie closest to the targets, at their best scale."""
         labels, targets = self.labels[self.some], self.targets[self.some]
         counts = labels.bincount()[labels]
-        products, folds = gram(self.sample), ordered_folds(labels, _FOLDS)
+        products, folds = gram(self.sample), fold_rows(labels, _FOLDS)
         tested = (counts > 1) / counts.sqrt()  # so that the classes count alike
 
         def agreement(penalty: float) -> float:
@@ -165,7 +170,7 @@ class _Samples:
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The weights, the bias, held-out outputs, and the rows that those are for."""
         rows = torch.arange(len(self.labels), device=self.labels.device)
-        vectors, folds = self.take(rows), ordered_folds(self.labels, 2 * _FOLDS)
+        vectors, folds = self.take(rows), fold_rows(self.labels, 2 * _FOLDS)
         coefficients, held_out = solve_dual(
             gram(vectors), self.targets, penalty / self.weights, folds
         )

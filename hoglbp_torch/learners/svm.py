@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import has_settled
 from hoglbp_torch.core.settings import Count, Positive, checked
 from hoglbp_torch.learners.checks import check_samples
 
@@ -62,15 +63,16 @@ class LinearSVM(nn.Module):
         w = torch.cat([self.weight, self.bias[:, None]], dim=1)
         slack, objective = 1 - y * _margins(w, vectors), torch.full_like(w[:, :1], torch.inf)
         length = torch.ones_like(objective)
-        for _ in range(200):
+        for number in range(200):
             curvature = cost * (slack > 0)
             before, objective = objective, _dot(w, w) + _dot(curvature, slack * slack)
             # A step that was cut short ran into new samples, so its small gain proves little.
-            if (before - objective <= tolerance * objective * length.clamp(1e-2, 1) ** 2).all():
+            least_gain = tolerance * objective * length.clamp(1e-2, 1) ** 2
+            if has_settled(before - objective <= least_gain, number):
                 break
             # Only samples inside the margin shape the step, and they are soon few.
             inside = curvature.any(dim=0)
-            rows = inside if 2 * inside.sum() < len(vectors) else slice(None)
+            rows = inside if vectors.is_cpu and 2 * inside.sum() < len(vectors) else slice(None)
             x, c = vectors[rows], curvature[:, rows]
             step = _solve(
                 partial(_hessian_times, x, c), _weighted_sum(c * (y * slack)[:, rows], x) - w
@@ -104,12 +106,12 @@ def _solve(times: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
     """Conjugate gradients for each row of `times(x) = target`, to a tenth of the residual."""
     x, residual, direction = torch.zeros_like(target), target, target
     size = start = _dot(target, target)
-    for _ in range(100):
+    for number in range(100):
         product = times(direction)
         length = size / _dot(direction, product).clamp(min=1e-30)
         x, residual = x + length * direction, residual - length * product
         before, size = size, _dot(residual, residual)
-        if (size <= 0.01 * start).all():
+        if has_settled(size <= 0.01 * start, number):
             break
         direction = residual + size / before.clamp(min=1e-30) * direction
     return x
@@ -119,13 +121,13 @@ def _best_length(w: Tensor, step: Tensor, slack: Tensor, gain: Tensor, cost: Ten
     """Newton's method on the objective along a step, kept within what is known of the answer."""
     length, along, squared = torch.ones_like(w[:, :1]), _dot(w, step), _dot(step, step)
     low, high = torch.zeros_like(length), torch.full_like(length, torch.inf)
-    for _ in range(16):
+    for number in range(16):
         left = slack - length * gain
         pull = cost * (left > 0) * gain
         slope = along + length * squared - _dot(pull, left)
         low, high = low.where(slope > 0, length), high.where(slope <= 0, length)
         guess = length - slope / (squared + _dot(pull, gain)).clamp(min=1e-30)
-        if ((guess - length).abs() <= 1e-3 * length).all():
+        if has_settled((guess - length).abs() <= 1e-3 * length, number):
             break
         length = guess.where((low <= guess) & (guess <= high), (low + high) / 2)
     return length

@@ -30,6 +30,16 @@ def ordered_folds(labels: Tensor, folds: int) -> Tensor:
     return (runs + labels * (counts < folds)) % folds  # small classes take turns
 
 
+def fold_rows(labels: Tensor, folds: int) -> list[Tensor]:
+    """The samples in each of the `ordered_folds` that has any."""
+    numbers = ordered_folds(labels, folds)
+    return [
+        rows
+        for rows in numbers.argsort(stable=True).split(numbers.bincount().tolist())
+        if len(rows)
+    ]
+
+
 def spread_sample(labels: Tensor, most: int, most_classes: int | None = None) -> Tensor:
     """About `most` rows, in order: as many of each class as can be, from all through its files."""
     counts = labels.bincount()

@@ -24,6 +24,7 @@ from hoglbp_torch.locate.palette import EVEN, PER_NAT, Palette, check_colour
 from hoglbp_torch.locate.ranker import Ranker, block_side
 from hoglbp_torch.locate.regions import opened
 from hoglbp_torch.locate.settings import LocatorConfig
+from hoglbp_torch.task.batches import alike_batches
 from hoglbp_torch.task.model import Explanation, Model
 
 
@@ -77,40 +78,45 @@ class Locator(Model):
         self.require_fitted()
         return self.ranker.threshold
 
+    @property
+    def batch(self) -> int:  # type: ignore[override]
+        return 1 if self.device.type == "cpu" else 16
+
     def prepare(self, image: Tensor) -> Tensor:
         return check_colour(image)
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Located]:
         least = self.threshold if threshold is None else threshold
-        return [self._locate(image, least) for image in images]
+        results: dict[int, Located] = {}
+        for rows, batch in alike_batches(images, self.device):
+            maps, step = self._odds(batch)
+            for row, odds in zip(rows, maps, strict=True):
+                results[row] = self._locate(odds, step, max(batch.shape[2:]), least)
+        return [results[row] for row in range(len(images))]
 
-    def _locate(self, image: Tensor, least: float) -> Located:
-        odds, step = self._odds(image)
+    def _locate(self, odds: NDArray, step: int, side: int, least: float) -> Located:
         regions, scores = self.ranker.locate(odds, least)
-        sizes = self.ranker.sizes(regions, max(image.shape[1:]) / step)
+        sizes = self.ranker.sizes(regions, side / step)
         arrays = {
             "boxes": regions.boxes * step,
             "scores": scores,
             "centroids": regions.centroids * step,
             "depths": (self.ranker.camera or np.nan) / sizes,
         }
-        device = self.device
-        result = Located(
-            {key: torch.from_numpy(each).to(device, torch.float32) for key, each in arrays.items()}
-        )
+        result = Located({k: torch.from_numpy(v.astype(np.float32)) for k, v in arrays.items()})
         result.has_depths = self.ranker.camera is not None
         return result
 
-    def _odds(self, image: Tensor) -> tuple[NDArray, int]:
+    def _odds(self, images: Tensor) -> tuple[NDArray, int]:
         """Each block's entry in the colour table, and the side of a block."""
-        step = block_side(image.shape[1:], self.config.blocks)
-        return self.network.entries(image[None], step)[0].cpu().numpy(), step
+        step = block_side(images.shape[2:], self.config.blocks)
+        return self.network.entries(images, step).cpu().numpy(), step
 
     def mask(self, image: Picture) -> NDArray:
         """H x W, true on the pixels of the object's colour, after cleaning."""
         self.require_fitted()
         image = prepared(image, self.prepare)
-        odds, step = self._odds(image)
+        [odds], step = self._odds(image[None])
         blocks = opened(odds >= EVEN + PER_NAT * np.mean(self.config.colour.thresholds))
         pixels = blocks.repeat(step, axis=0).repeat(step, axis=1)
         return np.pad(pixels, [(0, side % step) for side in image.shape[1:]])

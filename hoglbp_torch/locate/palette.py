@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress
 from hoglbp_torch.core.settings import Backend
@@ -56,12 +57,12 @@ class Palette(nn.Module):
         """The table's entry for each block of `step` x `step` pixels."""
         check_images(images)
         check_colour(images)
-        images = as_uint8(images, self.backend).to(self.table.device)
+        images = upload(as_uint8(images, self.backend), self.table.device)
         return look_up(images, self.curves(images), self.table, step, backend=self.backend)
 
     def curves(self, images: Tensor) -> Tensor:
-        gains = balancing_gains(images) if self.balances else torch.ones(len(images), 3)
-        return as_curves(gains.to(images.device))
+        plain = images.new_ones(len(images), 3, dtype=torch.float32)
+        return as_curves(balancing_gains(images) if self.balances else plain)
 
     def components(self) -> list[GaussianMixture]:
         return [each for each in self.mixtures if isinstance(each, GaussianMixture)]
@@ -97,7 +98,7 @@ class Palette(nn.Module):
             KMeans(2, settings.backgrounds).to(rest).fit(rest[:20_000, -2:], seed)(rest[:, -2:])
         )
         if settings.lookalikes:  # the background that decides gets components of its own
-            bar = target(own[:_MOST_SAMPLES]).quantile(0.01) - 4
+            bar = target(own[:_MOST_SAMPLES]).cpu().quantile(0.01).item() - 4
             clusters[target(rest) > bar] = settings.backgrounds
         for number in range(1, len(self.mixtures)):
             fit_class(number, rest[clusters == number - 1], f"background_{number}")

@@ -46,7 +46,7 @@ def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") 
     """Open the model in a run folder or a model file, or a shipped one by its name.
 
     Args:
-        device: "cpu", "cuda" or "cuda:N".
+        device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best that is there.
         backend: "torch" turns the compiled CPU kernels off.
     """
     path, device = find_model(source), check_device(device)

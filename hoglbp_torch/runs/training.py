@@ -121,7 +121,7 @@ def train(
         hidden: the perceptron's hidden units. A list runs each.
         repeats: run with so many seeds.
         settings: any settings to change, as in `{"hog.cell": 4}`.
-        device: "cpu", "cuda" or "cuda:N".
+        device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best that is there.
         backend: "torch" turns the compiled CPU kernels off.
         progress: called as `progress(task, done, total, **figures)`.
         options: the command's other options, such as `max_epochs=50`, `folds=5` or `mirror=False`.

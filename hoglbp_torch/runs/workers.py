@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+import torch
 from torch import distributed
 
 from hoglbp_torch.core.errors import InputError
@@ -23,6 +24,7 @@ class ProcessGroup(NamedTuple):
         return self.rank == 0
 
     def device(self, name: str) -> str:
+        name = "cuda" if name == "auto" and torch.cuda.is_available() else name
         return f"cuda:{os.environ['LOCAL_RANK']}" if name == "cuda" and self.size > 1 else name
 
     def share(self, count: int, batch: int) -> list[range]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
+from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend, Share, check_setting
 from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
@@ -53,7 +54,7 @@ class Model(nn.Module):
         self._data: Dataset | None = None
 
     def forward(self, images: Pictures, threshold: float | None = None) -> list[Result]:
-        """One result for each of a list or batch of images."""
+        """One result for each of a list or batch of images. Its tensors are on the CPU."""
         ready = (prepared(picture, self.prepare) for picture in each_picture(images))
         return list(self._answers(ready, threshold))
 
@@ -86,7 +87,7 @@ class Model(nn.Module):
         if threshold is not None:
             threshold = check_setting("threshold", threshold, Share)
         for some in batched(images, self.batch):
-            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            with torch.no_grad(), without_autocast(self.device):
                 results = self.answer(some, threshold)
             yield from results
 

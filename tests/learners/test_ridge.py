@@ -31,7 +31,12 @@ def test_held_out_outputs_are_those_of_training_without_the_fold():
     vectors, labels = blobs(40)
     products, targets = vectors @ vectors.T / 20, ridge.targets_of(labels, 4)
     folds = ordered_folds(labels, 5)
-    held_out = ridge.solve_dual(products, targets, torch.full([40], 0.3), folds)[1]
+    held_out = ridge.solve_dual(
+        products,
+        targets,
+        torch.full([40], 0.3),
+        [(folds == k).nonzero()[:, 0] for k in folds.unique()],
+    )[1]
     rest = folds != 2
     kernel = products + 1
     weights = torch.linalg.solve(kernel[rest][:, rest] + 0.3 * torch.eye(32), targets[rest])

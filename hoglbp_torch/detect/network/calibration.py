@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.candidates import Candidates
@@ -29,7 +30,7 @@ def calibrate(
     images = read_ahead(lambda scene: scene.read(), chosen)
     proposed = []
     for image in counted(images, len(chosen), "Calibrating", progress):
-        [found] = scanner.propose([image.to(bias.device)], config)
+        found = Candidates.of(scanner.propose(upload(image[None], bias.device), config))
         proposed.append(found.take(found.scores >= _THRESHOLDS[0]))
 
     # A shift also changes which class wins an object, so several classes move in small steps.
@@ -37,7 +38,7 @@ def calibrate(
     for reach in _REACHES if classes > 1 else [np.inf]:
         best = _best_thresholds(*_mistakes(proposed, chosen, cuts, config))
         cuts += (_logit(best) - cuts).clip(-reach, reach)
-    bias[:classes] -= torch.from_numpy(cuts).to(bias)
+    bias[:classes] -= torch.from_numpy(cuts.astype(np.float32)).to(bias.device)
 
 
 def _mistakes(

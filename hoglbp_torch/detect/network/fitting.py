@@ -9,14 +9,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from hoglbp_torch.core.devices import upload, without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.network.calibration import calibrate
 from hoglbp_torch.detect.network.layers import GridPerceptron
 from hoglbp_torch.detect.network.lighting import Lighting
-from hoglbp_torch.detect.network.loss import Losses, losses, targets_of
+from hoglbp_torch.detect.network.loss import losses, targets_of
 from hoglbp_torch.detect.network.scales import choose_scales
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.network.windows import View, WindowCutter, as_batch
@@ -53,13 +55,13 @@ def fit_network(
 
     scanner.perceptron.begin_training(torch.Generator().manual_seed(config.seed))
     optimisers = _optimisers(scanner.perceptron, config.network.learning_rate)
-    recent: list[Losses] = []
+    recent: list[Tensor] = []
     views: list[View] = []
     for step in range(1, steps + 1):
         windows = cutter.batch(count)
         targets = targets_of(windows, scales, config.complete_boxes, device)
-        images = lighting(as_batch(windows).to(device))
-        with torch.enable_grad(), torch.autocast(device.type, enabled=False):
+        images = lighting(upload(as_batch(windows), device))
+        with torch.enable_grad(), without_autocast(device):
             loss = losses(scanner, scanner.outputs(images), targets)
             (loss.score + 2 * loss.box).backward()
         for optimiser in optimisers:
@@ -68,12 +70,11 @@ def fit_network(
             optimiser.step()
             optimiser.zero_grad()
 
-        recent.append(Losses(*(each.detach() for each in loss)))
+        recent.append(torch.hstack(loss).detach())
         views += [window.view for window in windows]
         if step % _STEPS_A_REPORT == 0 or step == steps:
-            score, box, false_alarms = (
-                torch.stack(each).cpu() for each in zip(*recent, strict=True)
-            )
+            table = torch.stack(recent).cpu()
+            score, box, false_alarms = table[:, 0], table[:, 1], table[:, 2:]
             _require_sound(score + box, config)
             progress(
                 "Training", step, steps, score_loss=score.mean().item(), box_loss=box.mean().item()
@@ -105,9 +106,10 @@ def _rate(step: int, steps: int) -> float:
 def _optimisers(perceptron: GridPerceptron, rate: float) -> list[torch.optim.Optimizer]:
     filters = [layer.filters for layer in perceptron.layers()]
     rest = [each for each in perceptron.parameters() if each.ndim < 4]
+    is_fused = rest[0].is_cpu or rest[0].is_cuda
     return [
         Muon(filters, rate, _WEIGHT_DECAY),
-        torch.optim.AdamW(rest, rate / 6, betas=(0.9, 0.99), weight_decay=0, fused=True),
+        torch.optim.AdamW(rest, rate / 6, betas=(0.9, 0.99), weight_decay=0, fused=is_fused),
     ]
 
 
@@ -127,7 +129,7 @@ def _samples(
     scanner.eval()
     for scene in marked[:: len(marked) // 4 + 1]:
         image = scene.read()[:, :2000, :2000]
-        [found] = scanner.propose([image.to(device)], config)
+        found = Candidates.of(scanner.propose(image[None].to(device), config))
         result = Detections(
             zip(found._fields, map(torch.from_numpy, found.suppressed(config)), strict=True)
         )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.detect.settings import AugmentSettings
 
 
@@ -34,7 +35,8 @@ class Lighting:
 
         if channels == 3 and settings.recolour:
             some = self._some(settings.recolour, count)
-            mixing = self._uniform(0, 4, len(some), 3, 3).softmax(dim=2)
+            mixing = upload(self._uniform(0, 4, len(some), 3, 3).softmax(dim=2), self.device)
+            some = upload(some, self.device)
             pixels[some] = (mixing @ pixels[some].flatten(2)).view(-1, 3, height, width)
 
         # A curve that keeps black and white, then contrast, brightness and each channel's gain.
@@ -42,13 +44,16 @@ class Lighting:
         bend, contrast = self._uniform(-0.55, 0.55, *each), self._uniform(-0.5, 0.25, *each).exp()
         gain = self._uniform(-0.08, 0.08, count, channels, 1, 1).exp()
         shift = (128 * (1 - contrast) + self._uniform(-30, 30, *each)) * gain
-        slope = torch.addcmul((1 + bend) * contrast * gain, pixels, bend * contrast * gain / -255)
-        pixels = torch.addcmul(shift, pixels, slope)
+        terms = torch.stack([shift, (1 + bend) * contrast * gain, bend * contrast * gain / -255])
+        shift, slope, curve = upload(terms, self.device)
+        pixels = torch.addcmul(shift, pixels, torch.addcmul(slope, pixels, curve))
 
         if noisy := self._how_many(settings.noise, count):
             start = int(torch.randint(2**20, (), generator=self.generator))
             grain = self.grain[start : start + noisy * height * width].view(noisy, 1, height, width)
-            pixels[-noisy:].addcmul_(grain, self._uniform(0.5, 2.3, noisy, 1, 1, 1).exp())
+            pixels[-noisy:].addcmul_(
+                grain, upload(self._uniform(0.5, 2.3, noisy, 1, 1, 1).exp(), self.device)
+            )
         return pixels.clamp_(0, 255).to(torch.uint8)
 
     def _posterised(self, pixels: Tensor) -> Tensor:
@@ -64,8 +69,7 @@ class Lighting:
         return 130 + 100 * ((pixels - around) / self._uniform(6, 20) + 0.6).round().clamp(-1, 1)
 
     def _uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        values = torch.empty(shape).uniform_(low, high, generator=self.generator)
-        return values.to(self.device) if shape else values
+        return torch.empty(shape).uniform_(low, high, generator=self.generator)
 
     def _how_many(self, share: float, count: int) -> int:
         return min(int(share * count + self._uniform(0, 1)), count)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.detect.network.layers import STRIDE
 from hoglbp_torch.detect.network.scales import Scales
 from hoglbp_torch.detect.network.scanner import Scanner
@@ -68,8 +69,9 @@ def targets_of(
         places = np.full_like(rows, index), rows, columns, labels[owners]
         found.append(np.column_stack([*places, boxes[owners], strengths[owners], shares]))
 
-    table = torch.from_numpy(np.vstack(found)).float().to(device)
-    on_device = torch.from_numpy(weights).to(device)
+    both = np.concatenate([weights.ravel(), np.vstack(found).ravel()], dtype=np.float32)
+    on_device, table = upload(torch.from_numpy(both), device).tensor_split([weights.size])
+    on_device, table = on_device.view(weights.shape), table.view(-1, 10)
     return Targets(table[:, :4].long(), table[:, 4:8], table[:, 8], table[:, 9], on_device)
 
 

@@ -62,7 +62,7 @@ class Pool:
             self.credit -= scene.size[0] * scene.size[1]
             self._add(self.load(scene))
             while self.room < 0 and len(self.loaded) > 2:
-                self.room += self.loaded.popleft().image.pixels.numel()
+                self.room += self.loaded.popleft().image.size_in_bytes
             self._weigh()
 
     def any_scene(self) -> Loaded:
@@ -76,7 +76,7 @@ class Pool:
 
     def _add(self, loaded: Loaded) -> None:
         self.loaded.append(loaded)
-        self.room -= loaded.image.pixels.numel()
+        self.room -= loaded.image.size_in_bytes
 
     def _weigh(self) -> None:
         self.totals = list(accumulate(each.weight for each in self.loaded))

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.detect.network.layers import COARSE, STRIDE
@@ -34,7 +35,7 @@ class Tile(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    tiles: list[Tile]
+    tiles: tuple[Tile, ...]
 
     @property
     def size(self) -> tuple[int, int]:
@@ -42,18 +43,18 @@ class Sheet(NamedTuple):
         return _whole(bottom), _whole(max(tile.left + tile.width for tile in self.tiles))
 
     def paint(self, image: Mipmap) -> Tensor:
-        """C x height x width, and black between the tiles."""
+        """N x C x height x width, and black between the tiles."""
         maps = [[[1 / t.zoom, 0, t.x / t.zoom], [0, 1 / t.zoom, t.y / t.zoom]] for t in self.tiles]
         places = [[t.top, t.left, t.height, t.width] for t in self.tiles]
         return image.mosaic(np.array(maps), np.array(places), self.size)
 
-    def placements(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each of the network's places' tile, or -1; and each tile's zoom and shift."""
+    def spread(self, rows: Sequence[Sequence[float]], elsewhere: Sequence[float]) -> NDArray:
+        """A table with a row for each of the network's places: that of the tile which owns it."""
         owners = np.full([side // STRIDE for side in self.size], -1)
         for index, tile in enumerate(self.tiles):
             top, left, bottom, right = (-(-edge // STRIDE) for edge in tile.own)
             owners[tile.top // STRIDE :, tile.left // STRIDE :][top:bottom, left:right] = index
-        return owners, np.array([[t.zoom, t.x - t.left, t.y - t.top] for t in self.tiles])
+        return np.array([*rows, elsewhere], np.float32).take(owners.ravel(), axis=0)
 
 
 def lay_out(size: tuple[int, int], zooms: Sequence[float]) -> Iterator[Sheet]:
@@ -64,20 +65,20 @@ def lay_out(size: tuple[int, int], zooms: Sequence[float]) -> Iterator[Sheet]:
         if height * width > _SMALL_LEVEL:
             for y, high, (upper, lower) in _spans(height):
                 for x, wide, (first, last) in _spans(width):
-                    yield Sheet([Tile(zoom, y, x, high, wide, (upper, first, lower, last))])
+                    yield Sheet((Tile(zoom, y, x, high, wide, (upper, first, lower, last)),))
             continue
 
         top, left = _next_corner(shared, height, width)
         shared.append(Tile(zoom, 0, 0, height, width, (0, 0, height, width), top, left))
     if shared:
-        yield Sheet(shared)
+        yield Sheet(tuple(shared))
 
 
 def _next_corner(placed: list[Tile], height: int, width: int) -> tuple[int, int]:
     """Beside the last level or below it, if the sheet has room there, or else in a new column."""
     if not placed:
         return 0, 0
-    bottom, right = Sheet(placed).size
+    bottom, right = Sheet(tuple(placed)).size
     last, gap = placed[-1], STRIDE
     column = max(tile.left for tile in placed if tile.top == 0)
     beside = last.top, last.left + _whole(last.width + gap)

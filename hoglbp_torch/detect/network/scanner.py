@@ -1,23 +1,22 @@
 """Slide the network over an image pyramid, and read boxes from its outputs."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.network.layers import COARSE, STRIDE, CellFeatures, GridPerceptron
 from hoglbp_torch.detect.network.pyramid import Sheet, lay_out
 from hoglbp_torch.detect.network.scales import Scales
+from hoglbp_torch.detect.proposals import Proposals, pick
 from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.features.pixels import as_grey, check_images
 from hoglbp_torch.features.warp import Mipmap
@@ -26,6 +25,18 @@ from hoglbp_torch.task.model import Explanation
 
 _MOST_ZOOM = 8
 _USUAL_AREA = 500_000  # pixels
+
+
+@constant
+def _place_table(sheet: Sheet, area: int, caution: float, floor: float, least: float) -> NDArray:
+    """For each place: a box's shift (4) and zoom, what its logit loses, and the logit it needs."""
+    wanted = max(least * 0.999, 1e-9)  # a little less, for rounding
+    rows = []
+    for tile in sheet.tiles:
+        doubt = caution * math.log(max(area * tile.zoom**2 / _USUAL_AREA, 1))
+        bar = max(math.log(floor / (1 - floor)), math.log(wanted / (1 - wanted)) + doubt)
+        rows.append([*[tile.x - tile.left, tile.y - tile.top] * 2, tile.zoom, doubt, bar])
+    return sheet.spread(rows, elsewhere=[0, 0, 0, 0, 1, 0, 1e9])
 
 
 class Scanner(nn.Module):
@@ -54,65 +65,41 @@ class Scanner(nn.Module):
         return self.perceptron(self.features(images))
 
     def boxes(self, outputs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """K x 4, from the outputs at K places."""
-        centres = (torch.stack([columns, rows], dim=1) + 0.5 + outputs[:, -4:-2]) * STRIDE
-        halves = outputs[:, -2:].clamp(-5, 3).exp() * (self.scales.middle / 2)
-        return torch.cat([centres - halves, centres + halves], dim=1)
+        """... x 4, from the outputs at some places."""
+        centres = (torch.stack([columns, rows], dim=-1) + 0.5 + outputs[..., -4:-2]) * STRIDE
+        halves = outputs[..., -2:].clamp(-5, 3).exp() * (self.scales.middle / 2)
+        return torch.cat([centres - halves, centres + halves], dim=-1)
 
-    def propose(self, images: Sequence[Tensor], config: DetectorConfig) -> list[Candidates]:
-        """Each image's boxes before suppression. Neighbours of one shape go as a batch."""
-        runs = groupby(images, key=lambda image: image.shape)
-        return [found for _, alike in runs for found in self._propose(list(alike), config)]
-
-    def _propose(self, images: list[Tensor], config: DetectorConfig) -> list[Candidates]:
-        size = images[0].shape[1], images[0].shape[2]
-        mipmaps = [self._mipmap(image) for image in images]
-
-        found: list[list[Candidates]] = [[] for _ in images]
+    def propose(
+        self, images: Tensor, config: DetectorConfig, least: float = 0, most: int | None = None
+    ) -> Proposals:
+        """The boxes that may score `least`, before suppression. See `pick` for `most`."""
+        size, mipmap = (images.shape[2], images.shape[3]), self._mipmap(images)
+        found = []
         for sheet in lay_out(size, self.zooms(size, config)):
-            outputs = self.outputs(torch.stack([sheet.paint(mipmap) for mipmap in mipmaps]))
-            owners, candidates = self._read(outputs, sheet, size[0] * size[1], config)
-            for index, own in enumerate(found):
-                own.append(candidates.take(owners == index))
-
-        results = []
-        for pieces in found:
-            joined = Candidates.joined(pieces)
-            joined = joined._replace(boxes=box.clipped(joined.boxes, *size))
-            widths, heights = box.sizes(joined.boxes).T
-            largest = 1.1 * (config.largest or math.inf)
-            results.append(joined.take((widths > 0) & (heights > 0) & (heights <= largest)))
-        return results
-
-    def _mipmap(self, image: Tensor) -> Mipmap:
-        if not self.features.colour and len(image) == 3:
-            image = as_grey(image[None], backend=self.backend)[0]
-        return Mipmap(image, self.backend)
-
-    def _read(
-        self, outputs: Tensor, sheet: Sheet, area: int, config: DetectorConfig
-    ) -> tuple[np.ndarray, Candidates]:
-        """A sheet's boxes in the image's pixels, and the number of each one's image."""
-        floor = config.network.floor
-        places = (outputs[..., :-4] > math.log(floor / (1 - floor))).nonzero()
-        image, row, column, label = places.T
-        chosen = outputs[image, row, column]
-        scores = chosen.gather(1, label[:, None]).sigmoid()
-        values = (
-            torch.cat([self.boxes(chosen, row, column), scores], dim=1).cpu().numpy().astype(float)
+            settings = size[0] * size[1], config.caution, config.network.floor, least
+            outputs = self.outputs(sheet.paint(mipmap))
+            found.append(self._read(outputs, _place_table(outputs, sheet, *settings), most))
+        return Proposals.joined(found, images).clipped(
+            *size, config.largest and 1.1 * config.largest
         )
 
-        images, rows, columns, labels = places.cpu().numpy().T
-        owners, placements = sheet.placements()
-        tiles = owners[rows, columns]
-        zooms, shifts = placements[tiles, :1], placements[tiles][:, [1, 2, 1, 2]]
-        sure, doubt = (
-            values[:, 4],
-            (area * zooms[:, 0] ** 2 / _USUAL_AREA).clip(min=1) ** config.caution,
+    def _mipmap(self, images: Tensor) -> Mipmap:
+        if not self.features.colour and images.shape[1] == 3:
+            images = as_grey(images, backend=self.backend)
+        return Mipmap(images, self.backend)
+
+    def _read(self, outputs: Tensor, table: Tensor, most: int | None) -> Proposals:
+        """A sheet's boxes, in the image's pixels."""
+        _, rows, columns, channels = outputs.shape
+        places, labels, is_real, is_whole = pick(
+            outputs[..., :-4] - table[:, -1].view(rows, columns, 1), most
         )
-        sure = sure / (sure + (1 - sure) * doubt)
-        candidates = Candidates((values[:, :4] + shifts) / zooms, sure, labels)
-        return images[tiles >= 0], candidates.take(tiles >= 0)
+        chosen = outputs.flatten(1, 2).gather(1, places[..., None].expand(-1, -1, channels))
+        shifts, zooms, doubts, _ = table[places].split([4, 1, 1, 1], dim=2)
+        boxes = (self.boxes(chosen, places // columns, places % columns) + shifts) / zooms
+        scores = (chosen.gather(2, labels[..., None]) - doubts).sigmoid()[..., 0]
+        return Proposals(boxes, scores * is_real, labels, is_whole)
 
     def zooms(self, size: tuple[int, int], config: DetectorConfig) -> list[float]:
         """Of each level, until an object as large as the image is in the network's range."""
@@ -142,9 +129,9 @@ class Scanner(nn.Module):
     def explain(self, image: Tensor, result: Detections, config: DetectorConfig) -> Explanation:
         """The best score at each place, over all classes and levels."""
         size = image.shape[1], image.shape[2]
-        heat, mipmap = np.zeros(size, np.float32), self._mipmap(image)
+        heat, mipmap = np.zeros(size, np.float32), self._mipmap(image[None])
         for sheet in lay_out(size, self.zooms(size, config)):
-            scores = self.outputs(sheet.paint(mipmap)[None])[0, ..., :-4].amax(dim=2).sigmoid()
+            scores = self.outputs(sheet.paint(mipmap))[0, ..., :-4].amax(dim=2).sigmoid()
             picture = Image.fromarray(scores.cpu().numpy())
             for tile in sheet.tiles:
                 own = np.array(tile.own)[[1, 0, 3, 2]]

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.detections import Detections
+from hoglbp_torch.detect.proposals import Proposals, pick
 from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.templates.photo import Photo
 from hoglbp_torch.detect.templates.sheets import GUARD, Sheet, cut_tiles, pack
@@ -99,13 +102,24 @@ class Templates(nn.Module):
         sums = window_scores(self.fhog.cells(images), self.weights, 1, backend=self.fhog.backend)
         return (sums + self.svm.bias).permute(0, 3, 1, 2)
 
-    def propose(self, photo: Photo, config: DetectorConfig, label: int) -> Candidates:
+    def propose(
+        self, photo: Photo, config: DetectorConfig, least: float = 0, most: int | None = None
+    ) -> Proposals:
+        """The boxes that may score `least`, before suppression. See `pick` for `most`."""
         smallest = self.smallest if config.smallest == "auto" else config.smallest
-        boxes, margins = self.scan(photo, config, smallest, config.largest, self.settings.floor)
-        if self.verifier and len(boxes):
-            boxes, margins = self.verifier.check(photo, boxes, margins, config.augment.mirror)
-        return Candidates(
-            boxes, 1 / (1 + np.exp(-margins - self.offset)), np.full(len(boxes), label)
+        floor = self.settings.floor
+        if self.verifier:
+            boxes, margins = self.scan(photo, config, smallest, config.largest, floor)
+            if len(boxes):
+                boxes, margins = self.verifier.check(photo, boxes, margins, config.augment.mirror)
+            scores = 1 / (1 + np.exp(-margins - self.offset))
+            return Candidates(boxes, scores, np.zeros(len(boxes), int)).as_proposals()
+
+        if least:
+            floor = max(floor, math.log(least * 0.999 / (1 - least * 0.999)) - self.offset)
+        found = self._search(photo, config, smallest, config.largest, floor, most)
+        return found._replace(
+            scores=(found.scores + floor + self.offset).sigmoid() * (found.scores > 0)
         )
 
     def picture(self) -> Image.Image:
@@ -126,7 +140,20 @@ class Templates(nn.Module):
         largest: float | None,
         floor: float,
     ) -> tuple[NDArray, NDArray]:
-        """Every object box whose margin is above `floor`, with that margin."""
+        """Every object box of one image whose margin is above `floor`, with that margin."""
+        found = Candidates.of(self._search(photo, search, smallest, largest, floor, None))
+        return found.boxes.astype(float), found.scores.astype(float) + floor
+
+    def _search(
+        self,
+        photo: Photo,
+        search: DetectorConfig,
+        smallest: float,
+        largest: float | None,
+        floor: float,
+        most: int | None,
+    ) -> Proposals:
+        """Boxes whose scores are their margins' excess over `floor`."""
         width, height = self.shapes.max(axis=0).tolist()
         overhang = (
             self.window[0] / 2 - (0.5 - _OVERHANG) * height / self.cell,
@@ -135,12 +162,8 @@ class Templates(nn.Module):
         scales = self._scales(photo.size, smallest, largest, scale_step(search))
         tiles = cut_tiles(photo.size, scales, self.window, overhang, _TILE_SIDE // self.cell)
         sheets = pack(tiles, _SHEET_PIXELS // self.cell**2, search.step)
-        found = [
-            np.empty((0, 5)),
-            *(self._scan(photo, each, search.step, floor) for each in sheets),
-        ]
-        boxes, margins = np.hsplit(np.concatenate(found), [4])
-        return boxes, margins[:, 0]
+        found = [self._scan(photo, sheet, search.step, floor, most) for sheet in sheets]
+        return Proposals.joined(found, photo.image.reshape(-1, *photo.image.shape[-3:]))
 
     def explore(
         self, photo: Photo, search: DetectorConfig, rng: Generator, floor: float
@@ -166,33 +189,52 @@ class Templates(nn.Module):
         levels = int(math.log(max(most / zoom, 1)) / -math.log(ratio) + 1e-6) + 1
         return [float(self.cell * zoom / ratio**level) for level in range(levels)]
 
-    def _scan(self, photo: Photo, sheet: Sheet, step: int, floor: float) -> NDArray:
-        tiles, corners = np.array(sheet.tiles), np.array(sheet.corners)
-        scale, origin, extent = tiles[:, :1], tiles[:, 1:3], tiles[:, 3:].astype(int)
+    def _scan(
+        self, photo: Photo, sheet: Sheet, step: int, floor: float, most: int | None
+    ) -> Proposals:
+        tiles = np.array(sheet.tiles)
         maps = np.zeros((len(tiles), 2, 3))
-        maps[:, [0, 1], [0, 1]], maps[:, :, 2] = scale / self.cell, scale * origin[:, ::-1]
-        places = np.hstack([corners, extent]) * self.cell
+        maps[:, [0, 1], [0, 1]], maps[:, :, 2] = (
+            tiles[:, :1] / self.cell,
+            tiles[:, :1] * tiles[:, 2:0:-1],
+        )
+        places = np.hstack([sheet.corners, tiles[:, 3:].astype(int)]) * self.cell
         size = sheet.rows * self.cell, sheet.columns * self.cell
         canvas = photo.mipmap(self.settings.colour).mosaic(maps, places, size)
-        scores = window_scores(
-            self.fhog.cells(canvas[None]), self.weights, step, backend=self.fhog.backend
-        )
+        cells = self.fhog.cells(canvas.view(-1, *canvas.shape[-3:]))
+        sums = window_scores(cells, self.weights, step, backend=self.fhog.backend)
 
-        bias = self.svm.bias.cpu().numpy()
-        sums = scores[0].cpu().numpy()
-        hits = np.flatnonzero(sums > max(floor - bias.max(), 1e-3))  # a blank window sums to 0
-        row, column, template = np.unravel_index(hits, sums.shape)
-        margins, cells = sums.ravel()[hits] + bias[template], np.column_stack([row, column]) * step
-        owners = np.full((sheet.rows, sheet.columns), -1, np.int16)
-        last = corners + extent - GUARD - self.window
-        for index, ((top, left), (bottom, right)) in enumerate(
-            zip(corners + GUARD, last + 1, strict=True)
-        ):
-            owners[top:bottom, left:right] = index
-        tile = owners[cells[:, 0], cells[:, 1]]
-        centres = (cells - corners[tile] + origin[tile] + np.divide(self.window, 2)) * scale[tile]
-        boxes = box.around(centres[:, ::-1], self.shapes[template] * scale[tile] / self.cell)
-        return np.column_stack([boxes, margins])[(tile >= 0) & (margins > floor)]
+        table, bars = _window_table(sums, sheet, self.window, step), floor - self.svm.bias
+        is_inside = table[:, 2].view(*sums.shape[1:3], 1) > 0
+        excess = (sums - bars) * (is_inside & (sums > 1e-3))  # a blank window sums to 0
+        picks = pick(excess, most)
+        centres, scales = table[picks.places].split(2, dim=2)
+        halves = (
+            _as_table(sums, *self.shapes.ravel() / (2 * self.cell)).view(-1, 2)[picks.kinds]
+            * scales
+        )
+        scores = excess.flatten(1).gather(1, picks.places * len(bars) + picks.kinds) * picks.is_real
+        boxes = torch.cat([centres - halves, centres + halves], dim=2)
+        return Proposals(boxes, scores, torch.zeros_like(picks.kinds), picks.is_whole)
+
+
+@constant
+def _window_table(sheet: Sheet, window: tuple[int, int], step: int) -> NDArray:
+    """For each window of a sheet: its centre in the image, and its tile's scale or else 0."""
+    table = np.zeros((sheet.rows - window[0] + 1, sheet.columns - window[1] + 1, 3), np.float32)
+    for tile, (top, left) in zip(sheet.tiles, sheet.corners, strict=True):
+        ys = np.arange(GUARD, tile.rows - GUARD - window[0] + 1)
+        xs = np.arange(GUARD, tile.columns - GUARD - window[1] + 1)
+        own = table[top + GUARD :, left + GUARD :][: len(ys), : len(xs)]
+        own[..., 0] = (xs + tile.x + window[1] / 2) * tile.scale
+        own[..., 1] = (ys[:, None] + tile.y + window[0] / 2) * tile.scale
+        own[..., 2] = tile.scale
+    return table[::step, ::step].reshape(-1, 3)
+
+
+@constant
+def _as_table(*values: float) -> NDArray:
+    return np.array(values, np.float32)
 
 
 class Banks(nn.ModuleList):
@@ -204,13 +246,17 @@ class Banks(nn.ModuleList):
     def each(self) -> list[Templates]:
         return [module for module in self if isinstance(module, Templates)]
 
-    def propose(self, images: Sequence[Tensor], config: DetectorConfig) -> list[Candidates]:
-        """Each image's boxes before suppression."""
-        photos = (Photo(image, self.each()[0].fhog.backend) for image in images)
-        return [
-            Candidates.joined([own.propose(photo, config, k) for k, own in enumerate(self.each())])
-            for photo in photos
-        ]
+    def propose(
+        self, images: Tensor, config: DetectorConfig, least: float = 0, most: int | None = None
+    ) -> Proposals:
+        photo = Photo(images[0] if most is None else images, self.each()[0].fhog.backend)
+        found = [templates.propose(photo, config, least, most) for templates in self.each()]
+        numbered = [each._replace(labels=each.labels + label) for label, each in enumerate(found)]
+        return Proposals.joined(numbered, images)
+
+    @property
+    def has_verifier(self) -> bool:
+        return any(templates.verifier for templates in self.each())
 
     @property
     def smallest(self) -> float:

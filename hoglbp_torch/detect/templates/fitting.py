@@ -8,6 +8,7 @@ import torch
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.scenes import Scene, Skipped, require_objects, with_background
 from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.templates.bank import Banks, Templates
@@ -81,7 +82,8 @@ def _best_threshold(templates: Templates, scenes: list[Scene], passes: Passes) -
     """The score with the best F-measure."""
     config, scores, matches = passes.config, [], []
     for scene in counted(scenes, len(scenes), "Calibrating", passes.progress):
-        found = templates.propose(passes.photo(scene.read()), config, 0).suppressed(config)
+        found = Candidates.of(templates.propose(passes.photo(scene.read()), config))
+        found = found.suppressed(config)
         matched = match(
             found.boxes, scene.boxes, scene.ignored, config.scoring.iou, config.scoring.aspect
         )

@@ -23,8 +23,8 @@ class Tile(NamedTuple):
 class Sheet(NamedTuple):
     rows: int
     columns: int
-    tiles: list[Tile]
-    corners: list[tuple[int, int]]  # each tile's top and left
+    tiles: tuple[Tile, ...]
+    corners: tuple[tuple[int, int], ...]  # each tile's top and left
 
 
 def cut_tiles(
@@ -85,4 +85,4 @@ def _shelve(tiles: list[Tile], width: int, step: int) -> Sheet:
         gaps += [(top, left + columns, rows, wide - columns), (top + rows, left, high - rows, wide)]
         corners.append((top, left))
         right = max(right, left + columns)
-    return Sheet(bottom, right, tiles, corners)
+    return Sheet(bottom, right, tuple(tiles), tuple(corners))
