@@ -7,6 +7,7 @@ from pathlib import Path
 
 SECTIONS = [
     "layers",
+    "compat",
     "perceptron",
     "detection",
     "objects",

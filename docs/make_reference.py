@@ -33,6 +33,7 @@ default. `python docs/make_reference.py` makes this page from the docstrings.
 
 `FEATURES` and `LEARNERS` are the dictionaries of the classes that a config can name.
 `FeatureTransformer` and `ImageClassifier` are in `hoglbp_torch.compat.sklearn`.
+[Moving here](migrate.md) has the rest of `compat`.
 """
 
 

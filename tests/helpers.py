@@ -121,3 +121,19 @@ def shape_scene(seed, kinds, size=(160, 200), sides=(26, 44)):
             pen.rectangle((x, y + 0.4 * side, x + side, y + 0.6 * side), (30, 30, 200))
             pen.rectangle((x + 0.4 * side, y, x + 0.6 * side, y + side), (30, 30, 200))
     return from_pil(picture), boxes
+
+
+def patchwork(rng, height, width, channels):
+    """A uint8 array with a piece of a photo, noise, flat patches and saturated ones."""
+    from skimage.data import astronaut
+
+    photo = np.dstack([astronaut(), astronaut()[::-1]])[100 : 100 + height, 150 : 150 + width]
+    pixels = photo[..., : channels or 1].copy()
+    for kind in range(6):
+        y, x = rng.integers(height), rng.integers(width)
+        patch = pixels[y : y + height // 3, x : x + width // 3]
+        noise = rng.integers(0, 256, patch.shape)
+        patch[:] = [noise, noise // 128 * 255, rng.integers(0, 256, patch.shape[2]), 255, 0, 77][
+            kind
+        ]
+    return pixels if channels else pixels[..., 0]

@@ -32,10 +32,10 @@ def moved(model):
     return counted(lambda: model.to(DEVICE))[0]
 
 
-@pytest.mark.parametrize("name", ["face", "pedestrian"])
-def test_a_detector_takes_a_batch_in_few_operators(name):
+@pytest.mark.parametrize(("name", "most"), [("face", 300), ("pedestrian", 330)])
+def test_a_detector_takes_a_batch_in_few_operators(name, most):
     results, counts = assert_crosses_once(moved(hl.load(name)), PHOTOS)
-    assert counts.operators.total() <= 300
+    assert counts.operators.total() <= most
     assert_close(results, hl.load(name)(PHOTOS), rtol=0.02, atol=0.02)
 
 

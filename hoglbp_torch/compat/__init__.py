@@ -1,1 +1,6 @@
-"""The interfaces of other libraries, on this one's layers and models."""
+"""The interfaces of other libraries, with their own numbers."""
+
+from hoglbp_torch.compat.opencv import HOGDescriptor
+from hoglbp_torch.compat.skimage import hog, local_binary_pattern
+
+__all__ = ["HOGDescriptor", "hog", "local_binary_pattern"]

@@ -14,7 +14,7 @@ from hoglbp_torch.core.errors import InputError
 Device = str | torch.device
 
 _STEPS_BETWEEN_CHECKS = 8
-_CONSTANTS_KEPT = 128
+_CONSTANTS_KEPT = 160
 
 
 def check_device(name: Device) -> torch.device:

@@ -86,7 +86,9 @@ def originals(queries: NDArray, known: NDArray) -> NDArray:
         own = torch.from_numpy(queries["sketch"][rows].astype(np.float32))
         pair = torch.cdist(own, sketches).topk(2, largest=False).indices
         nearest, second = (sketches[pair] - own[:, None]).norm(dim=2).numpy().T
-        tolerance = 1 + 40 / queries["side"][rows]  # grey levels; a small image averages less noise
+        tolerance = (
+            0.3 + 30 / queries["side"][rows]
+        )  # grey levels; a small image averages less noise
         is_copy = (nearest > 0) & (nearest < tolerance) & (nearest < second / 3)
         found[rows] = np.where((found[rows] < 0) & is_copy, firsts[pair[:, 0]], found[rows])
     return found

@@ -82,8 +82,13 @@ def centred_differences(images: Tensor) -> list[Tensor]:
     pixels = levels(images)
     gx = functional.pad(pixels[..., 1:-1, 2:] - pixels[..., 1:-1, :-2], _FRAME)
     gy = functional.pad(pixels[..., :-2, 1:-1] - pixels[..., 2:, 1:-1], _FRAME)
+    return strongest_channel(gx, gy)
+
+
+def strongest_channel(gx: Tensor, gy: Tensor) -> list[Tensor]:
+    """From N x C x H x W gradients, Gx, Gy and the magnitude. Of equals, it takes the first."""
     energy = gx * gx + gy * gy
-    if pixels.shape[1] > 1:
+    if gx.shape[1] > 1:
         energy, channel = energy.max(dim=1, keepdim=True)
         gx, gy = gx.gather(1, channel), gy.gather(1, channel)
     return [each.squeeze(1) for each in (gx, gy, safe_sqrt(energy))]

@@ -1,14 +1,17 @@
 """Histograms of oriented gradients, after Dalal and Triggs (2005)."""
 
+import math
 from itertools import product
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.core.settings import Auto, Backend, NotNegative, Positive, Side, checked, up_to
 from hoglbp_torch.features.gradients import Sobel, sobel
+from hoglbp_torch.features.hog_variants import HOGVariant, Norm, Preset, convention
 from hoglbp_torch.features.orientation import own_cell, scatter_votes, split_votes, whole_votes
 from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.kernels.dispatch import is_untouched, with_kernel
@@ -16,6 +19,7 @@ from hoglbp_torch.kernels.dispatch import is_untouched, with_kernel
 Cell = Annotated[int, up_to(128)]
 Block = Annotated[int, up_to(16)]
 Bins = Annotated[int, up_to(180)]
+_TWO = Meta(min_length=2, max_length=2)  # msgspec crashes on `Cell | tuple[Cell, Cell]`
 Voting = Literal["split", "whole"]
 
 
@@ -27,39 +31,78 @@ class HOG(nn.Module):
     paper's clipping and Gaussian window are left out. A flat image gives zeros. Gradients pass
     straight through the roundings.
 
+    The other settings give the paper's HOG, or another library's. Each that you leave out follows
+    the `preset`, or else the lecture. With any of them, the one stage is `variant`.
+
     Args:
-        cell: the side of a cell in pixels. Pixels beyond the last whole cell are left out.
-        block: the side of a block in cells. Blocks lie one cell apart.
+        cell: the side of a cell in pixels, or its height and width. Pixels beyond the last whole
+            cell are left out.
+        block: the side of a block in cells, or its height and width.
         bins: how many bins share 180°. The first is centred on 0°.
         voting: "split" shares a pixel's magnitude between the two nearest bins, and "whole"
             gives it all to the nearest.
         backend: "torch" turns the compiled CPU kernels off.
+        preset: "scikit-image" or "opencv" gives that library's values in its order: y points down,
+            the first bin starts at 0°, and OpenCV's blocks and cells go column by column.
+        gradient: "sobel", or "centred" differences.
+        colour: take each pixel's gradient from its strongest channel, rather than from grey.
+        gamma: first take the square root of each pixel.
+        signed: the bins share 360°.
+        stride: pixels from one block to the next. By default, a cell.
+        norm: "l2", "l1", "l1-sqrt", or "l2-hys", which clips after "l2" and normalises again.
+        clip: where "l2-hys" clips.
+        window: the deviation in pixels of a Gaussian over each block. "auto" is a quarter of its
+            side, and 0 is none.
+        shared: share each vote between the block's nearest cells.
     """
-
-    sees_colour = False
 
     @checked
     def __init__(
         self,
-        cell: Cell = 8,
-        block: Block = 2,
+        cell: Cell | Annotated[tuple[Cell, ...], _TWO] = 8,
+        block: Block | Annotated[tuple[Block, ...], _TWO] = 2,
         bins: Bins = 9,
-        voting: Voting = "split",
+        voting: Voting | None = None,
         backend: Backend = "auto",
+        *,
+        preset: Preset | None = None,
+        gradient: Literal["sobel", "centred"] | None = None,
+        colour: bool | None = None,
+        gamma: bool | None = None,
+        signed: bool | None = None,
+        stride: Side | Annotated[tuple[Side, ...], _TWO] | None = None,
+        norm: Norm | None = None,
+        clip: Positive | None = None,
+        window: NotNegative | Auto | None = None,
+        shared: bool | None = None,
     ) -> None:
         super().__init__()
-        self.sobel = Sobel(backend)
-        self.binning = OrientationBinning(cell, bins, voting)
-        self.normalisation = BlockNormalisation(block, backend)
         self.backend = backend
+        self.variant: HOGVariant | None = None
+        changes = {
+            **{"preset": preset, "gradient": gradient, "colour": colour, "gamma": gamma},
+            **{"signed": signed, "stride": stride, "norm": norm, "clip": clip},
+            **{"window": window, "shared": shared},
+        }
+        if isinstance(cell, int) and isinstance(block, int) and {*changes.values()} == {None}:
+            self.sobel = Sobel(backend)
+            self.binning = OrientationBinning(cell, bins, voting or "split")
+            self.normalisation = BlockNormalisation(block, backend)
+        else:
+            rule = convention(cell=cell, block=block, bins=bins, voting=voting, **changes)
+            self.variant = HOGVariant(rule, backend)
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.variant:
+            return self.variant(images).flatten(1)
         last = self.normalisation
         normalise = last.forward if is_untouched(last, BlockNormalisation) else last  # quicker
         return normalise(self.cells(images)).flatten(1)
 
     def cells(self, images: Tensor) -> Tensor:
         """Each cell's histogram, before normalisation: N x rows x columns x bins."""
+        if self.variant:
+            return self.variant.cells(self.variant.values(images)) * math.prod(self.cell)
         check_images(images, self.smallest)
         first, second = self.sobel, self.binning
         if is_untouched(first, Sobel) and is_untouched(second, OrientationBinning):
@@ -68,24 +111,32 @@ class HOG(nn.Module):
         return second(first(images))
 
     @property
-    def cell(self) -> int:
-        return self.binning.cell
+    def _settings(self) -> Any:
+        return self.variant.rule if self.variant else self.binning
 
     @property
-    def block(self) -> int:
-        return getattr(self.normalisation, "block", 1)
+    def cell(self) -> Any:
+        return self._settings.cell
+
+    @property
+    def block(self) -> Any:
+        return self.variant.rule.block if self.variant else getattr(self.normalisation, "block", 1)
 
     @property
     def bins(self) -> int:
-        return self.binning.bins
+        return self._settings.bins
 
     @property
     def voting(self) -> str:
-        return self.binning.voting
+        return self._settings.voting
+
+    @property
+    def sees_colour(self) -> bool:
+        return bool(self.variant and self.variant.rule.colour)
 
     @property
     def smallest(self) -> int:
-        return max(self.cell * self.block, 3)
+        return max(min(self.variant.rule.side) if self.variant else self.cell * self.block, 3)
 
 
 class OrientationBinning(nn.Module):

@@ -1,14 +1,18 @@
 """Histograms of uniform local binary patterns, after Ojala, Pietikäinen and Mäenpää (2002)."""
 
+from typing import Annotated, Literal
+
 import numpy as np
 import torch
+from msgspec import Meta
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.core.devices import constant
-from hoglbp_torch.core.settings import Backend, Side, checked
-from hoglbp_torch.features.pixels import check_images, grey_levels
+from hoglbp_torch.core.devices import constant, runs_on_cpu
+from hoglbp_torch.core.settings import Backend, Side, checked, up_to
+from hoglbp_torch.features import rings
+from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels
 from hoglbp_torch.kernels.dispatch import with_kernel
 
 BINS = 59
@@ -67,6 +71,14 @@ class LBP(nn.Module):
         normalise: divide each histogram by the block's pixel count, or else give raw counts.
         root: take square roots, which suits linear learners.
         backend: "torch" turns the compiled CPU kernel off.
+        radius: sample a circle of this radius, rather than the eight neighbours. A bit is then 1
+            where its sample is at least the centre, anticlockwise from the right.
+        points: how many samples the circle has.
+        mapping: from a circle's codes to bins. "uniform" has one for each run of ones, and one
+            for all the rest; "invariant-uniform" tells runs by their length alone; "invariant"
+            joins codes that are turns of each other; and "none" keeps them all.
+        preset: "scikit-image" is a circle on which that library's rounding breaks the ties. That
+            takes float64, so only a CPU follows it.
     """
 
     sees_colour = False
@@ -78,16 +90,54 @@ class LBP(nn.Module):
         normalise: bool = True,
         root: bool = False,
         backend: Backend = "auto",
+        *,
+        radius: Annotated[float, Meta(gt=0, le=1000)] | None = None,
+        points: Annotated[int, up_to(256)] = 8,
+        mapping: rings.Mapping = "uniform",
+        preset: Literal["scikit-image"] | None = None,
     ) -> None:
         super().__init__()
         self.block, self.normalise, self.root = block, normalise, root
         self.backend, self.smallest = backend, max(block, 3)
+        is_circle = radius or preset or (points, mapping) != (8, "uniform")
+        self.radius = (radius or 1.0) if is_circle else None
+        self.points, self.mapping, self.preset = points, mapping, preset
+        self._offsets = rings.ring_offsets(points, self.radius or 1)
+        rings.require_room(points, mapping)
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
         unit = self.block**2 if self.normalise else 1
-        blocks = lbp_histograms(images.detach(), self.block, self.block, unit, backend=self.backend)
+        size = self.block, self.block
+        if self.radius:
+            count, bins = rings.bin_count(self.points, self.mapping), self.codes(images).long()
+            bins = (
+                rings.rank_of_code(bins, self.points)[bins] if self.mapping == "invariant" else bins
+            )
+            blocks = block_counts(bins, *size, count) / unit
+        else:
+            blocks = lbp_histograms(images.detach(), *size, unit, backend=self.backend)
         return (blocks.sqrt() if self.root else blocks).flatten(1)
 
+    def codes(self, images: Tensor) -> Tensor:
+        """N x H x W int32: each pixel's code, or on a circle that code after the mapping."""
+        check_images(images, 1 if self.radius else 3)
+        if not self.radius:
+            return lbp_codes(images).int()
+        return self._on_the_circle(images, self.mapping).int()
+
+    def contrast(self, images: Tensor) -> Tensor:
+        """N x H x W float32: the variance of each pixel's samples on the circle, in levels²."""
+        check_images(images)
+        return self._on_the_circle(images, "variance").float().clamp(min=0)
+
+    def _on_the_circle(self, images: Tensor, mapping: str) -> Tensor:
+        grey = as_grey(images.detach(), backend=self.backend)[:, 0]
+        is_exact = bool(self.preset) and runs_on_cpu(grey)
+        settings = self._offsets, mapping, 0.0 if is_exact else rings.TIE, is_exact
+        return rings.ring_codes(grey, *settings, backend=self.backend)
+
     def extra_repr(self) -> str:
-        return f"block={self.block}, normalise={self.normalise}, root={self.root}"
+        circle = f", radius={self.radius}, points={self.points}, mapping={self.mapping!r}"
+        plain = f"block={self.block}, normalise={self.normalise}, root={self.root}"
+        return plain + circle * bool(self.radius) + f", preset={self.preset!r}" * bool(self.preset)

@@ -24,11 +24,15 @@ class Shares(NamedTuple):
     amount: Tensor
 
 
-def split_votes(gradients: Gradients, bins: int, degrees: int) -> list[Shares]:
-    """Share each magnitude between the two nearest of `bins` bins, which cover `degrees`."""
+def split_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0) -> list[Shares]:
+    """Share each magnitude between the two nearest of `bins` bins, which cover `degrees`.
+
+    The first is centred on 0°, or else `first` bins further on.
+    """
     gx, gy, magnitude = gradients
     flat = (gx == 0) & (gy == 0)  # no vote, but the arctangent's slope there must stay finite
     position = torch.atan2(gy, gx.masked_fill(flat, 1)) * (bins / math.radians(degrees))
+    position = position - first if first else position
     lower = position.detach().floor()
     beyond = position - lower
     return [
@@ -37,15 +41,17 @@ def split_votes(gradients: Gradients, bins: int, degrees: int) -> list[Shares]:
     ]
 
 
-def whole_votes(gradients: Gradients, bins: int, degrees: int) -> list[Shares]:
+def whole_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0) -> list[Shares]:
     """Give each magnitude to the nearest bin. On the edge of two, it takes the upper one."""
     gx, gy, magnitude = gradients[0].detach(), gradients[1].detach(), gradients[2]
     per_radian = bins / math.radians(degrees)
     # Within half a turn of 0, float32 is fine enough to tell a tie from any other whole gradient.
     # The small number keeps 0 / 0 away, and is lost in any other sum.
     position = (gy / (gx + 2e-8)).atan() * per_radian + _TIE
-    nearest = (position + 0.5).floor()
-    if degrees == 360:
+    if degrees == 360 and bins % 2:
+        position = position.add((gx < 0).float(), alpha=0.5)
+    nearest = (position + (0.5 - first)).floor()
+    if degrees == 360:  # the other half turn
         nearest = nearest.add((gx < 0).float(), alpha=bins // 2)
     return [Shares((nearest % bins).long(), magnitude)]
 

@@ -32,7 +32,7 @@ def is_differentiated(tensor: Tensor) -> bool:
 def suits_kernel(*arguments: object) -> bool:
     """Kernels take CPU tensors, and give no derivatives."""
     for argument in arguments:
-        if type(argument) in (int, str):  # asking whether these are tensors is slower
+        if type(argument) in (int, str, float, bool):  # asking whether these are tensors is slower
             continue
         if isinstance(argument, list) and not suits_kernel(*argument):
             return False
@@ -68,7 +68,8 @@ def find_kernel(name: str) -> Callable | None:
 
 def kernel_for(name: str, tensor: Tensor, backend: Backend) -> Callable | None:
     """For work whose arguments are not all tensors: the kernel, if it may take this one."""
-    is_usable = backend == "auto" and suits_kernel(tensor) and not torch.compiler.is_compiling()
+    is_usable = backend == "auto" and tensor.is_cpu and not _is_recorded(tensor)
+    is_usable = is_usable and not is_differentiated(tensor)
     return find_kernel(name) if is_usable else None
 
 

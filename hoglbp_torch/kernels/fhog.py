@@ -132,7 +132,10 @@ def _coloured_kernel(cell: int) -> Kernel:
 @cache
 def _template_kernel(width: int, channels: int, step: int) -> Kernel:
     """Scores four neighbouring windows at a time, which share most of their loads."""
-    apart = step * channels
+    apart, run = step * channels, width * channels
+    # A template's row is one run of values. Its last piece overlaps the one before, with zeros.
+    lanes = min(32, run)
+    pieces = -(-run // lanes)
 
     @kernel(width, channels, step)
     def template_scores(
@@ -140,25 +143,28 @@ def _template_kernel(width: int, channels: int, step: int) -> Kernel:
     ) -> None:
         count, height = templates.shape[:2]
         rows, columns = out.shape[1:3]
+        kept = np.ones((pieces, lanes), f32)
+        kept[-1, : pieces * lanes - run] = 0
         gap = apart if columns >= 4 else 0
         for band in range(start, stop):
             n, row = divmod(band, rows)
             for group in range(0, columns, 4 if gap else 1):
                 column = min(group, columns - 4) if gap else group
                 for t in range(count):
-                    a = b = c = d = zeros(channels)
+                    a = b = c = d = zeros(lanes)
                     for y in range(height):
                         line = (n * maps.shape[1] + row * step + y) * maps.shape[2] + column * step
-                        for x in range(width):
-                            weights = load(
-                                templates, ((t * height + y) * width + x) * channels, channels
-                            )
-                            cell = (line + x) * channels
-                            a = a + weights * load(maps, cell, channels)
+                        for piece in range(pieces):
+                            x = min(piece * lanes, run - lanes)
+                            weights = load(templates, (t * height + y) * run + x, lanes)
+                            if run % lanes:
+                                weights = weights * load(kept, piece * lanes, lanes)
+                            cell = line * channels + x
+                            a = a + weights * load(maps, cell, lanes)
                             if gap:
-                                b = b + weights * load(maps, cell + apart, channels)
-                                c = c + weights * load(maps, cell + 2 * apart, channels)
-                                d = d + weights * load(maps, cell + 3 * apart, channels)
+                                b = b + weights * load(maps, cell + apart, lanes)
+                                c = c + weights * load(maps, cell + 2 * apart, lanes)
+                                d = d + weights * load(maps, cell + 3 * apart, lanes)
                     out[n, row, column, t] = total(a)
                     if gap:
                         out[n, row, column + 1, t] = total(b)

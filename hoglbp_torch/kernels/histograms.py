@@ -25,7 +25,7 @@ from hoglbp_torch.kernels.simd import every, load, store, total
 from hoglbp_torch.kernels.threads import spread
 
 # arctan(t) / t as a polynomial in t², highest power first; within 1e-7 for t in [0, 1].
-_ARCTAN = tuple(
+ARCTAN = tuple(
     np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 7, domain=[0, 1])
     .convert(kind=np.polynomial.Polynomial)
     .coef[::-1]
@@ -215,7 +215,7 @@ def _position(gx: f32, gy: f32, half_turn: int) -> f32:
     run, rise = abs(gx), abs(gy)
     slope = min(run, rise) / max(run, rise, f32(1))
     square, series = slope * slope, f32(0)
-    for coefficient in _ARCTAN:
+    for coefficient in ARCTAN:
         series = series * square + coefficient
     position = series * slope * f32(half_turn / math.pi)
     position = f32(half_turn / 2) - position if rise > run else position

@@ -9,9 +9,12 @@ import ctypes
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 _Share = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _LEAST_PIXELS = 25_000  # less work than this is done before another thread has started
@@ -74,3 +77,22 @@ def spread_callback(work: Any, items: int, job: Sequence[int]) -> None:
         work.ctypes(0, items, numbers)
     else:
         _parallel_for(0, items, 1, work.address, numbers)
+
+
+def map_on_threads(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
+    """For a few jobs that each call several kernels. A thread that is free takes the next."""
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def take_turns(*_: int) -> None:
+        before, _this_thread.is_worker = _this_thread.is_worker, True
+        try:
+            for index in waiting:
+                results[index] = work(items[index])
+        finally:
+            _this_thread.is_worker = before
+
+    if len(items) < 2 * torch.get_num_threads():  # too few to share evenly
+        return [work(item) for item in items]
+    spread(take_turns, len(items), len(items) * _LEAST_PIXELS)
+    return results

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
 from hoglbp_torch.kernels.jit import inline, kernel
-from hoglbp_torch.kernels.pixels import planar_bytes
+from hoglbp_torch.kernels.pixels import are_images, planar_bytes
 from hoglbp_torch.kernels.threads import spread
 
 
@@ -22,6 +22,54 @@ def halved(images: Tensor) -> NDArray | None:
     rows = count * channels * out.shape[2]
     spread(_halving_kernel, rows, out.size // 8, planar_bytes(images), out)
     return out
+
+
+def sampled(images: Tensor, down: Tensor, across: Tensor) -> NDArray | None:
+    if not are_images(images) or images.dtype != torch.uint8:
+        return None
+    out = new_output(*images.shape[:2], down.shape[1], across.shape[1], dtype=np.uint8)
+    arguments = planar_bytes(images), down.numpy(), across.numpy(), out
+    spread(_sampling_kernel, len(out) * out.shape[2], out.size // 3, *arguments)
+    return out
+
+
+@kernel()
+def _sampling_kernel(
+    images: NDArray, down: NDArray, across: NDArray, out: NDArray, start: int, stop: int
+) -> None:
+    """A pixel's channels lie side by side in one number, so that one product serves them all."""
+    (_, channels, height, width), (rows, columns) = images.shape, out.shape[2:]
+    source, target = images.reshape(-1), out.reshape(-1)
+    lefts, shares = np.minimum(across[0].astype(at), at(width - 1)), across[1].astype(at)
+    packed, mixed = np.zeros(width + 1, at), np.empty(2 * columns, at)
+    held = np.full(2, -1)  # the rows that `mixed` has, an even one and an odd one
+    green, blue = at(channels // 3 * height * width), at(channels // 3 * 2 * height * width)
+    for band in range(start, stop):
+        n, y = divmod(band, rows)
+        top = min(max(down[0, y], 0), height - 1)
+        for row in top, top + 1:
+            if held[row % 2] != n * (height + 1) + row:
+                held[row % 2] = n * (height + 1) + row
+                origin = at((n * channels * height + min(row, height - 1)) * width)
+                for x in range(at(width)):
+                    i = origin + x
+                    packed[x] = (
+                        source[i] | at(source[i + green]) << at(16) | at(source[i + blue]) << at(32)
+                    )
+                to = at(row % 2 * columns)
+                for x in range(at(columns)):
+                    left = packed[lefts[x]]
+                    mixed[to + x] = (left << at(8)) + (packed[lefts[x] + at(1)] - left) * shares[x]
+
+        upper, lower, share = at(top % 2 * columns), at((1 - top % 2) * columns), i32(down[1, y])
+        for channel in range(channels):
+            to, shift = at(((n * channels + channel) * rows + y) * columns), at(16 * channel)
+            for x in range(at(columns)):
+                a, b = (
+                    i32(mixed[upper + x] >> shift & at(0xFFFF)),
+                    i32(mixed[lower + x] >> shift & at(0xFFFF)),
+                )
+                target[to + x] = i32(i32(a * 256) + i32(i32(b - a) * share) + 2**15) >> 16
 
 
 def packed_levels(image: Tensor) -> NDArray:

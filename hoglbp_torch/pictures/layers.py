@@ -29,6 +29,8 @@ def lbp_picture(image: Tensor) -> Image.Image:
 
 def hog_picture(image: Tensor, layer: HOG) -> Image.Image:
     """Strokes for each cell, enlarged if the image is a small one."""
+    if layer.variant:  # strokes stand for the lecture's bins
+        layer = HOG(min(layer.cell), block=1)
     return strokes(layer.cells(image[None])[0].cpu(), layer.cell * _zoom(image))
 
 

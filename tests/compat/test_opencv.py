@@ -1,0 +1,143 @@
+"""Against OpenCV itself, over random settings and sizes."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from skimage import data as samples
+from sklearn.svm import LinearSVC
+
+import hoglbp_torch as hl
+from hoglbp_torch.compat import HOGDescriptor
+from hoglbp_torch.core.boxes import iou
+from tests.helpers import patchwork
+
+ATTRIBUTES = [
+    *("winSize", "blockSize", "blockStride", "cellSize", "nbins", "derivAperture"),
+    *("histogramNormType", "L2HysThreshold", "gammaCorrection", "nlevels", "signedGradient"),
+]
+
+
+def random_pair(rng, seed):
+    """Each setting that needs its own kernel has only a few values, to keep compiling short."""
+    cell, cells = rng.integers(3, 9, 2), np.array([2, [2, 2, 3][seed % 3]])
+    stride = cell * rng.integers(1, 3, 2) if seed % 2 else rng.integers(2, 9, 2)
+    sizes = cell * cells + stride * rng.integers(0, 4, 2), cell * cells, stride, cell
+    arguments = [tuple(size.tolist()) for size in sizes] + [9, 1, rng.choice([-1, 2.5, 8]), 0]
+    # OpenCV keeps the first threshold that a process uses, so no other can be compared.
+    arguments += [0.2, seed % 3 == 0, 64, seed % 3 == 1]
+    return HOGDescriptor(*arguments), cv2.HOGDescriptor(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_compute_and_detect(seed):
+    rng = np.random.default_rng(seed)
+    ours, theirs = random_pair(rng, seed)
+    image = patchwork(rng, *rng.integers(80, 110, 2), 3 if seed % 4 else None)
+    stride, padding = (tuple(rng.integers(low, 12, 2).tolist()) for low in (2, 0))
+    corners = [tuple(each) for each in rng.integers(-14, 70, (9, 2)).tolist()]
+    for options in (), (stride,), (stride, padding), (stride, padding, corners):
+        wanted = theirs.compute(image, *options)
+        np.testing.assert_allclose(ours.compute(image, *options), wanted, atol=0.01, strict=True)
+
+    template = rng.normal(0, 0.1, theirs.getDescriptorSize() + seed % 2).astype(np.float32)
+    for each in ours, theirs:
+        each.setSVMDetector(template)
+    # OpenCV's `detect` refuses a padding that is off its grid.
+    for options in (stride,), ((8, 4), (8, 8)), (stride, padding, corners):
+        (places, scores), wanted = (each.detect(image, -99, *options) for each in (ours, theirs))
+        np.testing.assert_array_equal(places, wanted[0], strict=True)
+        np.testing.assert_allclose(scores, wanted[1], atol=0.01, strict=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"winStride": (4, 4), "padding": (8, 8), "scale": 1.1},
+        {"winStride": (8, 8), "padding": (32, 32), "groupThreshold": 0},
+        {"winStride": (16, 8), "groupThreshold": 1},
+    ],
+    ids=str,
+)
+def test_detect_multi_scale(options):
+    image = np.ascontiguousarray(samples.astronaut()[:300, :, ::-1])
+    found = []
+    for each in HOGDescriptor(), cv2.HOGDescriptor():
+        each.setSVMDetector(cv2.HOGDescriptor_getDefaultPeopleDetector())
+        boxes, weights = each.detectMultiScale(image, -1.2, **options)
+        assert (boxes.dtype, weights.dtype, weights.shape) == ("int32", "float64", (len(boxes),))
+        found.append(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
+        assert each.detectMultiScale(image, 99) == ((), ())
+    overlaps = iou(*found)
+    assert (overlaps.max(axis=0) >= 0.9).sum() >= 0.98 * max(overlaps.shape) > 1
+
+
+@pytest.mark.parametrize("suffix", ["xml", "yml"])
+def test_files_go_both_ways(tmp_path, suffix):
+    rng, path = np.random.default_rng(0), str(tmp_path / f"7 people.{suffix}")
+    for writer, reader in zip(random_pair(rng, 1), (cv2.HOGDescriptor, HOGDescriptor), strict=True):
+        writer.setSVMDetector(
+            rng.normal(0, 1e-4, writer.getDescriptorSize() + 1).astype(np.float32)
+        )
+        writer.save(path)
+        read = reader(path)
+        assert [getattr(read, name) for name in ATTRIBUTES] == [
+            getattr(writer, n) for n in ATTRIBUTES
+        ]
+        assert read.winSigma == writer.getWinSigma()
+        np.testing.assert_array_equal(read.svmDetector, writer.svmDetector)
+    assert not HOGDescriptor().load(tmp_path / "gone.xml")
+
+
+def test_the_threshold_clips():
+    crop = samples.camera()[:16, :16]
+    low, high = (HOGDescriptor((16, 16), _L2HysThreshold=clip).compute(crop) for clip in (0.05, 1))
+    assert low.max() < high.max()
+
+
+def test_the_defaults_are_opencvs():
+    for arguments in (), ((32, 32), (16, 16), (8, 8), (8, 8), 9):
+        ours, theirs = HOGDescriptor(*arguments), cv2.HOGDescriptor(*arguments)
+        for name in *ATTRIBUTES, "winSigma", "svmDetector":
+            assert getattr(ours, name) == getattr(theirs, name), name
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_the_preset_gives_the_same_from_the_layer(backend):
+    crop = samples.astronaut()[:128, 180:244].copy()
+    [vector] = hl.HOG(preset="opencv", backend=backend)(
+        torch.from_numpy(crop).permute(2, 0, 1)[None]
+    )
+    np.testing.assert_allclose(vector, cv2.HOGDescriptor().compute(crop), atol=0.01)
+
+
+def test_what_is_not_supported_is_refused_by_name():
+    hog, image = HOGDescriptor(), samples.camera()
+    for call, message in [
+        (lambda: hog.detect(image), "setSVMDetector"),
+        (lambda: hog.detectMultiScale(image, useMeanshiftGrouping=True), "useMeanshiftGrouping"),
+        (lambda: hog.compute(image / 255), "uint8"),
+        (lambda: hog.compute(image[:20]), "smaller than winSize"),
+        (lambda: hog.setSVMDetector([1, 2]), "3780 or 3781"),
+        (lambda: HOGDescriptor((60, 128)), "winSize must be"),
+        (lambda: HOGDescriptor((64, 128), _histogramNormType=1), "histogramNormType"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_an_svm_keeps_its_verdicts_and_the_template_finds_people(data):
+    people = hl.read_dataset(data / "people")
+    train, test = (
+        [cv2.imread(str(each.path))[16:-16, 16:-16].copy() for each in part]
+        for part in (people.train[::4], people.test)
+    )
+    theirs, ours = cv2.HOGDescriptor().compute, HOGDescriptor().compute
+    svm = LinearSVC(C=0.01).fit([*map(theirs, train)], [each.label for each in people.train[::4]])
+    vectors = np.array([*map(ours, test)])
+    assert (svm.predict(vectors) == svm.predict([*map(theirs, test)])).mean() >= 0.999
+
+    *weights, bias = HOGDescriptor.getDefaultPeopleDetector()
+    is_human = np.array([each.label == "human" for each in people.test])
+    assert ((vectors @ weights + bias > -1) == is_human).mean() > 0.93
