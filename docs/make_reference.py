@@ -24,7 +24,19 @@ GROUPS = {
 }
 # Public in Python's eyes, but only there for a subclass or the package to call.
 PLUMBING = {"answer", "prepare", "facts", "restore", "missing_data", "require_fitted", "forward"}
-PLUMBING |= {"but", "split", "save", "move_to", "draw_on", "check_count", "as_table"}
+PLUMBING |= {
+    "but",
+    "split",
+    "save",
+    "move_to",
+    "draw_on",
+    "check_count",
+    "outcomes",
+    "of",
+    "without_copies",
+    "find",
+    "as_table",
+}
 
 INTRODUCTION = """# Reference
 

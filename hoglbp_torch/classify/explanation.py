@@ -13,7 +13,7 @@ from hoglbp_torch.classify.network import Network
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures import drawing
@@ -22,23 +22,28 @@ from hoglbp_torch.pictures.layers import feature_pictures
 _FOR, _AGAINST = (255, 140, 0), (30, 110, 255)
 
 
-def what_it_sees(network: Network, crop: Tensor, classes: Sequence) -> dict[str, Image.Image]:
+def what_it_sees(
+    network: Network, crop: Tensor, classes: Sequence, result: Verdict
+) -> dict[str, Image.Image]:
+    """With the evidence for the better of its two best classes, or for the positive one."""
     seen = feature_pictures(crop, network.features)
-    if len(classes) == 2:
-        caption = f"orange speaks for {classes[1]}, blue for {classes[0]}"
-        seen[caption] = evidence_picture(network, crop, seen["image"].size)
-    return seen
+    rivals = [classes.index(match["label"]) for match in result.get("matches", [])[:2]] or [1, 0]
+    caption = f"orange speaks for {classes[rivals[0]]}, blue for {classes[rivals[1]]}"
+    return seen | {caption: evidence_picture(network, crop, seen["image"].size, rivals)}
 
 
 def examples(result: Verdict, data: Dataset | None, most: int = 10) -> dict[str, Image.Image]:
     """Training images of the matched class, spread through its files, by name."""
     if "matches" not in result or not data:
         return {}
-    paths = [sample.path for sample in data.train if sample.label == result["label"]]
+    known = zip(data.train, data.trained_on, strict=False)
+    own = [(sample.path, digest) for sample, digest in known if sample.label == result["label"]]
     found = {}
-    for path in paths[:: len(paths) // (most + 1) + 1]:
-        with suppress(InputError):  # they only illustrate, so one that has gone is left out
-            found[path.name] = read_picture(path, drawing.thumbnail)
+    for path, digest in own[:: len(own) // (most + 1) + 1]:
+        # They only illustrate, so one that has gone, or is now another photo, is left out.
+        with suppress(InputError, OSError):
+            if file_digest(path) == digest:
+                found[path.name] = read_picture(path, drawing.thumbnail)
     return found
 
 
@@ -55,8 +60,8 @@ def beside_examples(image: Tensor, result: Verdict, data: Dataset | None) -> Ima
 
 
 @torch.no_grad()
-def evidence(network: Network, crop: Tensor) -> Tensor:
-    """Rows x columns: how far the last class's log odds fall when each region is blurred away.
+def evidence(network: Network, crop: Tensor, rivals: Sequence[int] = (1, 0)) -> Tensor:
+    """Rows x columns: how far one class's lead over another falls when a region is blurred away.
 
     Asking the model itself makes this true of any feature and any learner.
     """
@@ -74,14 +79,17 @@ def evidence(network: Network, crop: Tensor) -> Tensor:
     masks = torch.einsum("ry,cx->rcyx", windows(rows, height), windows(columns, width))
     hidden = crop.float().lerp(blurred.float(), masks.view(-1, 1, height, width)).round().byte()
     device = next((each.device for each in network.state_dict().values()), crop.device)
-    odds = network(torch.cat([crop[None], hidden]).to(device))[:, -1].logit(eps=1e-7).cpu()
+    margins = network.margins(torch.cat([crop[None], hidden]).to(device)).cpu()
+    odds = margins[:, 0] if margins.shape[1] == 1 else margins[:, rivals[0]] - margins[:, rivals[1]]
     return (odds[0] - odds[1:]).view(rows, columns)
 
 
-def evidence_picture(network: Network, crop: Tensor, size: tuple[int, int]) -> Image.Image:
-    """The crop in grey, tinted orange where it speaks for the last class and blue against."""
-    pushes = evidence(network, crop)
-    pushes = pushes / pushes.abs().max().clamp(min=1e-3)
+def evidence_picture(
+    network: Network, crop: Tensor, size: tuple[int, int], rivals: Sequence[int]
+) -> Image.Image:
+    """The crop in grey, tinted orange where it speaks for the first rival, and else blue."""
+    pushes = evidence(network, crop, rivals)
+    pushes = pushes / pushes.abs().max().clamp(min=1e-6)
     pushes = functional.interpolate(pushes[None, None], size[::-1], mode="bilinear")[0, 0]
     picture = to_pil(crop).convert("L").resize(size, Image.Resampling.BICUBIC).convert("RGB")
     for colour, strength in (_FOR, pushes), (_AGAINST, -pushes):

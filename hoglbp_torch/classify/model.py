@@ -239,7 +239,8 @@ class Classifier(Model):
         for row, scores, best in zip(outputs, best_scores, best_classes, strict=True):
             result = Verdict(label=self.classes[best[0]], score=scores[0], outputs=row)
             if two_sided:
-                result["label"], result.positive = self._side(scores[0], threshold), self.positive
+                result["label"] = self._side(scores[0], threshold)
+                result.negative, result.positive = self.classes
             else:
                 pairs = zip(best, scores, strict=True)
                 result["matches"] = [{"label": self.classes[k], "score": s} for k, s in pairs]
@@ -261,7 +262,9 @@ class Classifier(Model):
         return explanation.beside_examples(image, result or self([image])[0], self.data)
 
     def _explain(self, image: Tensor, result: Verdict) -> Explanation:
-        seen = explanation.what_it_sees(self.network, self.prepare(image.cpu()), self.classes)
+        seen = explanation.what_it_sees(
+            self.network, self.prepare(image.cpu()), self.classes, result
+        )
         examples = explanation.examples(result, self.data)
         return {"What the model sees": seen} | (
             {f"Training images of {result['label']}": examples} if examples else {}

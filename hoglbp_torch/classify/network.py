@@ -33,11 +33,21 @@ class Network(nn.Module):
         self.register_buffer("shifts", None)  # of each class's log odds, if they are very uneven
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.scores(self._vectors(images))
+
+    def margins(self, images: Tensor) -> Tensor:
+        """The learner's outputs before they are squashed, which still move when it is very sure."""
+        vectors = self._vectors(images)
+        if isinstance(self.learner, Perceptron):
+            return self.learner[:-1](self.steps(vectors))
+        if isinstance(self.learner, EstimatorLearner):
+            return self.own_scores(vectors).logit(eps=1e-7)
+        return self.learner(self.steps(vectors)).reshape(len(images), -1)
+
+    def _vectors(self, images: Tensor) -> Tensor:
         check_images(images)
         images = resize(images, self.size)
-        if self.features.sees_colour:
-            images = images.expand(-1, 3, -1, -1)
-        return self.scores(self.features(images))
+        return self.features(images.expand(-1, 3, -1, -1) if self.features.sees_colour else images)
 
     def scores(self, vectors: Tensor) -> Tensor:
         scores = self.own_scores(vectors)

@@ -17,7 +17,7 @@ from hoglbp_torch.data.classes import Labelled, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.report import Judgement, Report
 from hoglbp_torch.task.result import Result
 
 _MOST_LISTED, _MOST_DRAWN, _MOST_COLUMNS = 50, 32, 10
@@ -112,7 +112,10 @@ def assess(
         {"true class": sample.label, "verdict": result["label"], "output": result["score"]}
         for sample, result in pairs
     ]
-    return Report(figures, samples, results, right, outcomes, text, pictures, ranking * two_sided)
+    judged = [Judgement(sample.truth, ok) for sample, ok in zip(samples, right, strict=True)]
+    return Report(
+        figures, samples, results, right, outcomes, text, pictures, judged, ranking * two_sided
+    )
 
 
 def _confusion_table(counts: NDArray, classes: list[str], verdicts: list[str]) -> RenderableType:

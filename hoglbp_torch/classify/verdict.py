@@ -21,6 +21,7 @@ class Verdict(Result):
     """
 
     positive: Any = None
+    negative: Any = None
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in self.items() if key != "outputs"}
@@ -33,9 +34,19 @@ class Verdict(Result):
         )
 
     def as_table(self) -> tuple[str, list[list[str]]]:
-        best = self.get("matches", [{"label": self.positive, "score": self["score"]}])
-        rows = [[str(match["label"]), f"{match['score']:.3f}"] for match in best]
-        return f"{self['label']} ({self['score']:.3f})", [["Class", "Output"], *rows]
+        """The headline has the score of the class that it names, so a sure "no" reads as sure."""
+        label, score = self["label"], self["score"]
+        if "matches" in self:
+            best = [(match["label"], match["score"]) for match in self["matches"]]
+        else:
+            best = sorted([(self.positive, score), (self.negative, 1 - score)], key=lambda x: -x[1])
+        name, score = next((each for each in best if each[0] == label), best[0])
+        share = "over 99.9%" if score > 0.999 else f"{score:.1%}"
+        headline = f"{label} ({share})" if name == label else f"{label} (nearest: {name}, {share})"
+        return headline, [["Class", "Output"], *([str(k), f"{value:.3f}"] for k, value in best)]
 
     def draw(self, image: Tensor) -> Image.Image:
         return drawing.captioned(to_pil(image), [self.as_table()[0]])
+
+    def draw_on(self, picture: Image.Image) -> Image.Image:
+        return drawing.with_banner(picture, self.as_table()[0])

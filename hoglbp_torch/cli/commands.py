@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from typing import IO, Any
 
 import hoglbp_torch as hl
 from hoglbp_torch.cli.console import is_worker, progress_display, say, show
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.text import printable
+from hoglbp_torch.core.text import listed_counts, printable
 
 
 def inspect(json: bool, **options: Any) -> None:
@@ -42,6 +43,7 @@ def evaluate(json: bool, **options: Any) -> None:
 
 def predict(json: bool, **options: Any) -> int:
     done = failed = 0
+    has_frames = False
 
     def pass_over(error: InputError) -> None:
         nonlocal failed
@@ -49,15 +51,25 @@ def predict(json: bool, **options: Any) -> int:
         say(f"error: {error}")
 
     with _output() as output, progress_display(bar=not sys.stdout.isatty()) as progress:
-        for result in hl.predict_files(**options, on_error=pass_over, progress=progress):
-            if json:
-                print(json_format.dumps({"image": result.source} | result.as_json()), file=output)
-            else:
-                print(printable(f"{result.source}: {result.as_text()}"), file=output)
-            done += 1
-    if failed and done + failed > 1:
+        results = hl.predict_files(**options, on_error=pass_over, progress=progress)
+        for source, own in groupby(results, lambda result: result.source):
+            for result in own:
+                print(_as_line(result, json), file=output)
+                done, has_frames = done + 1, has_frames or result.frame is not None
+            if (tracked := getattr(result, "tracked", None)) is not None:
+                summary = f"{source}: counted {listed_counts(tracked)}"
+                print(printable(summary), file=sys.stderr if json else output)
+    if failed and done + failed > 1 and not has_frames:
         say(f"{failed:,} of {done + failed:,} images could not be used.")
     return int(failed > 0)
+
+
+def _as_line(result: Any, json: bool) -> str:
+    if json:
+        return json_format.dumps(result.origin | result.as_json())
+    frame = "" if result.frame is None else f", frame {result.frame}"
+    time = "" if result.time is None else f" at {result.time:.2f} s"
+    return printable(f"{result.source}{frame}{time}: {result.as_text()}")
 
 
 @contextmanager

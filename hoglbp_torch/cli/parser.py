@@ -101,12 +101,18 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
-    """Apply a model to images."""
+    """Apply a model to images or videos."""
     add = parser.add_argument
     add("model", metavar="MODEL", help="a run folder, a model file, pedestrian or face")
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
-    add("--json", action="store_true", help="print one JSON object for each image")
-    add("--draw", type=Path, metavar="DIR", help="save each image with its result drawn on")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, videos, or folders")
+    add("--json", action="store_true", help="print one JSON object for each image or frame")
+    add("--draw", type=Path, metavar="DIR", help="save each input with its results drawn on")
+    add("--track", action="store_true", help="give each object in a video an id, and count them")
+    add("--crop", type=Path, metavar="DIR", help="save each object, in a folder for its class")
+    add("--classify", metavar="RUN", help="name each box with this classifier")
+    add("--classify-threshold", type=_share, metavar="T", help="below this, a box is unknown")
+    add("--format", choices=["coco", "yolo", "voc", "labelme", "csv"], help="save label files")
+    add("--out", type=Path, metavar="PATH", help="the file or folder for --format")
     add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
     _add_search(parser)
 

@@ -46,7 +46,7 @@ def hog(
     layer = _layer(orientations, tuple(pixels_per_cell), tuple(cells_per_block), block_norm)
     if pixels.shape[0] < layer.rule.side[0] or pixels.shape[1] < layer.rule.side[1]:
         raise InputError(
-            f"the image is too small for pixels_per_cell and cells_per_block: one block needs "
+            f"the image is too small given pixels_per_cell and cells_per_block: a block needs "
             f"{layer.rule.side[0]} rows and {layer.rule.side[1]} columns"
         )
 

@@ -19,24 +19,27 @@ def read_text(path: str | Path) -> str:
 
 
 @contextmanager
-def atomic_file(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only when the block ends without an error.
-
-    Unless it is `durable`, this does not wait for the disk, so a power cut could still lose it.
-    """
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A place to write, which becomes `path` only when the block ends without an error."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     except OSError as error:
         error.filename = path if error.filename in (None, str(partial)) else error.filename
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """An open `atomic_path`. Unless it is `durable`, a power cut could still lose it."""
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield file
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 A = TypeVar("A")
@@ -32,3 +33,20 @@ def both(first: Progress, second: Progress) -> Progress:
         second(task, done, total, **figures)
 
     return tell
+
+
+@contextmanager
+def warnings_heard() -> Iterator[list[str]]:
+    """Gives a list, which fills with the warnings that are logged inside the block."""
+    heard: list[str] = []
+
+    def listen(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            heard.append(record.getMessage())
+        return True
+
+    log.addFilter(listen)
+    try:
+        yield heard
+    finally:
+        log.removeFilter(listen)

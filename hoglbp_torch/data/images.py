@@ -13,7 +13,7 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import deep
 from hoglbp_torch.data.convert import from_pil
-from hoglbp_torch.data.listing import is_image
+from hoglbp_torch.data.listing import VIDEO_SUFFIXES, is_image
 
 A = TypeVar("A")
 File = str | os.PathLike | BinaryIO
@@ -101,6 +101,8 @@ def _opened(path: File) -> Iterator[BinaryIO]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"{name} is past the limit of {limit:,} pixels: shrink it") from None
     except UnidentifiedImageError:
+        if str(name).lower().endswith(VIDEO_SUFFIXES):
+            raise InputError(f"{name} is a video, and only predict takes those") from None
         if is_image(str(name)):
             raise InputError(f"{name} is damaged, or is no image: copy or save it again") from None
         raise InputError(f"{name} is not an image that can be read: {_REMEDY}") from None

@@ -12,8 +12,10 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import Pixels, from_memory
+from hoglbp_torch.data.dataset import Sample
 from hoglbp_torch.data.images import File, name_of, read_image
 from hoglbp_torch.data.tree import Tree
+from hoglbp_torch.data.video import is_video
 from hoglbp_torch.features.pixels import as_uint8, check_images
 
 A = TypeVar("A")
@@ -83,10 +85,17 @@ def expanded(inputs: Any) -> Iterator[Any]:
         if not is_path(each):
             yield each
         elif Path(path := os.fspath(each)).is_file():
-            yield path
+            yield each if isinstance(each, Sample) else path
         else:
-            tree = Tree(Path(path))
-            tree.require_images()
-            for note in tree.notes():
-                log.warning(note)
-            yield from (os.path.join(path, name) for name in tree.images)  # noqa: PTH118
+            yield from (os.path.join(path, name) for name in _contents(Path(path)))  # noqa: PTH118
+
+
+def _contents(folder: Path) -> list[str]:
+    """Its images or, if it has none, its videos."""
+    tree = Tree(folder)
+    if not tree.images and (videos := list(filter(is_video, tree.others))):
+        return videos
+    tree.require_images()
+    for note in tree.notes():
+        log.warning(note)
+    return tree.images

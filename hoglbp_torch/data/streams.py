@@ -31,3 +31,12 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A], batch: int = 1) -> It
                 yield from waiting.popleft().result()
         while waiting:
             yield from waiting.popleft().result()
+
+
+def in_background(items: Iterator[A], ahead: int) -> Iterator[A]:
+    """The same items, made on another thread while the caller works on earlier ones."""
+    with ThreadPoolExecutor(1, initializer=work_alone) as pool:
+        waiting = deque(pool.submit(lambda: list(islice(items, 1))) for _ in range(ahead))
+        while made := waiting.popleft().result():
+            waiting.append(pool.submit(lambda: list(islice(items, 1))))
+            yield made[0]

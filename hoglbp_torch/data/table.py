@@ -50,14 +50,14 @@ def _title(cell: str) -> str:
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
-def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+def as_csv(rows: Iterable[Iterable[Any]], is_start: bool = True) -> bytes:
     """Rows as a file. A name that a spreadsheet would take for a formula gets a ' in front."""
     text = io.StringIO()
     csv.writer(text).writerows([*map(_as_cell, cells)] for cells in rows)
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+    return text.getvalue().encode("utf-8-sig" if is_start else "utf-8", "backslashreplace")
 
 
 def _as_cell(value: Any) -> Any:
     if isinstance(value, float):
-        return round(value, 6)
+        return round(value, 6) if value == value else ""
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value

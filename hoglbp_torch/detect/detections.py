@@ -1,14 +1,11 @@
 """A detector's result."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.core.text import counted_noun
-from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.result import Objects
 
@@ -16,26 +13,15 @@ from hoglbp_torch.task.result import Objects
 class Detections(Objects):
     """A detector's result, with the tensors `boxes`, `scores` and `labels`, best first.
 
-    Attributes:
-        classes: the model's classes, into which `labels` are indices.
+    `track` adds `ids`, and `classify` adds `label_scores`.
     """
-
-    classes: Sequence[Any] = ()
-
-    @property
-    def names(self) -> list[Any]:
-        """The class of each box."""
-        return [self.classes[label] for label in self["labels"].tolist()]
-
-    @property
-    def counts(self) -> dict[Any, int]:
-        """How many boxes there are of each class that has any."""
-        found = Counter(self.names)
-        return {name: found[name] for name in self.classes if name in found}
 
     def as_json(self) -> dict[str, Any]:
         boxes = self["boxes"].double().round(decimals=2).tolist()
-        return {"boxes": boxes, "scores": self["scores"].tolist(), "labels": self.names}
+        return {key: each.tolist() for key, each in self.items()} | {
+            "boxes": boxes,
+            "labels": self.names,
+        }
 
     def as_table(self) -> tuple[str, list[list[str]]]:
         found = self["boxes"].round().int().tolist(), self["scores"].tolist(), self.names
@@ -45,18 +31,30 @@ class Detections(Objects):
 
     def as_text(self) -> str:
         several = len(self.classes) > 1
-        rows = self.as_table()[1][1:]
-        found = (f"{f'{name} ' * several}{corners} ({score})" for corners, score, name in rows)
+        found = (
+            f"{number}{f'{name} ' * several}{corners} ({score})"
+            for number, (corners, score, name) in zip(
+                self.id_tags, self.as_table()[1][1:], strict=True
+            )
+        )
         return ", ".join(found) or "nothing found"
+
+    def draw_on(self, picture: Image.Image) -> Image.Image:
+        scores = self.get("label_scores", self["scores"]).tolist()
+        tags = [
+            f"{number}{drawing.shortened(str(name), 20)} {score:.2f}"
+            for number, name, score in zip(self.id_tags, self.names, scores, strict=True)
+        ]
+        numbers = (self["ids"] - 1).tolist() if "ids" in self else self.labels
+        drawing.draw_boxes(
+            picture, self["boxes"].tolist(), tags, [*map(drawing.class_colour, numbers)]
+        )
+        return picture
 
     def draw(self, image: Tensor) -> Image.Image:
         """Each class has a colour. With several classes, a legend under the picture counts them."""
-        picture, several = to_pil(image), len(self.classes) > 1
-        pairs = zip(self.names, self["scores"].tolist(), strict=True)
-        tags = [f"{drawing.shortened(str(name), 20)} {score:.2f}" for name, score in pairs]
-        colours = [drawing.class_colour(label) for label in self["labels"].tolist()]
-        drawing.draw_boxes(picture, self["boxes"].tolist(), tags, colours)
-        if not several or not tags:
+        picture = super().draw(image)
+        if len(self.classes) == 1 or not self.counts or "ids" in self:
             return picture
         legend = {
             f"{name}: {count}": drawing.class_colour(self.classes.index(name))

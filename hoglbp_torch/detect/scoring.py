@@ -22,7 +22,8 @@ from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.model import Detector
 from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.tally import Tally, tally
-from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.ranking import IGNORED
+from hoglbp_torch.task.report import Judgement, Report
 
 
 def test_set(
@@ -117,7 +118,22 @@ def assess(
     text = _text(metrics, threshold, model.config.scoring.iou) if tested else []
     reported = [result.above(threshold) for result in results]
     plots = partial(_plots, tallies, dataset.test, threshold)
-    return Report(metrics, dataset.test, reported, right, rows, text, plots, ranking)
+    judged = _judgements(tallies, reported, threshold)
+    return Report(metrics, dataset.test, reported, right, rows, text, plots, judged, ranking)
+
+
+def _judgements(tallies: list[Tally], reported: Sequence[Any], threshold: float) -> list[Judgement]:
+    missed = defaultdict(list)
+    for case in (case for each in tallies for case in each.misses(threshold)):
+        missed[case.image].append((case.box.tolist(), case.name))
+    judged = []
+    for index, result in enumerate(reported):
+        names, matches = np.array([*map(str, result.names)]), np.full(len(result.names), IGNORED)
+        for each in tallies:
+            own = np.flatnonzero(names == each.name) if len(names) else names.astype(int)
+            matches[own] = each.matches[index][: len(own)]  # the best come first
+        judged.append(Judgement.of_boxes(matches, missed[index]))
+    return judged
 
 
 def _text(metrics: dict[str, Any], threshold: float, iou: float) -> list[RenderableType]:

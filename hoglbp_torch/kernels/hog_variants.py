@@ -143,8 +143,8 @@ def _votes_kernel(
             if is_interleaved:
                 origin = at((n * height + y) * width * 3)
                 for x in range(at(width)):
-                    i = origin + at(3) * x
-                    red, green, blue = pixels[i], pixels[i + at(1)], pixels[i + at(2)]
+                    k = origin + at(3) * x
+                    red, green, blue = pixels[k], pixels[k + at(1)], pixels[k + at(2)]
                     lines[to + x], lines[plane + to + x] = red, green
                     lines[plane + plane + to + x] = blue
             for channel in range(channels):

@@ -3,10 +3,8 @@
 from typing import Any
 
 from PIL import Image
-from torch import Tensor
 
 from hoglbp_torch.core.text import counted_noun
-from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.result import Objects
 
@@ -20,7 +18,11 @@ class Located(Objects):
     has_depths = True
 
     def as_json(self) -> dict[str, Any]:
-        lists = {key: values.double().round(decimals=4).tolist() for key, values in self.items()}
+        lists = {
+            key: (each.double().round(decimals=4) if each.is_floating_point() else each).tolist()
+            for key, each in self.items()
+        }
+        lists |= {"labels": self.names} if "labels" in self else {}
         return lists if self.has_depths else lists | {"depths": None}
 
     def as_table(self) -> tuple[str, list[list[str]]]:
@@ -34,13 +36,12 @@ class Located(Objects):
 
     def as_text(self) -> str:
         found = (
-            ", ".join([f"{corners} ({score})", f"centroid {centroid}", *depth])
-            for corners, score, centroid, *depth in self.as_table()[1][1:]
+            ", ".join([f"{name}{corners} ({score})", f"centroid {centroid}", *depth])
+            for name, (corners, score, centroid, *depth) in zip(
+                self._prefixes(), self.as_table()[1][1:], strict=True
+            )
         )
         return "; ".join(found) or "nothing found"
-
-    def draw(self, image: Tensor) -> Image.Image:
-        return self.draw_on(to_pil(image))
 
     def draw_on(self, picture: Image.Image, letters: int = 55) -> Image.Image:
         """Add each box, centroid and distance. The picture is `letters` letters long."""
@@ -48,10 +49,15 @@ class Located(Objects):
         tags = [
             f"{depth:.1f} m" if self.has_depths else f"{score:.2f}" for _, score, _, depth in found
         ]
+        tags = [prefix + tag for prefix, tag in zip(self._prefixes(), tags, strict=True)]
         drawing.draw_boxes(picture, self["boxes"].tolist(), tags, letters=letters)
         for corners, _, (x, y), _ in found:
             drawing.draw_cross(picture, x, y, radius=(corners[2] - corners[0]) / 8)
         return picture
+
+    def _prefixes(self) -> list[str]:
+        pairs = zip(self.id_tags, self.names, strict=True)
+        return [number + f"{name} " * ("labels" in self) for number, name in pairs]
 
     def _each(self) -> list[tuple]:
         keys = "boxes", "scores", "centroids", "depths"

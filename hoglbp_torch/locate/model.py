@@ -79,6 +79,10 @@ class Locator(Model):
         return self.ranker.threshold
 
     @property
+    def classes(self) -> list[str]:
+        return ["+".join(self.config.classes or ["object"])]
+
+    @property
     def batch(self) -> int:  # type: ignore[override]
         return 1 if self.device.type == "cpu" else 16
 
@@ -104,6 +108,7 @@ class Locator(Model):
             "depths": (self.ranker.camera or np.nan) / sizes,
         }
         result = Located({k: torch.from_numpy(v.astype(np.float32)) for k, v in arrays.items()})
+        result.classes = self.classes
         result.has_depths = self.ranker.camera is not None
         return result
 

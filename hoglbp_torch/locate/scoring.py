@@ -18,9 +18,10 @@ from hoglbp_torch.locate.model import Locator
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.ranking import match
-from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.report import Judgement, Report
 
 _MOST_DRAWN = 24
+_FAR_OFF = 0.3  # of the distance
 
 
 def test_set(
@@ -42,7 +43,7 @@ def assess(
     model: Locator, dataset: Dataset[Masked], results: Sequence[Located], threshold: float | None
 ) -> Report:
     """A box is right at an IoU of 0.5. Depth error is over the objects that were found."""
-    rows, right, errors = [], [], []
+    rows, right, errors, judged = [], [], [], []
     objects = boxes = hits = 0
     for sample, result in zip(dataset.test, results, strict=True):
         depths = sorted(sample.distances or [])
@@ -54,6 +55,10 @@ def assess(
             if 0 <= k < len(depths) and result.has_depths
         ]
         errors += [abs(found - true) for true, found in pairs]
+        missed = [
+            (each, result.classes[0]) for k, each in enumerate(truth.tolist()) if k not in matched
+        ]
+        judged.append(_with_depths(Judgement.of_boxes(matched, missed), pairs))
         found = int((matched >= 0).sum())
         objects, boxes, hits = objects + len(truth), boxes + len(matched), hits + found
         right.append(found == len(truth) == len(matched))
@@ -86,4 +91,15 @@ def assess(
         "depth_mae": depth_error,
     }
     outcomes = [dict(zip(("found", "false boxes", "depth"), row[1:], strict=True)) for row in rows]
-    return Report(figures, dataset.test, results, right, outcomes, text, pictures)
+    return Report(figures, dataset.test, results, right, outcomes, text, pictures, judged)
+
+
+def _with_depths(judged: Judgement, pairs: Sequence[tuple[float, float]]) -> Judgement:
+    """Each pair is a measured distance and the model's."""
+    remarks = [
+        f"{found:.1f} m for {true:g} m, {abs(found - true):.1f} m off" for true, found in pairs
+    ]
+    is_near = all(abs(found - true) <= _FAR_OFF * true for true, found in pairs)
+    return judged._replace(
+        summary="; ".join([judged.summary, *remarks]), is_right=judged.is_right and is_near
+    )

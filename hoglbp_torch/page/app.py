@@ -8,7 +8,9 @@ from flask import Flask, Response, abort, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.page.viewer import Viewer, encoded
+from hoglbp_torch.core.settings import Share, check_setting
+from hoglbp_torch.page.pictures import MEDIA_TYPE, encoded
+from hoglbp_torch.page.viewer import Viewer
 
 _MOST_MEGABYTES = 64
 
@@ -20,8 +22,16 @@ def create_app(viewer: Viewer) -> Flask:
         MAX_CONTENT_LENGTH=_MOST_MEGABYTES * 10**6, TRUSTED_HOSTS=["127.0.0.1", "localhost"]
     )
 
-    def known(index: int) -> int:
-        return index if index < len(viewer.samples) else abort(404)
+    def threshold() -> float | None:
+        given = request.args.get("threshold", type=float)
+        return None if given is None else check_setting("threshold", given, Share)
+
+    @app.before_request
+    def require_this_run() -> tuple[dict[str, Any], int] | None:
+        """A tab may outlive its server, and must not show another run under the old names."""
+        if request.args.get("run", viewer.id) != viewer.id:
+            return {"error": "hoglbp view has been started again.", "stale": True}, 409
+        return None
 
     @app.get("/")
     def page() -> Response:
@@ -33,26 +43,23 @@ def create_app(viewer: Viewer) -> Flask:
 
     @app.get("/thumbnails/<int:index>")
     def thumbnail(index: int) -> Response:
-        data, kind = encoded(viewer.thumbnail(known(index)))
-        return Response(data, mimetype=kind)
+        if index >= len(viewer.samples):
+            abort(404)
+        return Response(encoded(viewer.thumbnail(index)), mimetype=MEDIA_TYPE)
 
-    @app.get("/results/<int:index>")
-    def result(index: int) -> dict[str, Any]:
-        return viewer.test_one(known(index))
+    @app.get("/results/<key>")
+    def result(key: str) -> dict[str, Any]:
+        return viewer.show(key, threshold(), pictures=request.args.get("pictures") != "false")
 
     @app.put("/upload")  # unlike a POST, another site's page cannot send this unasked
     def upload() -> dict[str, Any]:
         file = io.BytesIO(request.get_data())
         file.name = request.args.get("name", "the file")
-        return viewer.try_file(file)
-
-    @app.get("/again/<key>")
-    def again(key: str) -> dict[str, Any]:
-        return viewer.show_again(key, request.args.get("threshold", 0.5, type=float))
+        return {"key": viewer.add_file(file)}
 
     @app.put("/test-all")
     def test_all() -> Response:
-        lines = (json.dumps(update) + "\n" for update in viewer.test_all())
+        lines = (json.dumps(update) + "\n" for update in viewer.test_all(threshold()))
         return Response(lines, mimetype="application/x-ndjson")
 
     @app.errorhandler(InputError)

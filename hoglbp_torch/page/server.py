@@ -51,9 +51,11 @@ def view(
     except (OSError, OverflowError):
         raise InputError(f"port {port} is in use or not allowed: give another --port") from None
     with listener:
-        viewer = Viewer(open_model(source, device, backend, search), name, data)
-        if viewer.notice:
-            log.warning(viewer.notice)
+        options = [
+            f"--{key.replace('_', '-')}={each}" for key, each in search.items() if each is not None
+        ]
+        command = None if isinstance(source, Model) else [name, *options]
+        viewer = Viewer(open_model(source, device, backend, search), name, data, command)
         viewer.warm_up()
         port, app = listener.getsockname()[1], create_app(viewer)
         server = make_server(

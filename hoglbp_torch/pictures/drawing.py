@@ -42,6 +42,15 @@ def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> 
     return card
 
 
+def with_banner(picture: Image.Image, text: str) -> Image.Image:
+    """A line of text over the picture's top left corner, in place."""
+    size, text = max(11, max(picture.size) // 40), shortened(printable(text), 60)
+    pen = ImageDraw.Draw(picture)
+    pen.rectangle((0, 0, font(size).getlength(text) + size, 1.5 * size), INK)
+    pen.text((size / 2, 0.75 * size), text, "white", font(size), anchor="lm")
+    return picture
+
+
 def class_colour(number: int) -> str:
     """Bright colours that differ plainly among the first dozen classes, and somewhat after them."""
     if number < len(_CLASS_COLOURS):
@@ -63,6 +72,8 @@ def draw_boxes(
     """
     pen, largest = ImageDraw.Draw(picture), max(11, round(max(picture.size) / letters))
     colours = colours or [MARK] * len(boxes)
+    if not len(boxes):
+        return 0
     taken = np.zeros((picture.height, picture.width), np.uint8)  # 1 in a box, 2 under a tag
     for (x1, y1, x2, y2), colour in zip(boxes[::-1], colours[::-1], strict=True):
         width = max(1, min(largest // 5, round(min(x2 - x1, y2 - y1) / 12)))

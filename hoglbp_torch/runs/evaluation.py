@@ -27,6 +27,10 @@ from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
 
 
+class AllSeenError(InputError):
+    """There is no image to test that the model was not trained on."""
+
+
 @dataclass
 class Comparison:
     """The outcome of `evaluate` on a sweep. Printing it gives the command's text.
@@ -160,7 +164,7 @@ def find_test_data(
     if not include_seen:
         dataset = unseen(model, dataset)
     if not dataset.test:
-        raise InputError(
+        raise AllSeenError(
             f"{name} was trained on every one of these images: give others, "
             "or --include-seen to score them all the same"
         )

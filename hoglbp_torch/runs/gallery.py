@@ -3,9 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any, Self
 
 from PIL import Image, PngImagePlugin
 
@@ -13,6 +14,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.listing import MAKER, is_drawing
+from hoglbp_torch.data.video import Frame, comment_of, is_video, video_file
 
 
 def require_not_input(target: Path, files: Sequence[str]) -> None:
@@ -21,7 +23,7 @@ def require_not_input(target: Path, files: Sequence[str]) -> None:
 
 
 class Gallery:
-    """Saves a PNG for each input and suffix, and replaces only an earlier drawing of that input."""
+    """Saves drawings of each input, and replaces only earlier ones of that same input."""
 
     def __init__(
         self,
@@ -42,7 +44,12 @@ class Gallery:
             for parent, name in _locations(file)
             if parent.casefold() == real
         }
-        owners = {path.name.casefold(): _source_of(path) for path in folder.glob("*.[pP][nN][gG]")}
+        kinds = {".png", ".mp4"} if any(map(is_video, files)) and not stems else {".png"}
+        owners = {
+            path.name.casefold(): _source_of(path)
+            for path in folder.glob("*")
+            if path.suffix.lower() in kinds
+        }
         self.sources = [
             hashlib.sha256(os.fsencode(each)).hexdigest()[:16]  # a path itself would be private
             for each in stems or map(os.path.realpath, files)
@@ -50,10 +57,12 @@ class Gallery:
         plain_stems = stems or [Path(file).stem for file in files]
         numbers: dict[str, Iterator[int]] = {}
         self.stems = []
-        for plain, source in zip(plain_stems, self.sources, strict=True):
+        self._video, self._writing = ExitStack(), -1
+        for index, (plain, source) in enumerate(zip(plain_stems, self.sources, strict=True)):
+            kind = ".mp4" if not stems and is_video(files[index]) else ".png"
             for number in numbers.setdefault(plain.casefold(), count(1)):
                 stem = plain if number == 1 else f"{plain}-{number}"
-                names = {f"{stem}{suffix}.png".casefold() for suffix in suffixes}
+                names = {f"{stem}{suffix}{kind}".casefold() for suffix in suffixes}
                 if taken.isdisjoint(names) and all(owners.get(n, source) == source for n in names):
                     break
             taken |= names
@@ -65,6 +74,27 @@ class Gallery:
             save_drawing(
                 picture, self.folder / f"{self.stems[index]}{suffix}.png", self.sources[index]
             )
+
+    def save_frame(self, index: int, picture: Image.Image, frame: Frame) -> None:
+        """Add to the video of input number `index`. A stack's pages get a picture each."""
+        stem, source = self.stems[index], self.sources[index]
+        if frame.time is None:
+            paths = (self.folder / f"{stem}{'_' * n}-page{frame.number}.png" for n in count())
+            save_drawing(
+                picture, next(p for p in paths if not p.exists() or _source_of(p) == source), source
+            )
+            return
+        if index != self._writing:
+            self._video.close()
+            self._add = self._video.enter_context(video_file(self.folder / f"{stem}.mp4", source))
+            self._writing = index
+        self._add(picture, frame.time)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._video.__exit__(*failure)
 
 
 def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
@@ -78,6 +108,8 @@ def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
 
 
 def _source_of(path: Path) -> str | None:
+    if is_video(path):
+        return comment_of(path)
     with suppress(InputError):
         if is_drawing(path):
             return read_picture(path, lambda picture: picture.info.get("Source"))

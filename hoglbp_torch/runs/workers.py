@@ -2,8 +2,9 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -42,6 +43,13 @@ class ProcessGroup(NamedTuple):
             gathered: list[Any] = [None] * self.size
             distributed.gather_object(next(own, None), gathered if self.leads else None)
             yield from (result for result in gathered if result is not None)
+
+    def in_order(self, work: Callable[[range], Iterable[A]], count: int, batch: int) -> Iterator[A]:
+        """All that `work` gives for the numbers up to `count`. One process alone streams it."""
+        if self.size == 1:
+            return iter(work(range(count)))
+        batches = (list(work(numbers)) for numbers in self.share(count, batch))
+        return chain.from_iterable(self.collect(batches, count, batch))
 
 
 @contextmanager

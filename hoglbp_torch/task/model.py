@@ -1,6 +1,7 @@
 """What all kinds of model have in common."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Backend, Share, check_setting
 from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
 from hoglbp_torch.data.inputs import (
@@ -19,11 +21,13 @@ from hoglbp_torch.data.inputs import (
     as_image,
     each_picture,
     expanded,
-    is_path,
     prepared,
 )
-from hoglbp_torch.data.streams import batched, read_ahead
+from hoglbp_torch.data.items import Item, in_batches, read_items
+from hoglbp_torch.data.streams import batched
+from hoglbp_torch.data.video import CutOffError
 from hoglbp_torch.task.result import Result
+from hoglbp_torch.task.tracking import WEAK, Tracker
 
 # Groups of pictures by title, each picture under its caption. A group's only one needs none.
 Explanation = dict[str, dict[str, Image.Image]]
@@ -58,29 +62,68 @@ class Model(nn.Module):
         ready = (prepared(picture, self.prepare) for picture in each_picture(images))
         return list(self._answers(ready, threshold))
 
-    def predict(self, inputs: Picture | Pictures, threshold: float | None = None) -> list[Result]:
-        """One result for each image of a path, a folder, an image, or a list of those.
+    def predict(
+        self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
+    ) -> list[Result]:
+        """One result for each image or frame of a path, a folder, an image, or a list of those.
 
         Args:
             threshold: the least score that counts, in place of the model's own rule.
+            track: give each object in a video an id, which it keeps from frame to frame.
         """
-        return list(self.stream(inputs, threshold))
+        return list(self.stream(inputs, threshold, track))
 
     def stream(
-        self, inputs: Picture | Pictures, threshold: float | None = None
+        self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
     ) -> Iterator[Result]:
         """As `predict`, but results come as they are ready, and memory stays flat."""
-        sources: list[str | None] = []
+        for item, result in self.outcomes(enumerate(expanded(inputs)), threshold, track):
+            if result is not None:
+                yield result
+            elif isinstance(item.error, CutOffError):
+                log.warning(item.error)
+            elif item.error:
+                raise item.error
 
-        def noted() -> Iterator[Picture]:
-            for picture in expanded(inputs):
-                sources.append(picture if is_path(picture) else None)
-                yield picture
+    def outcomes(
+        self,
+        pictures: Iterable[tuple[int, Any]],
+        threshold: float | None,
+        track: bool,
+        refine: Callable[[Item, Any], Result] | None = None,
+    ) -> Iterator[tuple[Item, Any]]:
+        """Each item of some numbered pictures, with its result, or with None for an error."""
+        self.require_fitted()
+        if threshold is not None:
+            threshold = check_setting("threshold", threshold, Share)
+        if not track:
+            yield from self._item_answers(pictures, threshold, refine)
+            return
+        if not hasattr(self, "threshold"):
+            raise InputError(f"--track follows boxes, and a {self.config.kind} gives none")
+        sure: Any = self.threshold if threshold is None else threshold
+        answers = self._item_answers(pictures, WEAK * sure, refine)
+        for (_, has_failed), own in groupby(answers, lambda x: (x[0].number, x[1] is None)):
+            follow = iter if has_failed else Tracker(sure).follow
+            yield from follow(map(_of_a_frame, own))
 
-        ready = read_ahead(lambda picture: prepared(picture, self.prepare), noted(), self.batch)
-        for result in self._answers(ready, threshold):
-            result.source = sources.pop(0)
-            yield result
+    def _item_answers(
+        self,
+        pictures: Iterable[tuple[int, Any]],
+        threshold: float | None,
+        refine: Callable[[Item, Any], Result] | None,
+    ) -> Iterator[tuple[Item, Any]]:
+        for items in in_batches(read_items(pictures, self.prepare, self.batch), self.batch):
+            results = self._answers((item.ready for item in items if not item.error), threshold)
+            for item in items:
+                if item.error:
+                    yield item, None
+                    continue
+                result = next(results)
+                result.source, result.size = item.source, item.size
+                if item.frame:
+                    result.frame, result.time = item.frame.number, item.frame.time
+                yield item, refine(item, result) if refine else result
 
     def _answers(self, images: Iterator[Tensor], threshold: float | None) -> Iterator[Result]:
         self.require_fitted()
@@ -149,3 +192,10 @@ class Model(nn.Module):
     def restore(self, facts: dict[str, Any]) -> None:
         """Take a trained model's `facts`, and make a network that can take its `state_dict()`."""
         raise NotImplementedError
+
+
+def _of_a_frame(outcome: tuple[Item, Any]) -> tuple[Item, Any]:
+    item, _ = outcome
+    if not item.frame and not item.error:
+        raise InputError(f"--track is for videos, and {item.source or 'this'} is one image")
+    return outcome

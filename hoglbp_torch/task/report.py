@@ -3,14 +3,34 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
 
-from hoglbp_torch.core.text import plain_text
+from hoglbp_torch.core.text import counted_noun, plain_text
 from hoglbp_torch.data.dataset import Sample
+from hoglbp_torch.task.ranking import IGNORED
 from hoglbp_torch.task.result import Result
+
+
+class Judgement(NamedTuple):
+    """What was right and wrong in one image."""
+
+    summary: str
+    is_right: bool
+    states: Sequence[str] = ()  # of each box that was found: "right", "false" or "ignored"
+    missed: Sequence[tuple[list[float], str]] = ()  # the box and class of each object not found
+
+    @classmethod
+    def of_boxes(cls, matches: NDArray, missed: Sequence[tuple[list[float], str]]) -> "Judgement":
+        """From the results of `ranking.match`."""
+        states = ["right" if k >= 0 else "ignored" if k == IGNORED else "false" for k in matches]
+        right, false = states.count("right"), states.count("false")
+        summary = f"{right} of {counted_noun(right + len(missed), 'object')} found"
+        summary += f", {len(missed)} missed" * bool(missed) + f", {false} false" * bool(false)
+        return cls(summary, not missed and not false, states, missed)
 
 
 @dataclass(repr=False)
@@ -32,6 +52,7 @@ class Report:
     rows: list[dict[str, Any]]
     text: list[RenderableType]
     draw_plots: Callable[[], dict[str, Image.Image]]
+    judgements: list[Judgement]
     ranking: list[tuple[bool, float]] = field(default_factory=list)  # truth and score, for PR
 
     @property

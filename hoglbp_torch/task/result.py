@@ -1,19 +1,29 @@
 """What a model says about one image."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from PIL import Image
 from torch import Tensor
+
+from hoglbp_torch.data.convert import to_pil
 
 
 class Result(dict[str, Any]):
     """A plain dictionary, as torchvision's detectors return, that can also show itself.
 
     Attributes:
-        source: the image's path, if `predict` read it from a file.
+        source: the path of its image or video, if `predict` read it from a file.
+        size: from `predict`, the image's height and width.
+        frame: in a video or a stack, the frame's number from 0.
+        time: in a video, the seconds from its start.
     """
 
     source: str | None = None
+    size: tuple[int, int] = (0, 0)
+    frame: int | None = None
+    time: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         """As `hoglbp predict --json` prints it."""
@@ -29,22 +39,62 @@ class Result(dict[str, Any]):
 
     def draw(self, image: Tensor) -> Image.Image:
         """A copy of its uint8 C x H x W image, with the result drawn on."""
+        return self.draw_on(to_pil(image))
+
+    def draw_on(self, picture: Image.Image) -> Image.Image:
+        """In place, and so at the picture's own size."""
         raise NotImplementedError
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """`image` and, in a video, `frame` and `time`."""
+        moment = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        return {"image": self.source} | moment
 
 
 class Objects(Result):
-    """A result in which every tensor has a row for each object, best first."""
+    """A result in which every tensor has a row for each object, best first.
+
+    Attributes:
+        classes: the classes, into which `labels` are indices.
+        tracked: with `track`, how many objects of each class its video has shown so far.
+    """
+
+    classes: Sequence[Any] = ("object",)
+    tracked: dict[Any, int] | None = None
+
+    @property
+    def labels(self) -> list[int]:
+        return self["labels"].tolist() if "labels" in self else [0] * len(self["boxes"])
+
+    @property
+    def names(self) -> list[Any]:
+        """The class of each box."""
+        return [self.classes[label] for label in self.labels]
+
+    @property
+    def counts(self) -> dict[Any, int]:
+        """How many boxes there are of each class that has any."""
+        found = Counter(self.names)
+        return {name: found[name] for name in self.classes if name in found}
+
+    @property
+    def id_tags(self) -> list[str]:
+        """For each box, its id and a space, if it has one."""
+        ids = self["ids"].tolist() if "ids" in self else [None] * len(self["boxes"])
+        return [f"#{number} " if number else "" for number in ids]
 
     def above(self, threshold: float) -> "Objects":
-        kept = self["scores"] >= threshold
-        return self._like({key: values[kept] for key, values in self.items()})
+        return self.take(self["scores"] >= threshold)
+
+    def take(self, rows: Any) -> "Objects":
+        return self.but(**{key: values[rows] for key, values in self.items()})
 
     def scaled(self, zoom: float) -> "Objects":
         """For a copy of the image that is `zoom` times as large."""
-        places = {key: self[key] * zoom for key in ("boxes", "centroids") if key in self}
-        return self._like(self | places)
+        return self.but(**{key: self[key] * zoom for key in ("boxes", "centroids") if key in self})
 
-    def _like(self, values: dict[str, Any]) -> "Objects":
-        result = type(self)(values)
+    def but(self, **values: Tensor) -> "Objects":
+        result = type(self)(self | values)
         vars(result).update(vars(self))
         return result

@@ -8,9 +8,11 @@ from typing import Any
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
+from hoglbp_torch.data.names import part_of
 from hoglbp_torch.data.tree import Tree, folder_of, is_within, shared_start, stem_of, with_slashes
 
 _PARTS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
+_LISTS = (".names", ".labels", "classes.txt")
 _STOCK = ("coco", "voc", "openimages", "9k")  # lists that come with Darknet
 
 
@@ -26,7 +28,7 @@ def read_projects(tree: Tree) -> list[Project]:
     """One YAML file for each folder that has any, and then the lists of names."""
     by_folder: dict[str, list[tuple[str, dict]]] = {}
     for file in [tree.chosen] if tree.chosen else tree.others:
-        if file.lower().endswith((".yaml", ".yml")) and (content := _data_yaml(tree, file)):
+        if file.lower().endswith((".yaml", ".yml")) and (content := _data_yaml(tree.path(file))):
             by_folder.setdefault(folder_of(file), []).append((file, content))
 
     projects = []
@@ -40,33 +42,58 @@ def read_projects(tree: Tree) -> list[Project]:
         with naming(tree.path(found[0][0])):
             projects.append(_project(tree, *found[0]))
     for file in tree.others:
-        if file.lower().endswith((".names", ".labels", "classes.txt")):
-            lines = read_text(tree.path(file)).strip().splitlines()
-            projects.append(Project(file, dict(enumerate(map(str.strip, lines)))))
+        if file.lower().endswith(_LISTS):
+            projects.append(Project(file, _listed_names(tree.path(file))))
     return projects
 
 
-def _data_yaml(tree: Tree, file: str) -> dict | None:
+def names_around(folder: Path) -> Project | None:
+    """The nearest names of classes, in a folder for labels or up to three folders above it."""
+    for place in [folder.absolute(), *folder.absolute().parents][:4]:
+        files = (
+            sorted(place.iterdir(), key=lambda path: path.stem != "data") if place.is_dir() else []
+        )
+        for path in files:
+            if path.name.lower().endswith(_LISTS) and path.stem not in _STOCK:
+                return Project(str(path), _listed_names(path))
+            if path.suffix in (".yaml", ".yml") and (content := _data_yaml(path)):
+                with naming(path):
+                    return Project(str(path), _names(content)) if content.get("names") else None
+        is_inner = place.name.lower() in ("labels", "images") or part_of(place.name)
+        if place != folder.absolute() and not is_inner:
+            break  # anything further up belongs to other data
+    return None
+
+
+def _listed_names(path: str | Path) -> dict[int, str]:
+    return dict(enumerate(map(str.strip, read_text(path).strip().splitlines())))
+
+
+def _data_yaml(path: str | Path) -> dict | None:
     import yaml
 
-    text = read_text(tree.path(file))
+    text = read_text(path)
     if "names" not in text and "train" not in text:
         return None
     try:
         content = yaml.load(text, yaml.BaseLoader)  # all values stay text
     except yaml.YAMLError as error:
         reason = " ".join(str(error).split())
-        raise InputError(f"{tree.path(file)} is not valid YAML: {reason}") from None
+        raise InputError(f"{path} is not valid YAML: {reason}") from None
     is_data = isinstance(content, dict) and ("names" in content or {"train", "nc"} <= set(content))
     return content if is_data else None
 
 
-def _project(tree: Tree, file: str, content: dict[str, Any]) -> Project:
+def _names(content: dict[str, Any]) -> dict[int, str]:
     listed = content.get("names") or []
     pairs = list(listed.items() if isinstance(listed, dict) else enumerate(listed))
     if isinstance(listed, str) or not all(str(key).isdecimal() for key, _ in pairs):
         raise InputError("names must list the classes, or give each under its number")
-    project = Project(file, {int(key): str(name).strip() for key, name in pairs})
+    return {int(key): str(name).strip() for key, name in pairs}
+
+
+def _project(tree: Tree, file: str, content: dict[str, Any]) -> Project:
+    project = Project(file, _names(content))
     if "kpt_shape" in content or "task" in content:
         project.is_pose = "kpt_shape" in content or content["task"] == "pose"
 
