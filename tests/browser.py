@@ -30,3 +30,8 @@ def new_page():
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         yield browser.new_page(viewport={"width": 1280, "height": 860})
         browser.close()
+
+
+def visit(page, address):
+    page.goto(address)
+    page.wait_for_selector("body.ready")

@@ -2,7 +2,9 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -137,3 +139,28 @@ def patchwork(rng, height, width, channels):
             kind
         ]
     return pixels if channels else pixels[..., 0]
+
+
+def write_video(path, images, times=None, codec="libx264", turn=0, mirror=False, **options):
+    """From uint8 C x H x W images, ten a second unless `times` says otherwise."""
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate=10, options={"g": "5"})
+        stream.height, stream.width = images[0].shape[1:]
+        if times:
+            stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+        if turn or mirror:
+            stream.set_display_rotation(turn, hflip=mirror)
+        for number, image in enumerate(images):
+            frame = av.VideoFrame.from_image(to_pil(image).convert("RGB"))
+            if times:
+                frame.pts, frame.time_base = round(1000 * times[number]), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def portrait(shift=0):
+    """200 x 320, with one face, which is `shift` pixels further right."""
+    from skimage.data import astronaut
+
+    return from_pil(Image.fromarray(astronaut()[:200, 80 - shift : 400 - shift]))

@@ -23,6 +23,8 @@ from hoglbp_torch.task.result import Objects
 UNKNOWN = "unknown"
 _WHOLE = np.array([0.0, 0, 1, 1])
 _FRAMINGS_STUDIED = 24
+_SHIFTS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [1, 1, -1, -1]]) * 0.05  # across, down and closer
+_STRICTEST_REFRAMED = 0.95
 
 
 def cut(image: Tensor, corners: NDArray) -> Tensor:
@@ -63,31 +65,43 @@ class Namer:
         if classifier.config.kind != "classifier":
             raise InputError(f"--classify takes a classifier, and not a {classifier.config.kind}")
         self.classifier = classifier
-        is_open = threshold is None and classifier.positive is None
-        self.threshold = classifier.suggested_threshold if is_open else threshold
         self.classes = list(dict.fromkeys([*classifier.classes, UNKNOWN]))
-        self.framing = _framing(finder, classifier)
+        usual = classifier.suggested_threshold if classifier.positive is None else None
+        self.framings = _WHOLE[None]
+        if (framing := _framing(finder, classifier)) is not None:
+            # A box only roughly tells how the photo would be framed: try several, and ask less.
+            self.framings = np.vstack([framing, framing + _SHIFTS, framing - _SHIFTS])
+            usual = usual and min(usual, _STRICTEST_REFRAMED)
+        self.threshold = usual if threshold is None else threshold
 
     def __call__(self, item: Item, result: Objects) -> Objects:
-        boxes, image = result["boxes"].numpy(), item.whole()
-        views = np.tile(boxes[:, :2], 2) + np.tile(box.sizes(boxes), 2) * self.framing
-        crops = [resize(cut(image, corners), self.classifier.size) for corners in views]
-        labels, scores = [], []
-        for verdict in self.classifier(crops, self.threshold):
-            label = verdict["label"] if verdict["label"] in self.classes else UNKNOWN
+        image, labels, scores = item.whole(), [], []
+        for corners in result["boxes"].numpy():
+            label, score = self._name(image, corners)
             labels.append(self.classes.index(label))
-            scores.append(1 - verdict["score"] if label == verdict.negative else verdict["score"])
+            scores.append(score)
         named = result.but(
             labels=torch.tensor(labels, dtype=torch.long), label_scores=torch.tensor(scores)
         )
         named.classes = self.classes
         return named
 
+    def _name(self, image: Tensor, corners: NDArray) -> tuple[Any, float]:
+        views = np.tile(corners[:2], 2) + np.tile(corners[2:] - corners[:2], 2) * self.framings
+        crops = [resize(cut(image, view), self.classifier.size) for view in views]
+        verdict = max(self.classifier(crops, self.threshold), key=_sureness)
+        return verdict["label"] if verdict["label"] in self.classes else UNKNOWN, _sureness(verdict)
 
-def _framing(finder: Any, classifier: Any) -> NDArray:
+
+def _sureness(verdict: Any) -> float:
+    return 1 - verdict["score"] if verdict["label"] == verdict.negative else verdict["score"]
+
+
+def _framing(finder: Any, classifier: Any) -> NDArray | None:
     """Where a training image's corners lie, in units of the box that the finder puts in it.
 
-    A classifier that learnt from portraits must be shown as much round a face.
+    A classifier that learnt from portraits must be shown as much round a face. None means that it
+    learnt from the boxes themselves, as `--crop` saves them.
     """
     samples = classifier.data.train if classifier.data else []
     framings, chosen = [], samples[:: len(samples) // _FRAMINGS_STUDIED + 1]
@@ -103,6 +117,6 @@ def _framing(finder: Any, classifier: Any) -> NDArray:
                 ([0, 0, width, height] - np.tile(own[0, :2], 2)) / np.tile(box.sizes(own)[0], 2)
             )
     if len(framings) <= len(chosen) / 2:
-        return _WHOLE
+        return None
     usual = np.median(framings, axis=0)
-    return _WHOLE if np.abs(usual - _WHOLE).max() < 0.12 else usual  # as from --crop
+    return None if np.abs(usual - _WHOLE).max() < 0.12 else usual

@@ -73,7 +73,7 @@ def predict_files(
         threshold: the least score that counts, in place of the model's own rule.
         track: give each object in a video an id, and count the objects.
         classify: a classifier, or what `load` takes, to name each box.
-        classify_threshold: below this, a box is "unknown". By default, what its training suggests.
+        classify_threshold: below this, a box is "unknown". By default it suits the classifier.
         draw: a folder in which to save each image or video with its results drawn on.
         crop: a folder in which to save each object, under its class.
         format: "coco", "yolo", "voc", "labelme" or "csv", to save the results as labels.

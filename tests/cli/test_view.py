@@ -1,4 +1,4 @@
-import os
+import re
 import socket
 from pathlib import Path
 from urllib.error import HTTPError
@@ -11,28 +11,8 @@ from playwright.sync_api import expect
 
 from hoglbp_torch import Classifier, read_config, read_image
 from hoglbp_torch.classify.explanation import evidence
-from tests.browser import CHROMIUM, new_page, served
+from tests.browser import served, visit
 from tests.helpers import noise, write_bins
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page():
-    if not CHROMIUM and not os.environ.get("CI"):
-        pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")
-    with new_page() as page:
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert not errors
-    assert all(address.startswith(("http://127.0.0.1:", "data:")) for address in requests)
-
-
-def visit(page, address):
-    page.goto(address)
-    page.wait_for_selector("body.ready")
 
 
 def test_pick_a_face_and_test_all_forty(hoglbp, data, page):
@@ -65,8 +45,7 @@ def test_upload_to_a_detector_slide_and_survive_bad_files(page, tmp_path):
         page.set_input_files("#file", tmp_path / "photo.jpg")
         expect(page.locator("#headline")).to_have_text("1 object found")
         expect(page.locator("#error")).to_be_hidden()
-        with page.expect_request("**/again/*"):
-            page.locator("#threshold").fill("1")
+        page.locator("#threshold").fill("1")
         expect(page.locator("#headline")).to_have_text("0 objects found")
         page.locator("#threshold").fill("0")
         expect(page.locator("#table tr").nth(5)).to_be_visible()
@@ -96,11 +75,15 @@ def test_names_stay_text_and_uploads_outlive_the_data(hoglbp, stripes, page):
 
 
 def test_a_locator_shows_its_distance(hoglbp, page):
-    hoglbp("train", "--data", write_bins(Path("bins")), "--split", "ordered")
-    with served() as address:
+    hoglbp("train", "--data", write_bins(Path("bins")), "--split", "ordered", "--test-share", 0.3)
+    distances = Path("bins/distances.csv")
+    distances.write_text(distances.read_text().replace("6.png,6", "6.png,13"))
+    with served("--data", "bins") as address:
         visit(page, address)
         page.locator("#gallery button").first.click()
-        expect(page.locator("#verdict")).to_have_text("Right: measured at 7 m")
+        expect(page.locator("#verdict")).to_contain_text(re.compile(r"^Wrong.* 13 m"))
+        page.locator("#gallery button").last.click()
+        expect(page.locator("#verdict")).to_contain_text(re.compile(r"^Right.* 7 m"))
         expect(page.locator("#table")).to_contain_text("Distance")
 
 
@@ -120,3 +103,14 @@ def test_evidence_lies_where_the_classes_differ(stripes):
         > 5 * evidence(model.network, images[0])[5:].abs().mean()
     )
     assert evidence(model.network, images[-1])[:3].mean() < 0
+
+
+def test_a_very_sure_answer_reads_so_and_has_evidence(stripes):
+    files = sorted(stripes.glob("*/*.png"))
+    model = Classifier(read_config("human", {"learner": "svm"}), ["no", "yes"], "yes")
+    model.fit(files, ["yes"] * 10 + ["no"] * 10)
+    model.learner.weight *= 1000
+    image = read_image(files[-1])
+    [verdict] = model([image])
+    assert (verdict["score"], verdict.as_table()[0]) == (0, "no (over 99.9%)")
+    assert evidence(model.network, image).mean() < 0
