@@ -16,6 +16,7 @@ SECTIONS = [
     "colour",
     "reading",
     "exported",
+    "video",
     "page",
     "streaming",
     "interfaces",

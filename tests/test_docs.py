@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hoglbp_torch.data.convert import to_pil
-from tests.helpers import figure_scene, write_bins, write_images
+from tests.helpers import figure_scene, write_bins, write_images, write_video
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -31,6 +31,7 @@ def write_example_data():
         image, marked[f"figures/{seed}.png"] = figure_scene(seed, heights=(80, 120))
         to_pil(image).save(f"figures/{seed}.png")
     to_pil(image).save("photo.jpg")
+    write_video("walk.mp4", [image] * 4)
     Path("boxes.json").write_text(json.dumps(marked))
     lines = [" ".join(map(str, [Path(file).name, *box])) for file in marked for box in marked[file]]
     Path("figures/boxes.txt").write_text("\n".join(lines))

@@ -86,9 +86,8 @@ def originals(queries: NDArray, known: NDArray) -> NDArray:
         own = torch.from_numpy(queries["sketch"][rows].astype(np.float32))
         pair = torch.cdist(own, sketches).topk(2, largest=False).indices
         nearest, second = (sketches[pair] - own[:, None]).norm(dim=2).numpy().T
-        tolerance = (
-            0.3 + 30 / queries["side"][rows]
-        )  # grey levels; a small image averages less noise
+        # In grey levels. A small image has fewer pixels in which noise can average out.
+        tolerance = 0.35 + (55 / queries["side"][rows]) ** 2
         is_copy = (nearest > 0) & (nearest < tolerance) & (nearest < second / 3)
         found[rows] = np.where((found[rows] < 0) & is_copy, firsts[pair[:, 0]], found[rows])
     return found

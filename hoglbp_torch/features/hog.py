@@ -84,6 +84,7 @@ class HOG(nn.Module):
             **{"signed": signed, "stride": stride, "norm": norm, "clip": clip},
             **{"window": window, "shared": shared},
         }
+        vars(self).update(changes)  # a classifier saves a layer's settings by their names
         if isinstance(cell, int) and isinstance(block, int) and {*changes.values()} == {None}:
             self.sobel = Sobel(backend)
             self.binning = OrientationBinning(cell, bins, voting or "split")

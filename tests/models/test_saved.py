@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from hoglbp_torch import load, read_image, save
+from hoglbp_torch import HOG, HOGLBP, LBP, Classifier, load, read_image, save
+from tests.helpers import noise
 
 FILES = sorted(Path(__file__).parent.glob("saved/format-*/*.safetensors"))
 
@@ -32,3 +33,21 @@ def test_it_opens_and_predicts_as_it_did(file, tmp_path):
         leaves([answer[key] for key in expected]), leaves(expected), strict=True
     ):
         assert got == (wanted if isinstance(wanted, str) else pytest.approx(wanted, 2e-3, 2e-3))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        HOG(preset="opencv"),
+        HOG(block=3, preset="scikit-image", norm="l1"),
+        HOG(cell=(8, 4)),
+        HOG(signed=True, stride=(4, 8), window="auto", clip=0.3, norm="l2-hys", colour=True),
+        LBP(radius=2, points=12, mapping="invariant-uniform"),
+        HOGLBP(HOG(gamma=True), LBP(preset="scikit-image")),
+    ],
+)
+def test_a_variant_that_was_given_as_a_layer_is_saved_whole(layer, tmp_path):
+    images = noise(8, 3, 32, 32)
+    model = Classifier(feature=layer, learner="svm").fit(images, [0, 1] * 4)
+    save(model, tmp_path / "model")
+    assert load(tmp_path / "model").features(images).equal(layer(images))

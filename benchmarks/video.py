@@ -1,0 +1,43 @@
+"""`predict --track` on video: frames a second, and memory as the video grows."""
+
+import tempfile
+from pathlib import Path
+
+import av
+
+from benchmarks.timing import hoglbp, print_table
+
+_REPEATS = 26  # of 139 seconds
+
+
+def run(data: Path) -> None:
+    video = data / "video/six-people.mp4"
+    with tempfile.TemporaryDirectory() as folder:
+        hour = _repeated(video, Path(folder, "hour.mp4"))
+        rows = [
+            ["139 s", *_measured(video, repeats=3)],
+            ["139 s, with `--draw`", *_measured(video, "--draw", "drawn")],
+            ["An hour of the same", *_measured(hour)],
+        ]
+    print_table("Video", ["Video", "Counted", "Frames a second", "Memory"], rows)
+
+
+def _measured(*arguments: object, repeats: int = 1) -> list[str]:
+    done = hoglbp("predict", "pedestrian", *arguments, "--track", repeats=repeats)
+    *frames, summary = done.output.splitlines()
+    return [summary.split()[-1], f"{len(frames) / done.seconds:.0f}", f"{done.gigabytes:.2f} GB"]
+
+
+def _repeated(video: Path, out: Path) -> Path:
+    with av.open(video) as source, av.open(out, "w") as target:
+        stream = source.streams.video[0]
+        copy = target.add_stream_from_template(stream)
+        for repeat in range(_REPEATS):
+            source.seek(0)
+            for packet in source.demux(stream):
+                if packet.size:
+                    packet.pts += repeat * stream.duration
+                    packet.dts += repeat * stream.duration
+                    packet.stream = copy
+                    target.mux(packet)
+    return out
