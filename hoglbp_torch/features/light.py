@@ -24,10 +24,13 @@ def white_points(images: Tensor) -> Tensor:
 
 
 def balancing_gains(images: Tensor) -> Tensor:
-    """N x 3 factors that make white grey, and go half way to a usual exposure."""
+    """N x 3 factors that make white grey, and bring a dim photo half way to a usual exposure.
+
+    A bright one is left bright: darkening would turn its clipped channels into false colours.
+    """
     whites = white_points(images)
     level = whites.log().mean(dim=1, keepdim=True).exp()
-    return (_USUAL_LEVEL * level).sqrt() / whites
+    return (level.clamp(min=_USUAL_LEVEL) * level).sqrt() / whites
 
 
 def as_curves(gains: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from torch import Tensor
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
+from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.items import Item
@@ -67,6 +68,11 @@ class Namer:
         self.classifier = classifier
         self.classes = list(dict.fromkeys([*classifier.classes, UNKNOWN]))
         usual = classifier.suggested_threshold if classifier.positive is None else None
+        if usual and len(self.classes) == 3 and UNKNOWN not in classifier.classes:
+            log.warning(
+                "With two classes, a stranger looks like one of them. "
+                f"Train with a third folder, such as {UNKNOWN}/ with some strangers."
+            )
         self.framings = _WHOLE[None]
         if (framing := _framing(finder, classifier)) is not None:
             # A box only roughly tells how the photo would be framed: try several, and ask less.

@@ -102,6 +102,11 @@ def test_a_labelme_circle_is_its_centre_and_a_point_on_its_rim(tmp_path):
     assert boxes(read(tmp_path, files)) == {"a.jpg": [[40, 40, 60, 60]]}
 
 
+def test_a_null_label_is_no_name(tmp_path):
+    text = labelme(("rectangle", [CAT[:2], CAT[2:]], {"label": None}))
+    assert [*read(tmp_path, {"a.jpg": None, "a.json": text}).train[0].labels] == [""]
+
+
 def test_cvat_tracks_mark_frames(tmp_path):
     shape = '<box frame="{}" outside="{}" xtl="10" ytl="20" xbr="50" ybr="80"/>'
     track = f'<annotations><track label="cat">{shape.format(0, 0)}{shape.format(1, 1)}</track>'

@@ -7,6 +7,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.formats.entry import (
     Entry,
     Mark,
+    class_name,
     declared_size,
     flag,
     from_extent,
@@ -17,7 +18,7 @@ from hoglbp_torch.data.formats.entry import (
 
 
 def read_coco(content: dict[str, Any]) -> list[Entry]:
-    labels = _by_id(content["categories"], "categories", lambda each: str(each["name"]).strip())
+    labels = _by_id(content["categories"], "categories", lambda each: class_name(each["name"]))
     entries = _by_id(content["images"], "images", _entry)
     for item in content["annotations"]:
         image, category = str(item["image_id"]), str(item["category_id"])

@@ -33,6 +33,11 @@ class Entry:
     skipped: list[str] = field(default_factory=list)  # the kinds of its shapes that have no area
 
 
+def class_name(value: Any) -> str:
+    """JSON's null is no name, and not one that reads "None"."""
+    return "" if value is None else str(value).strip()
+
+
 def number(text: Any, place: str) -> float:
     try:
         value = float(text)

@@ -8,6 +8,7 @@ from hoglbp_torch.data.formats.entry import (
     Entry,
     Mark,
     bounds,
+    class_name,
     declared_size,
     ellipse,
     flag,
@@ -22,7 +23,7 @@ def read_labelme(content: dict[str, Any]) -> list[Entry]:
     for shape in content["shapes"]:
         kind = shape.get("shape_type") or "polygon"
         points = [number(value, "a point") for point in shape["points"] for value in point[:2]]
-        if mark := _mark(str(shape["label"]).strip(), kind, points):
+        if mark := _mark(class_name(shape["label"]), kind, points):
             if mark.label == "__ignore__":
                 mark = mark._replace(label="", ignore=True, is_crowd=True)
             mark = mark._replace(ignore=True) if flag(shape.get("difficult")) else mark
