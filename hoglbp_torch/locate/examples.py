@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import fingerprint
@@ -79,11 +79,9 @@ def read_checked(
         marked, mask = mask.read_mask(), mask.mask and mask.mask_path
     else:
         marked = read_mask(mask) if is_path(mask) else _as_mask(mask)
-    try:
+    files = " and ".join(str(Path(each)) for each in (photo, mask) if is_path(each) and each)
+    with naming(files or name):
         _check(image, marked, distances)
-    except InputError as error:
-        files = " and ".join(str(Path(each)) for each in (photo, mask) if is_path(each) and each)
-        raise InputError(f"{files or name}: {error}") from None
     return image, marked
 
 
