@@ -45,7 +45,7 @@ def _pyav() -> Any:
 
 
 def _opened(path: str | Path) -> Any:
-    return _pyav().open(f"file:{os.fspath(path)}", options=_LOCAL_ONLY, metadata_errors="replace")
+    return _pyav().open(f"file:{os.fspath(path)}", options=_LOCAL_ONLY)
 
 
 def read_frames(path: str | Path) -> Iterator[Frame]:
