@@ -20,7 +20,7 @@ from benchmarks.timing import THREADS, duration, once, print_table, python, seco
 from hoglbp_torch import Detector, load, read_dataset, read_image
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.task.ranking import Curve, match
 
 Found = tuple[NDArray, NDArray]

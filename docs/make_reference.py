@@ -13,7 +13,7 @@ import hoglbp_torch as hl
 from hoglbp_torch.classify.parts import part_class, settings_of
 from hoglbp_torch.compat import sklearn
 from hoglbp_torch.core.settings import Settings
-from hoglbp_torch.runs.configs import task_of
+from hoglbp_torch.runs.tasks import task_of
 
 GROUPS = {
     "Jobs": ("runs", "page", "data", "core"),

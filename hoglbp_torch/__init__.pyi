@@ -1,6 +1,6 @@
 from .classify.catalogue import FEATURES as FEATURES
 from .classify.catalogue import LEARNERS as LEARNERS
-from .classify.model import Classifier as Classifier
+from .classify.classifier import Classifier as Classifier
 from .classify.verdict import Verdict as Verdict
 from .classify.vlad import VLAD as VLAD
 from .classify.words import BagOfWords as BagOfWords
@@ -9,7 +9,7 @@ from .data.dataset import Dataset as Dataset
 from .data.images import read_image as read_image
 from .data.layout import read_dataset as read_dataset
 from .detect.detections import Detections as Detections
-from .detect.model import Detector as Detector
+from .detect.detector import Detector as Detector
 from .features.colour import Lab as Lab
 from .features.colour import YCbCr as YCbCr
 from .features.fhog import FHOG as FHOG
@@ -35,9 +35,8 @@ from .learners.rbf import RBFSVM as RBFSVM
 from .learners.ridge import Ridge as Ridge
 from .learners.svm import LinearSVM as LinearSVM
 from .locate.located import Located as Located
-from .locate.model import Locator as Locator
+from .locate.locator import Locator as Locator
 from .page.server import view as view
-from .runs.configs import read_config as read_config
 from .runs.evaluation import Comparison as Comparison
 from .runs.evaluation import evaluate as evaluate
 from .runs.exporting import export as export
@@ -47,6 +46,7 @@ from .runs.model_files import load as load
 from .runs.model_files import save as save
 from .runs.prediction import draw as draw
 from .runs.prediction import predict_files as predict_files
+from .runs.tasks import read_config as read_config
 from .runs.training import Run as Run
 from .runs.training import Sweep as Sweep
 from .runs.training import train as train

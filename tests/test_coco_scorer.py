@@ -7,8 +7,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hoglbp_torch import Dataset, Detections, Detector
-from hoglbp_torch.data.scenes import Boxed
-from hoglbp_torch.detect.scoring import assess
+from hoglbp_torch.data.boxed import Annotation, Boxed
+from hoglbp_torch.detect.detector_scoring import assess
 
 CLASSES = ["a", "b", "c", "untested"]
 
@@ -27,8 +27,9 @@ def random_case(rng, number):
         boxes=torch.tensor(found), scores=torch.tensor(scores), labels=torch.tensor(named)
     )
     result.classes, names = CLASSES, [CLASSES[label] for label in labels]
-    marks = boxes[:6].tolist(), names[:6], boxes[6:7].tolist(), names[6:7]
-    return Boxed(*marks, file=str(number)), result
+    annotations = [Annotation(names[row], boxes[row].tolist()) for row in range(6)]
+    annotations.append(Annotation(names[6], boxes[6].tolist(), ignore=True, is_crowd=True))
+    return Boxed(annotations, file=str(number)), result
 
 
 def coco_scores(samples, results):
@@ -39,10 +40,8 @@ def coco_scores(samples, results):
 
     marks, found = [], []
     for image, (sample, result) in enumerate(zip(samples, results, strict=True)):
-        for crowd, pairs in enumerate(
-            [(sample.boxes, sample.labels), (sample.ignored, sample.ignored_labels)]
-        ):
-            marks += [item(image, *pair, iscrowd=crowd) for pair in zip(*pairs, strict=True)]
+        for each in sample.annotations:
+            marks.append(item(image, each.box, each.label, iscrowd=int(each.is_crowd)))
         rows = zip(result["boxes"].tolist(), result.names, result["scores"].tolist(), strict=True)
         found += [item(image, corners, name, score=score) for corners, name, score in rows]
     truth = COCO()

@@ -40,7 +40,7 @@ def test_a_detector_takes_a_batch_in_few_operators(name, most):
 
 
 def test_more_boxes_than_there_is_room_for_are_all_found(monkeypatch):
-    monkeypatch.setattr("hoglbp_torch.detect.model._ROOM", 2)
+    monkeypatch.setattr("hoglbp_torch.detect.detector._ROOM", 2)
     model = moved(hl.load("pedestrian"))
     found, wanted = counted(lambda: model(PHOTOS, 0.1))[0], hl.load("pedestrian")(PHOTOS, 0.1)
     assert sum(len(each["boxes"]) for each in wanted) > 4

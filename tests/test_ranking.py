@@ -3,7 +3,7 @@ import pytest
 import torch
 from torchvision.ops import nms
 
-from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED, Curve, match, match_as_coco
 
 NONE = np.empty((0, 4))

@@ -17,7 +17,7 @@ from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.pictures.layers import feature_pictures
+from hoglbp_torch.pictures.feature_pictures import feature_pictures
 
 _FOR, _AGAINST = (255, 140, 0), (30, 110, 255)
 

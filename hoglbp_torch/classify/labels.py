@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hoglbp_torch.classify.settings import ClassifierConfig
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
 from hoglbp_torch.data.labels import Label, in_order, plain_labels

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.foreign import EstimatorLearner
 from hoglbp_torch.classify.parts import call_with, part_class
-from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend

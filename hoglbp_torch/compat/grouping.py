@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hoglbp_torch.kernels.clusters import clusters
+from hoglbp_torch.kernels.cluster_kernels import clusters
 
 _NEARNESS = 0.2  # of a box's size
 

@@ -13,14 +13,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.classifier import Classifier
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
 from hoglbp_torch.classify.foreign import as_layers
-from hoglbp_torch.classify.model import Classifier
-from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.devices import check_device
-from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.extras import needs_extra
+from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.data.inputs import as_image, each_picture
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import HOGLBP, Joined

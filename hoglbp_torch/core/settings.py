@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
 
 import msgspec
@@ -12,6 +12,12 @@ from msgspec import Meta
 from hoglbp_torch.core.errors import InputError
 
 Function = TypeVar("Function", bound=Callable)
+
+# A model fills these arguments in by itself, so no config sets them.
+_NOT_SETTINGS = {
+    *("inputs", "classes", "outputs", "backend", "seed"),
+    *("progress", "test", "on_epoch", "weights"),
+}
 
 
 def up_to(most: int) -> Meta:
@@ -128,6 +134,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+@cache
+def settings_of(function: Callable) -> dict[str, inspect.Parameter]:
+    """The arguments of a constructor or a `fit` that a config may set: those with a default."""
+    return {
+        name: parameter
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.default is not parameter.empty and name not in _NOT_SETTINGS
+    }
 
 
 def checked(function: Function) -> Function:

@@ -19,7 +19,11 @@ def printable(text: object) -> str:
 
 
 def counted_noun(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """As in "1 image", "2 images" or "1,200 boxes"."""
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def listed_counts(counts: Mapping[Any, int]) -> str:

@@ -6,7 +6,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
@@ -44,6 +44,16 @@ class Sample(msgspec.Struct, kw_only=True):
     def truth(self) -> str:
         """The right answer, in a few words."""
         return ""
+
+    def as_listed(self) -> dict[str, Any]:
+        """Its row in a run folder's listing."""
+        row = msgspec.to_builtins(self)
+        del row["root"]
+        return row
+
+    @classmethod
+    def from_listed(cls, row: dict[str, Any]) -> Self:
+        return msgspec.convert(row, cls)
 
 
 S = TypeVar("S", bound=Sample)
@@ -118,9 +128,9 @@ class Dataset(msgspec.Struct, Generic[S]):
         )
 
     def save(self, folder: Path) -> None:
-        listing = msgspec.to_builtins(self)
-        for sample in listing["train"] + listing["test"]:
-            del sample["root"]
+        listing = msgspec.structs.asdict(self)
+        listing["train"] = [sample.as_listed() for sample in self.train]
+        listing["test"] = [sample.as_listed() for sample in self.test]
         with atomic_file(folder / LISTING) as file:
             file.write(json.dumps(listing, indent=1).encode())
 
@@ -158,9 +168,12 @@ def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
     if not path.exists():
         return None
     try:
-        shape: Any = Dataset
-        return msgspec.convert(json.loads(path.read_bytes()), shape[sample])
-    except (ValueError, msgspec.ValidationError) as error:
+        listing = json.loads(path.read_bytes())
+        train = [sample.from_listed(row) for row in listing["train"]]
+        test = [sample.from_listed(row) for row in listing["test"]]
+        rest = msgspec.convert(listing | {"train": [], "test": []}, Dataset)
+        return rest.but(train=train, test=test)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is damaged ({error}): give --data with the model file alone"
         ) from None

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError, require_choice
 from hoglbp_torch.data import names
-from hoglbp_torch.data.annotations import Annotations
+from hoglbp_torch.data.annotation_files import Annotations
+from hoglbp_torch.data.box_datasets import read_scenes
 from hoglbp_torch.data.classes import read_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import find_masks, read_masked
-from hoglbp_torch.data.scenes import read_scenes
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree, stem_of
 

@@ -13,12 +13,12 @@ from PIL import Image, ImageDraw
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data import names
-from hoglbp_torch.data.annotations import Annotations
+from hoglbp_torch.data.annotation_files import Annotations
+from hoglbp_torch.data.box_datasets import format_of, marked_images
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.distances import distances_of, read_distances
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
-from hoglbp_torch.data.scenes import format_of, marked_images
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree, file_name, folded, folder_of, is_within, joined, stem_of
 

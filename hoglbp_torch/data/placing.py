@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.annotations import Statement
+from hoglbp_torch.data.annotation_files import Statement
+from hoglbp_torch.data.boxed import Annotation, Outline
 from hoglbp_torch.data.formats import catalogue
-from hoglbp_torch.data.formats.entry import Mark, Outline, bounds
+from hoglbp_torch.data.formats.entry import bounds
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.tree import Tree
 
 _ROUNDING = 2  # pixels by which two exports of one box may differ
 
 
-def marks_in_pixels(tree: Tree, image: str, said: Sequence[Statement]) -> list[Mark]:
+def marks_in_pixels(tree: Tree, image: str, said: Sequence[Statement]) -> list[Annotation]:
     """If several files describe the image, they must agree."""
     stored, orientation = stored_shape(tree.path(image))
     versions = [_placed(tree, image, each, stored, orientation) for each in said]
@@ -27,7 +28,7 @@ def marks_in_pixels(tree: Tree, image: str, said: Sequence[Statement]) -> list[M
 
 def _placed(
     tree: Tree, image: str, statement: Statement, stored: tuple[int, int], orientation: int
-) -> list[Mark]:
+) -> list[Annotation]:
     file, kind, entry = statement
     upright = stored[::-1] if orientation > 4 else stored
     if entry.size and entry.size not in (upright, stored):
@@ -66,8 +67,8 @@ def _turned_upright(points: Outline, stored: tuple[int, int], orientation: int) 
     return [value for point in zip(xs, ys, strict=True) for value in point]
 
 
-def _agree(marks: list[Mark], others: list[Mark]) -> bool:
-    def is_same(one: Mark, other: Mark) -> bool:
+def _agree(marks: list[Annotation], others: list[Annotation]) -> bool:
+    def is_same(one: Annotation, other: Annotation) -> bool:
         labels = {
             each.label.casefold().removeprefix("pas") for each in (one, other) if _has_name(each)
         }
@@ -79,9 +80,9 @@ def _agree(marks: list[Mark], others: list[Mark]) -> bool:
     )
 
 
-def _has_name(mark: Mark) -> bool:
+def _has_name(mark: Annotation) -> bool:
     return bool(mark.label) and not mark.label.isdecimal()
 
 
-def _detail(marks: list[Mark]) -> int:
+def _detail(marks: list[Annotation]) -> int:
     return sum(4 * _has_name(mark) + 2 * mark.ignore + bool(mark.outlines) for mark in marks)

@@ -12,8 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.extras import needs_extra
+from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_path
 from hoglbp_torch.data.deep import require_within_limit
 from hoglbp_torch.data.listing import VIDEO_SUFFIXES

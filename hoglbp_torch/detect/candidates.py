@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.proposals import Proposals
-from hoglbp_torch.detect.settings import DetectorConfig
 
 
 class Candidates(NamedTuple):

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
+from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.data.labels import in_order, plain_labels
-from hoglbp_torch.data.scenes import Boxed
-from hoglbp_torch.detect.settings import DetectorConfig
+from hoglbp_torch.detect.detector_config import DetectorConfig
 
 
 class Marked(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.detect.settings import DetectorConfig
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.suppression import survivors
 
 _SAME_OBJECT = 0.7  # the IoU at which boxes of two classes are taken for one object

@@ -17,7 +17,7 @@ from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data.fingerprints import fingerprint
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.streams import batched, read_ahead
-from hoglbp_torch.detect.settings import DetectorConfig
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.features.resize import resize
 
 # For each reason to leave a box out, the number of the image or crop of each such box.

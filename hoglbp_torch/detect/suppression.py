@@ -8,7 +8,7 @@ from hoglbp_torch.kernels.dispatch import with_kernel
 _ROUNDS = 12
 
 
-@with_kernel("suppress", batched=False)
+@with_kernel("suppression_kernels", batched=False)
 def survivors(
     boxes: Tensor, groups: Tensor, is_real: Tensor, overlap: float, cover: float, centres: bool
 ) -> Tensor:

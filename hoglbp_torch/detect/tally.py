@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.data.scenes import Boxed
+from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.detect.detections import Detections
-from hoglbp_torch.detect.settings import ScoringSettings
+from hoglbp_torch.detect.detector_config import ScoringSettings
 from hoglbp_torch.task.ranking import FALSE_ALARM, Curve, match, match_as_coco
 
 _COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
@@ -43,7 +43,9 @@ class Tally:
         truth = box.as_boxes(
             [b for b, k in zip(sample.boxes, sample.labels, strict=True) if k == name]
         )
-        regions = list(zip(sample.ignored, sample.ignored_labels, sample.crowds, strict=True))
+        regions = [
+            (each.box, each.label, each.is_crowd) for each in sample.annotations if each.ignore
+        ]
         crowds, difficult = (
             box.regions(box.as_boxes([b for b, k, c in regions if k in (name, "") and c == wanted]))
             for wanted in (True, False)

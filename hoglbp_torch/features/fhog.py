@@ -18,14 +18,14 @@ CHANNELS = 31
 PADDED = 32  # a last channel of zeros makes each cell a whole number of vector registers
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def fhog_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 18: whole votes for 18 directions, shared among four cells."""
     votes = whole_votes(centred_differences(images), bins=18, degrees=360)
     return scatter_votes(votes, cell, 18, two_nearest_cells)
 
 
-@with_kernel("fhog")
+@with_kernel("fhog_kernels")
 def fhog_channels(signed: Tensor) -> Tensor:
     """N x rows x columns x 18 histograms to the 31 channels and a zero."""
     channels = _channels(signed)
@@ -51,7 +51,7 @@ def _channels(signed: Tensor) -> list[Tensor]:
     return [reduce(torch.add, signed_parts), reduce(torch.add, unsigned_parts), *textures]
 
 
-@with_kernel("fhog")
+@with_kernel("fhog_kernels")
 def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 32, in which the last three channels are a cell's mean colour, mixed.
 

@@ -60,7 +60,7 @@ class Sobel(nn.Module):
         return f"conv2d of the grey image with\nGx = {x}\nGy = {y}".replace(".0]", "]")
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def sobel(images: Tensor, kernel: Tensor) -> Tensor:
     grey = grey_levels(images)
     with without_autocast(images.device):

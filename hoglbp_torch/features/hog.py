@@ -180,7 +180,7 @@ def bin_by_angle(gradients: Tensor, cell: int, bins: int, voting: str) -> Tensor
     return scatter_votes(cast_votes(gradients.unbind(1), bins, degrees=180), cell, bins, own_cell)
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def unit_blocks(cells: Tensor, block: int) -> Tensor:
     rows, columns = cells.shape[1] - block + 1, cells.shape[2] - block + 1
     places = product(range(block), repeat=2)
@@ -189,7 +189,7 @@ def unit_blocks(cells: Tensor, block: int) -> Tensor:
     return (vectors * energy.masked_fill(energy == 0, 1).rsqrt()).contiguous()  # zeros stay zeros
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def sobel_cells(images: Tensor, kernel: Tensor, cell: int, bins: int, voting: str) -> Tensor:
     """The first two stages as one step, so that a kernel need not store the gradients."""
     return bin_by_angle(sobel.definition(images, kernel), cell, bins, voting)

@@ -154,14 +154,14 @@ class HOGVariant(nn.Module):
         settings = self.grouping, self.rule.norm, self.rule.clip, self.extras
         if isinstance(parts, Tensor):
             return normalised_groups(parts, *settings)
-        normalise: Any = find_kernel("hog_variants:normalised_groups")
+        normalise: Any = find_kernel("hog_variant_kernels:normalised_groups")
         return torch.from_numpy(normalise(parts, *settings))
 
     def _pooled(self, values: Tensor, pooling: Pooling, margin: int, tail: int | None) -> Any:
         """A kernel gives an array, which the next kernel takes as it is."""
         if tail is None:
             tail = (values.shape[3] - 2 * margin) % 4 if self.rule.preset == "opencv" else 0
-        pool = kernel_for("hog_variants:pooled_votes", values, self.backend) or pooled_votes
+        pool = kernel_for("hog_variant_kernels:pooled_votes", values, self.backend) or pooled_votes
         return pool(values, self.rule, pooling, margin, tail)
 
     def extra_repr(self) -> str:

@@ -11,7 +11,7 @@ from hoglbp_torch.features.pixels import as_uint8, check_images
 from hoglbp_torch.kernels.dispatch import suits_kernel, with_kernel
 
 
-@with_kernel("pixels", batched=False)
+@with_kernel("pixel_kernels", batched=False)
 def side_by_side(vectors: list[Tensor]) -> Tensor:
     return torch.cat(vectors, dim=1)
 

@@ -42,7 +42,7 @@ def uniform_bins() -> NDArray:
 _bin_of_code = constant(uniform_bins)
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> Tensor:
     """Each block's counts, divided by `unit`: N x (H // height) x (W // width) x 59."""
     codes = lbp_codes(images)

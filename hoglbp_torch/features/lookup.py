@@ -27,7 +27,7 @@ def through_curves(colours: Tensor, curves: Tensor) -> Tensor:
     return curves.gather(2, colours.flatten(2).long()).view(colours.shape)
 
 
-@with_kernel("pixels", batched=False)
+@with_kernel("pixel_kernels", batched=False)
 def look_up(images: Tensor, curves: Tensor, table: Tensor, step: int) -> Tensor:
     """N x (H // step) x (W // step) uint8: the table's entry for each block of RGB images."""
     red, green, blue = (through_curves(block_colours(images, step), curves).int() // 4).unbind(1)

@@ -83,7 +83,7 @@ def levels(images: Tensor) -> Tensor:
     return straight_through(scaled, (scaled.detach() + 0.5).floor().nan_to_num().clamp(0, 255))
 
 
-@with_kernel("pixels")
+@with_kernel("pixel_kernels")
 def planar_bytes(images: Tensor) -> Tensor:
     """Contiguous uint8 images."""
     return levels(images).to(torch.uint8).contiguous()
@@ -105,7 +105,7 @@ def grey_levels(images: Tensor) -> Tensor:
     return straight_through(thousandths / 1000, rounded) if is_differentiated(images) else rounded
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def as_grey(images: Tensor) -> Tensor:
     """`grey_levels` as uint8."""
     return grey_levels(images).to(torch.uint8).contiguous()

@@ -26,7 +26,7 @@ def _taps(old: int, new: int, margin: int) -> NDArray:
     return np.pad(taps, [(0, 0), (margin, margin)], "reflect")
 
 
-@with_kernel("warp", batched=False)
+@with_kernel("warp_kernels", batched=False)
 def sampled(images: Tensor, down: Tensor, across: Tensor) -> Tensor:
     sums = images.int()
     for axis, (before, share) in (2, down), (3, across):

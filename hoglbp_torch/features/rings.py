@@ -42,7 +42,7 @@ def _shares(offset: float, side: int, is_double: bool) -> NDArray:
     return ((np.arange(side) + offset) % 1).astype(float if is_double else np.float32)
 
 
-@with_kernel("rings")
+@with_kernel("ring_kernels")
 def ring_codes(
     grey: Tensor, offsets: list[float], mapping: str, tie: float, double: bool
 ) -> Tensor:

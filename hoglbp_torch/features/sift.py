@@ -60,14 +60,14 @@ class DenseSIFT(nn.Module):
         return f"cell={self.cell}, step={self.step}, root={self.root}"
 
 
-@with_kernel("histograms")
+@with_kernel("histogram_kernels")
 def sift_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 8: votes shared between two directions, and among four cells."""
     votes = split_votes(centred_differences(images), bins=8, degrees=360)
     return scatter_votes(votes, cell, 8, two_nearest_cells)
 
 
-@with_kernel("sift")
+@with_kernel("sift_kernels")
 def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor:
     """From fine cells, in which a descriptor's own lie `apart` and the next one's `step` on."""
     cells = _widened(_widened(cells, 1, apart), 2, apart)

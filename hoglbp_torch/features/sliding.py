@@ -6,7 +6,7 @@ from torch.nn import functional
 from hoglbp_torch.kernels.dispatch import with_kernel
 
 
-@with_kernel("fhog")
+@with_kernel("fhog_kernels")
 def window_scores(maps: Tensor, templates: Tensor, step: int) -> Tensor:
     """N x H x W x C maps and T x h x w x C templates give N x rows x columns x T scores."""
     scores = functional.conv2d(maps.permute(0, 3, 1, 2), templates.permute(0, 3, 1, 2), stride=step)

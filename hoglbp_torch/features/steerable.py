@@ -50,7 +50,7 @@ def responses(images: Tensor, across: Tensor, down: Tensor, steer: Tensor) -> Te
         return functional.conv2d(padded, filters, groups=groups)
 
 
-@with_kernel("steerable")
+@with_kernel("steerable_kernels")
 def steered_maxima(
     images: Tensor, across: Tensor, down: Tensor, steer: Tensor, grid: int
 ) -> Tensor:

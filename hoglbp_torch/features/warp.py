@@ -24,7 +24,7 @@ def _level_table(height: int, width: int) -> NDArray:
     return np.array(levels)
 
 
-@with_kernel("warp")
+@with_kernel("warp_kernels")
 def halved(images: Tensor) -> Tensor:
     """N x C x H x W uint8 at half the size, rounded up. A pixel is the mean of up to four."""
     even = images.float()
@@ -91,8 +91,8 @@ class Mipmap:
     def __init__(self, image: Tensor, backend: Backend = "auto") -> None:
         self.leading, self.table = image.shape[:-2], _level_table(*image.shape[-2:])
         self.size_in_bytes = self.leading.numel() * int(self.table[-1, 0] + 1)
-        self._paint = kernel_for("warp:paint", image, backend)
-        if self._paint and (pack := kernel_for("warp:packed_levels", image, backend)):
+        self._paint = kernel_for("warp_kernels:paint", image, backend)
+        if self._paint and (pack := kernel_for("warp_kernels:packed_levels", image, backend)):
             self._packed = pack(image.flatten(0, -3))
         else:
             self._levels = [image]

@@ -91,7 +91,7 @@ class _Blocked(PlainLoop):
 
     def epoch(self, order: Tensor) -> float:
         vectors, _, targets = self.training
-        apply = kernel_for("perceptron:apply_rules", vectors, "auto") or apply_rules
+        apply = kernel_for("perceptron_kernels:apply_rules", vectors, "auto") or apply_rules
         error: Any = 0.0
         for rows in upload(order, vectors.device).split(self.block):
             sums, overlaps = self.begin(rows)

@@ -19,11 +19,11 @@ from hoglbp_torch.data.mask_values import read_mask
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.lookup import block_colours
+from hoglbp_torch.locate.locator_config import LocatorConfig
 from hoglbp_torch.locate.meaning import with_one_class
 from hoglbp_torch.locate.palette import check_colour
 from hoglbp_torch.locate.ranker import block_side
 from hoglbp_torch.locate.regions import Regions, true_objects
-from hoglbp_torch.locate.settings import LocatorConfig
 
 _OBJECT_PIXELS, _BACKGROUND_PIXELS, _LEAST_PIXELS = 12_000, 300_000, 50
 

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from hoglbp_torch.data.boxed import Annotation, Boxed
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import Masked
-from hoglbp_torch.data.scenes import Boxed
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.locate.meaning import mask_classes
 from hoglbp_torch.locate.regions import true_objects
@@ -25,8 +25,7 @@ def as_boxed(dataset: Dataset[Masked]) -> Dataset[Boxed]:
         count = len(sample.distances or []) if len(classes) == 1 else 0
         for name in classes:
             boxes = true_objects(of_class(sample, name).read_mask(), count or None).boxes.tolist()
-            result.boxes += boxes
-            result.labels += [name] * len(boxes)
+            result.annotations += [Annotation(name, corners) for corners in boxes]
         return result
 
     train, test = (list(read_ahead(boxed, part)) for part in (dataset.train, dataset.test))

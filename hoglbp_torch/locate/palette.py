@@ -13,7 +13,7 @@ from hoglbp_torch.features.lookup import SHADES, look_up, table_colours
 from hoglbp_torch.features.pixels import as_uint8, check_images
 from hoglbp_torch.learners.kmeans import KMeans
 from hoglbp_torch.learners.mixture import GaussianMixture
-from hoglbp_torch.locate.settings import ColourSettings
+from hoglbp_torch.locate.locator_config import ColourSettings
 
 EVEN, PER_NAT = 128, 8  # a table entry is EVEN + PER_NAT x the log odds of the object
 _VARIANCE_FLOOR = 2.0  # about the spread of the colours that share one entry

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.kernels.suppression_kernels import suppress
+from hoglbp_torch.locate.locator_config import LocatorConfig
 from hoglbp_torch.locate.palette import EVEN, PER_NAT
 from hoglbp_torch.locate.regions import Regions, candidates, connected, opened, together
-from hoglbp_torch.locate.settings import LocatorConfig
 
 _AMPLE_SIZE = 0.05  # of the longer side; beyond it, a larger region is no likelier
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from hoglbp_torch.kernels.regions import DIRECTIONS, measure
+from hoglbp_torch.kernels.region_kernels import DIRECTIONS, measure
 
 _MOST_PARTS = 32  # the largest; it bounds the work on a picture full of speckle
 _MOST_TRUE_PARTS = 1000

@@ -23,8 +23,8 @@ from hoglbp_torch.data.layout import Data
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.page.pictures import as_groups, data_address
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.runs.configs import task_of
 from hoglbp_torch.runs.evaluation import AllSeenError, find_test_data
+from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
 from hoglbp_torch.task.result import Objects

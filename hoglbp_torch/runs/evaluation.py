@@ -17,12 +17,12 @@ from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
-from hoglbp_torch.runs.configs import task_of
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.leaks import knows_its_images, unseen
 from hoglbp_torch.runs.model_files import shipped_names
 from hoglbp_torch.runs.prediction import open_model
 from hoglbp_torch.runs.sweeps import comparison
+from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
 

@@ -12,8 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.extras import needs_extra
+from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, checked

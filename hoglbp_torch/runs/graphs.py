@@ -9,15 +9,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.foreign import EstimatorLearner
-from hoglbp_torch.classify.model import Classifier
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Side, check_setting
 from hoglbp_torch.data.convert import from_pil
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
-from hoglbp_torch.detect.model import Detector
+from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.task.model import Model
 

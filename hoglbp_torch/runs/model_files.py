@@ -16,8 +16,8 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import FINGERPRINT
-from hoglbp_torch.runs.configs import config_from, task_of
 from hoglbp_torch.runs.migrations import FORMAT, migrated
+from hoglbp_torch.runs.tasks import config_from, task_of
 from hoglbp_torch.task.model import Model
 
 MODEL_FILE = "model.safetensors"

@@ -18,10 +18,10 @@ from hoglbp_torch.data.inputs import Picture, as_image, expanded
 from hoglbp_torch.data.items import Item
 from hoglbp_torch.data.video import CutOffError
 from hoglbp_torch.pictures.drawing import with_banner
+from hoglbp_torch.runs.box_crops import Namer, save_crops
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.label_files import label_writer
 from hoglbp_torch.runs.model_files import load
-from hoglbp_torch.runs.objects import Namer, save_crops
 from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.result import Result

@@ -21,9 +21,9 @@ from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
-from hoglbp_torch.runs.configs import as_settings, read_config, task_of
 from hoglbp_torch.runs.leaks import unseen
 from hoglbp_torch.runs.sweeps import Trial, comparison, plan
+from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
 from hoglbp_torch.task.protocol import Trainer
 from hoglbp_torch.task.report import Report
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hoglbp_torch.classify.classifier import Classifier
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
-from hoglbp_torch.classify.model import Classifier
 from hoglbp_torch.classify.network import build_features
 from hoglbp_torch.classify.parts import call_with
-from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError
@@ -26,7 +26,7 @@ from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
-from hoglbp_torch.pictures.layers import hog_picture, magnitude_picture
+from hoglbp_torch.pictures.feature_pictures import hog_picture, magnitude_picture
 from hoglbp_torch.runs.gallery import Gallery, require_not_input
 from hoglbp_torch.runs.prediction import open_model
 from hoglbp_torch.runs.workers import process_group

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from numpy.typing import NDArray
@@ -26,7 +26,8 @@ from hoglbp_torch.data.inputs import (
 from hoglbp_torch.data.items import Item, in_batches, read_items
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
-from hoglbp_torch.task.result import Result
+from hoglbp_torch.task.batches import alike_batches
+from hoglbp_torch.task.result import Objects, Result
 from hoglbp_torch.task.tracking import WEAK, Tracker
 
 # Groups of pictures by title, each picture under its caption. A group's only one needs none.
@@ -43,7 +44,6 @@ class Model(nn.Module):
     """
 
     sample: ClassVar[type[Sample]]
-    batch: ClassVar[int] = 1  # images that are best read and answered together
     config: Any
     network: Any
     _place: Tensor
@@ -170,6 +170,16 @@ class Model(nn.Module):
 
     # Each kind of model supplies the rest.
 
+    @property
+    def batch(self) -> int:
+        """How many images are best read and answered together."""
+        return 1
+
+    def search(self, **settings: float | None) -> Self:
+        """Change how a detector searches an image. No other kind of model has such settings."""
+        option = next(iter(settings), "search").replace("_", "-")
+        raise InputError(f"--{option} is not for a {self.config.kind}")
+
     def prepare(self, image: Tensor) -> Tensor:
         """Check an image and shrink it to what the model uses, while it is being read."""
         return image
@@ -191,6 +201,31 @@ class Model(nn.Module):
 
     def restore(self, facts: dict[str, Any]) -> None:
         """Take a trained model's `facts`, and make a network that can take its `state_dict()`."""
+        raise NotImplementedError
+
+
+class BoxModel(Model):
+    """A model whose results are `Objects`: scored boxes, which can be tracked, cut out and named.
+
+    Attributes:
+        classes: after `fit`, the classes' names.
+        threshold: after `fit`, the least score that it reports.
+    """
+
+    @property
+    def threshold(self) -> float:
+        raise NotImplementedError
+
+    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Any]:
+        if threshold is None:
+            threshold = self.threshold
+        results = {}
+        for places, batch in alike_batches(images, self.device):
+            results.update(zip(places, self.find_objects(batch, threshold), strict=True))
+        return [results[place] for place in range(len(images))]
+
+    def find_objects(self, images: Tensor, threshold: float) -> Sequence[Objects]:
+        """The results for an N x C x H x W batch that is already on the model's device."""
         raise NotImplementedError
 
 

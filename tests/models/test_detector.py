@@ -14,7 +14,7 @@ from hoglbp_torch import Detector, InputError, draw, load, read_config, save
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.data.convert import from_pil, to_pil
 from hoglbp_torch.detect.network import perspective, pyramid, windows
-from hoglbp_torch.detect.network.layers import rectified_convolution
+from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution
 from hoglbp_torch.detect.network.pool import Pool
 from hoglbp_torch.features.fhog import coloured_fhog
 from hoglbp_torch.features.warp import Mipmap

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.boxed import Annotation
 from hoglbp_torch.data.formats.entry import (
     Entry,
-    Mark,
     class_name,
     declared_size,
     flag,
@@ -49,7 +49,7 @@ def _entry(image: dict) -> Entry:
     )
 
 
-def _mark(item: dict, label: str, place: str) -> Mark:
+def _mark(item: dict, label: str, place: str) -> Annotation:
     pieces = item.get("segmentation")
     pieces = pieces if isinstance(pieces, list) else []  # or else a run-length code
     outlines = [
@@ -65,4 +65,4 @@ def _mark(item: dict, label: str, place: str) -> Mark:
     attributes = item.get("attributes")
     if isinstance(attributes, dict) and attributes.get("rotation") and not outlines:  # CVAT's
         return turned_box(label, box, number(attributes["rotation"], f"rotation of {place}"))
-    return Mark(label, box, outlines=outlines)
+    return Annotation(label, box, outlines=outlines)

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.boxed import Annotation
 from hoglbp_torch.data.formats.entry import (
     Entry,
-    Mark,
     declared_size,
     ellipse,
     flag,
@@ -46,7 +46,7 @@ def _entry(name: str, shapes: Iterable[tuple[Element, Element]]) -> Entry:
     return Entry(grouped(marks), name, skipped=skipped)
 
 
-def _mark(label: str, shape: Element) -> Mark | None:
+def _mark(label: str, shape: Element) -> Annotation | None:
     def numbers(*names: str) -> list[float]:
         return [number(shape.get(name), f"{name} of a {shape.tag}") for name in names]
 
@@ -58,7 +58,7 @@ def _mark(label: str, shape: Element) -> Mark | None:
             x, y, across, down = numbers("cx", "cy", "rx", "ry")
             return ellipse(label, [x - across, y - down, x + across, y + down], degrees)
         case "mask":
-            return Mark(label, from_extent(numbers("left", "top", "width", "height")))
+            return Annotation(label, from_extent(numbers("left", "top", "width", "height")))
         case "polygon":
             words = shape.get("points", "").replace(";", ",").split(",")
             if len(words) < 6 or len(words) % 2:

@@ -4,28 +4,19 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from hoglbp_torch.core.errors import InputError
-
-Outline = list[float]  # x, y, x, y, ...
+from hoglbp_torch.data.boxed import Annotation, Outline
 
 _THOUSANDS = re.compile(r"\s*[1-9]\d{0,2},\d{3}\s*")
-
-
-class Mark(NamedTuple):
-    label: str  # "" in a format without classes
-    box: list[float]
-    ignore: bool = False  # neither an object nor background
-    is_crowd: bool = False  # ignored, and a region of many objects
-    outlines: Sequence[Outline] = ()
 
 
 @dataclass(slots=True)
 class Entry:
     """What one annotation file says about one image."""
 
-    marks: list[Mark]
+    marks: list[Annotation]
     name: str = ""  # the image's path, as the file gives it
     size: tuple[float, float] | None = None  # the declared width and height
     relative: bool = False  # positions are shares of the image's sides
@@ -86,18 +77,20 @@ def bounds(points: Outline) -> list[float]:
     return [min(xs), min(ys), max(xs), max(ys)]
 
 
-def outlined(label: str, *outlines: Outline) -> Mark:
-    return Mark(label, bounds([value for each in outlines for value in each]), outlines=outlines)
+def outlined(label: str, *outlines: Outline) -> Annotation:
+    return Annotation(
+        label, bounds([value for each in outlines for value in each]), outlines=outlines
+    )
 
 
-def turned_box(label: str, box: Sequence[float], degrees: float) -> Mark:
+def turned_box(label: str, box: Sequence[float], degrees: float) -> Annotation:
     """A box that is turned clockwise about its centre."""
     if not degrees % 180:
-        return Mark(label, list(box))
+        return Annotation(label, list(box))
     return outlined(label, _turned([(-1, -1), (1, -1), (1, 1), (-1, 1)], box, degrees))
 
 
-def ellipse(label: str, box: Sequence[float], degrees: float = 0) -> Mark:
+def ellipse(label: str, box: Sequence[float], degrees: float = 0) -> Annotation:
     """The ellipse that fills a box, turned clockwise about its centre."""
     angles = (step * math.tau / 64 for step in range(64))
     return outlined(label, _turned([(math.cos(a), math.sin(a)) for a in angles], box, degrees))
@@ -111,9 +104,9 @@ def _turned(shape: Iterable[tuple[float, float]], box: Sequence[float], degrees:
     return [value for point in points for value in (point.real, point.imag)]
 
 
-def grouped(marks: Iterable[tuple[Any, Mark]]) -> list[Mark]:
+def grouped(marks: Iterable[tuple[Any, Annotation]]) -> list[Annotation]:
     """Outlines of one class with one group number are the pieces of one object."""
-    objects: dict[Any, Mark] = {}
+    objects: dict[Any, Annotation] = {}
     for index, (group, mark) in enumerate(marks):
         key = (str(group), mark.label) if group is not None and mark.outlines else index
         if key in objects:

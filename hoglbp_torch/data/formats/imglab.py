@@ -2,7 +2,8 @@
 
 from xml.etree.ElementTree import Element
 
-from hoglbp_torch.data.formats.entry import Entry, Mark, declared_size, flag, from_extent, number
+from hoglbp_torch.data.boxed import Annotation
+from hoglbp_torch.data.formats.entry import Entry, declared_size, flag, from_extent, number
 
 
 def read_imglab(root: Element) -> list[Entry]:
@@ -16,6 +17,8 @@ def read_imglab(root: Element) -> list[Entry]:
     ]
 
 
-def _mark(item: Element) -> Mark:
+def _mark(item: Element) -> Annotation:
     box = [number(item.get(name), name) for name in ("left", "top", "width", "height")]
-    return Mark((item.findtext("label") or "").strip(), from_extent(box), flag(item.get("ignore")))
+    return Annotation(
+        (item.findtext("label") or "").strip(), from_extent(box), flag(item.get("ignore"))
+    )

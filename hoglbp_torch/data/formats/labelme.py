@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.boxed import Annotation
 from hoglbp_torch.data.formats.entry import (
     Entry,
-    Mark,
     bounds,
     class_name,
     declared_size,
@@ -34,16 +34,16 @@ def read_labelme(content: dict[str, Any]) -> list[Entry]:
     return [Entry(grouped(marks), str(content.get("imagePath") or ""), size, skipped=skipped)]
 
 
-def _mark(label: str, kind: str, points: list[float]) -> Mark | None:
+def _mark(label: str, kind: str, points: list[float]) -> Annotation | None:
     if kind in ("point", "points", "line", "linestrip"):
         return None
     if len(points) < 4 or len(points) % 2:
         raise InputError(f"the {kind} {label!r} has too few points")
     if kind == "rectangle":  # its corners come in the order that they were dragged
-        return Mark(label, bounds(points))
+        return Annotation(label, bounds(points))
     if kind == "mask":  # its first and last pixels
         x1, y1, x2, y2 = bounds(points)
-        return Mark(label, [x1, y1, x2 + 1, y2 + 1])
+        return Annotation(label, [x1, y1, x2 + 1, y2 + 1])
     if kind == "circle":  # its centre, and a point on its rim
         (x, y), radius = points[:2], math.dist(points[:2], points[2:4])
         return ellipse(label, [x - radius, y - radius, x + radius, y + radius])

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.boxed import Annotation
 from hoglbp_torch.data.formats.entry import (
     Entry,
-    Mark,
     from_extent,
     from_inclusive,
     number,
@@ -29,7 +29,7 @@ def name_and_words(line: str) -> tuple[str, list[str]]:
 
 def read_box_lines(text: str) -> list[Entry]:
     """Lines of `name xmin ymin xmax ymax`, 1-based and inclusive. A name alone has no object."""
-    marks: dict[str, list[Mark]] = defaultdict(list)
+    marks: dict[str, list[Annotation]] = defaultdict(list)
     for place, line in numbered_lines(text):
         if is_image(name := line.strip('",;')):
             marks.setdefault(name, [])
@@ -42,7 +42,7 @@ def read_box_lines(text: str) -> list[Entry]:
         if words[0].lower() not in ("xmin", "x1"):  # a header
             named = zip(words, ("xmin", "ymin", "xmax", "ymax"), strict=True)
             box = [number(word, f"{field} on {place}") for word, field in named]
-            marks[name].append(Mark("", from_inclusive(box)))
+            marks[name].append(Annotation("", from_inclusive(box)))
     return [Entry(found, name) for name, found in marks.items()]
 
 
@@ -60,7 +60,7 @@ def read_opencv_list(text: str) -> list[Entry]:
         if len(values) != 4 * count:
             raise InputError(f"{place} must be a name, a count, and so many of x y width height")
         boxes = (values[start : start + 4] for start in range(0, len(values), 4))
-        entries.append(Entry([Mark("", from_extent(box)) for box in boxes], name))
+        entries.append(Entry([Annotation("", from_extent(box)) for box in boxes], name))
     return entries
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.formats.entry import Entry, Mark, declared_size, flag, from_extent, number
+from hoglbp_torch.data.boxed import Annotation
+from hoglbp_torch.data.formats.entry import Entry, declared_size, flag, from_extent, number
 from hoglbp_torch.data.table import find_header, read_table
 
 _IMAGE = (
@@ -54,7 +55,9 @@ def read_rows(text: str) -> list[Entry]:
             box = [number(row[column] or None, f"{column} in row {count}") for column in columns]
             is_crowd = flag(row.get("iscrowd") or row.get("isgroupof"))
             box = box if columns in _CORNERS else from_extent(box)
-            mark = Mark(row.get(label, ""), box, is_crowd or flag(row.get("difficult")), is_crowd)
+            mark = Annotation(
+                row.get(label, ""), box, is_crowd or flag(row.get("difficult")), is_crowd
+            )
             entries[row[image]].marks.append(mark)
 
     is_relative = all(max(mark.box) <= 1.01 for each in entries.values() for mark in each.marks)

@@ -5,9 +5,9 @@ import re
 from xml.etree.ElementTree import Element
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.boxed import Annotation
 from hoglbp_torch.data.formats.entry import (
     Entry,
-    Mark,
     declared_size,
     flag,
     from_inclusive,
@@ -29,7 +29,7 @@ def read_voc(root: Element) -> list[Entry]:
     return [Entry(marks, (root.findtext("filename") or "").strip(), size)]
 
 
-def _mark(item: Element) -> Mark:
+def _mark(item: Element) -> Annotation:
     label = (item.findtext("name") or "").strip()
     if (turned := item.find("robndbox")) is not None:  # roLabelImg's
         x, y, width, height, angle = _numbers(turned, "cx", "cy", "w", "h", "angle")
@@ -63,7 +63,7 @@ def read_pascal_text(text: str) -> list[Entry]:
             if not (fields := _BOX_LINE.match(line)):
                 raise InputError(f"{place} must end in (Xmin, Ymin) - (Xmax, Ymax)")
             corners = [number(word, f"a corner on {place}") for word in fields.groups()[1:]]
-            marks.append(Mark(fields[1], from_inclusive(corners, origin)))
+            marks.append(Annotation(fields[1], from_inclusive(corners, origin)))
 
     name = re.search(r'Image filename\s*:\s*"(.*)"', text)
     size = re.search(r"Image size.*:\s*(\d+) x (\d+)", text)

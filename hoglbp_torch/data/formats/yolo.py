@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.formats.entry import Entry, Mark, bounds, number, numbered_lines, outlined
+from hoglbp_torch.data.boxed import Annotation
+from hoglbp_torch.data.formats.entry import Entry, bounds, number, numbered_lines, outlined
 
 Row = list[float]  # the class's number, and then positions
 
@@ -33,7 +34,7 @@ def read_yolo(rows: Sequence[tuple[str, Row]], labels: Mapping[int, str], is_pos
         label = labels.get(int(index)) or str(int(index))
         has_track_id = len(values) == 5 and values[4].is_integer()
         if len(values) == 4 or has_track_id or (is_pose and len(values) > 5):
-            marks.append(Mark(label, _box(values)))
+            marks.append(Annotation(label, _box(values)))
         elif len(values) % 2 == 0:
             marks.append(outlined(label, values))
         else:

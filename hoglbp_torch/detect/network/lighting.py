@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import upload
-from hoglbp_torch.detect.settings import AugmentSettings
+from hoglbp_torch.detect.detector_config import AugmentSettings
 
 
 class Lighting:

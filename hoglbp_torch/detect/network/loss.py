@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.devices import upload
-from hoglbp_torch.detect.network.layers import STRIDE
+from hoglbp_torch.detect.network.grid_perceptron import STRIDE
 from hoglbp_torch.detect.network.scales import Scales
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.network.windows import Window

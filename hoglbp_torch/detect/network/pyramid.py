@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hoglbp_torch.detect.network.layers import COARSE, STRIDE
+from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE
 from hoglbp_torch.features.warp import Mipmap
 
 _TILE_SIDE = 1280

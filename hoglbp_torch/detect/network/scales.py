@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.detect.settings import DetectorConfig
 
 SPAN = 2.2  # the network's largest size over its smallest; the pyramid's levels are 2 apart
 _FADE = 1.4  # beyond that range, scores fall to 0 over this factor

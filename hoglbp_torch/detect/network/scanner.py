@@ -13,14 +13,14 @@ from torch.nn import functional
 from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.detections import Detections
-from hoglbp_torch.detect.network.layers import COARSE, STRIDE, CellFeatures, GridPerceptron
+from hoglbp_torch.detect.detector_config import DetectorConfig
+from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
 from hoglbp_torch.detect.network.pyramid import Sheet, lay_out
 from hoglbp_torch.detect.network.scales import Scales
 from hoglbp_torch.detect.proposals import Proposals, pick
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.features.pixels import as_grey, check_images
 from hoglbp_torch.features.warp import Mipmap
-from hoglbp_torch.pictures.layers import heat_picture
+from hoglbp_torch.pictures.feature_pictures import heat_picture
 from hoglbp_torch.task.model import Explanation
 
 _MOST_ZOOM = 8

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.network import perspective
-from hoglbp_torch.detect.network.layers import COARSE
+from hoglbp_torch.detect.network.grid_perceptron import COARSE
 from hoglbp_torch.detect.network.pool import Loaded, Pool
 from hoglbp_torch.detect.network.scales import SPAN, Scales, size_of
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.features.pixels import as_grey
 from hoglbp_torch.features.warp import Mipmap, halved
 

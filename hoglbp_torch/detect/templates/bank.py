@@ -16,8 +16,8 @@ from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.detections import Detections
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.proposals import Proposals, pick
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.templates.photo import Photo
 from hoglbp_torch.detect.templates.sheets import GUARD, Sheet, cut_tiles, pack
 from hoglbp_torch.detect.templates.verifier import Verifier
@@ -27,7 +27,7 @@ from hoglbp_torch.features.sliding import window_scores
 from hoglbp_torch.features.warp import box_maps
 from hoglbp_torch.learners.svm import LinearSVM
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.pictures.layers import strokes
+from hoglbp_torch.pictures.feature_pictures import strokes
 from hoglbp_torch.task.model import Explanation
 
 _SHEET_PIXELS, _TILE_SIDE = 2_000_000, 1400

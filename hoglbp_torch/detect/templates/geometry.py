@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hoglbp_torch.detect.settings import DetectorConfig
+from hoglbp_torch.detect.detector_config import DetectorConfig
 
 _CELLS_PER_OBJECT = 64
 _WIDEST = 32.0  # a longer shape would be less than a row of cells

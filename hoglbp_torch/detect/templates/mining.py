@@ -14,7 +14,7 @@ from hoglbp_torch.detect.templates import views
 from hoglbp_torch.detect.templates.bank import Templates, scale_step
 from hoglbp_torch.detect.templates.passes import Passes, Store, Visit
 from hoglbp_torch.features.warp import turned
-from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.learners.kmeans import KMeans
 
 _BACKGROUND_OVERLAP = 0.3

@@ -13,8 +13,8 @@ from torch import Tensor
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.templates.photo import Photo
 from hoglbp_torch.features.pixels import as_grey
 from hoglbp_torch.features.resize import resize

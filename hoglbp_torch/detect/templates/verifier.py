@@ -15,7 +15,7 @@ from hoglbp_torch.features.colour import YCbCr
 from hoglbp_torch.features.fhog import FHOG, PADDED
 from hoglbp_torch.features.lbp import BINS, LBP
 from hoglbp_torch.features.warp import box_maps, turned
-from hoglbp_torch.kernels.suppress import suppress
+from hoglbp_torch.kernels.suppression_kernels import suppress
 
 
 class Verifier(nn.Module):

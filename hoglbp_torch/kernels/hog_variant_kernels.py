@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import new_output
-from hoglbp_torch.kernels.histograms import ARCTAN
+from hoglbp_torch.kernels.histogram_kernels import ARCTAN
 from hoglbp_torch.kernels.jit import Kernel, inline, kernel
 from hoglbp_torch.kernels.simd import load, store, total, zeros
 from hoglbp_torch.kernels.threads import spread

@@ -8,11 +8,12 @@ import torch
 from rich.console import RenderableType
 
 from hoglbp_torch.classify.auto import choose_size
+from hoglbp_torch.classify.classifier import Classifier
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
+from hoglbp_torch.classify.classifier_scoring import assess, test_set
 from hoglbp_torch.classify.crops import Crops
-from hoglbp_torch.classify.fitting import check_job
-from hoglbp_torch.classify.model import Classifier
+from hoglbp_torch.classify.learner_fitting import check_job
 from hoglbp_torch.classify.network import build_features
-from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, both, log
@@ -25,8 +26,8 @@ from hoglbp_torch.data.inputs import prepared
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.learners.perceptron import History
-from hoglbp_torch.pictures.layers import feature_pictures
-from hoglbp_torch.task.protocol import OnPicture, Trained
+from hoglbp_torch.pictures.feature_pictures import feature_pictures
+from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
 
 class ClassifierTrainer:
@@ -203,3 +204,6 @@ def _why_it_stopped(history: History, config: ClassifierConfig) -> str:
         tolerance = config.table(config.learner)["tolerance"]
         reason = f"the mean error changed by less than the tolerance, {tolerance:g}"
     return f"Stopped at epoch {len(history.errors)}, at error {history.errors[-1]:.4f}: {reason}."
+
+
+TASK = Task(ClassifierConfig, Classifier, ClassifierTrainer, test_set, assess)

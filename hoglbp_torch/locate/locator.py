@@ -18,12 +18,12 @@ from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, prepared
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.locate.examples import read_examples
-from hoglbp_torch.locate.fitting import Record, fit_locator
 from hoglbp_torch.locate.located import Located
+from hoglbp_torch.locate.locator_config import LocatorConfig
+from hoglbp_torch.locate.locator_fitting import Record, fit_locator
 from hoglbp_torch.locate.palette import EVEN, PER_NAT, Palette, check_colour
 from hoglbp_torch.locate.ranker import Ranker, block_side
 from hoglbp_torch.locate.regions import opened
-from hoglbp_torch.locate.settings import LocatorConfig
 from hoglbp_torch.task.batches import alike_batches
 from hoglbp_torch.task.model import Explanation, Model
 
@@ -83,7 +83,7 @@ class Locator(Model):
         return ["+".join(self.config.classes or ["object"])]
 
     @property
-    def batch(self) -> int:  # type: ignore[override]
+    def batch(self) -> int:
         return 1 if self.device.type == "cpu" else 16
 
     def prepare(self, image: Tensor) -> Tensor:

@@ -8,14 +8,14 @@ import torch
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes, counted_noun
+from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.scenes import Boxed
+from hoglbp_torch.detect.detector import Detector
+from hoglbp_torch.detect.detector_config import DetectorConfig
+from hoglbp_torch.detect.detector_scoring import assess, checked_boxes, test_set
 from hoglbp_torch.detect.marks import choose_classes
-from hoglbp_torch.detect.model import Detector
-from hoglbp_torch.detect.scoring import checked_boxes
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.templates.bank import Banks
-from hoglbp_torch.task.protocol import OnPicture, Trained
+from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
 _FEW_BOXES = 5
 
@@ -102,3 +102,6 @@ class DetectorTrainer:
             log.warning(
                 "With crops alone there is no real background: add negatives/ for a good detector."
             )
+
+
+TASK = Task(DetectorConfig, Detector, DetectorTrainer, test_set, assess, ranks=True)

@@ -23,7 +23,7 @@ _OPTIONS = {
 
 def task_of(kind: str) -> Task:
     """Imported on first use, so that a classifier does not wait for what the others need."""
-    return import_module(f"hoglbp_torch.{_PACKAGES[kind]}.task").TASK
+    return import_module(f"hoglbp_torch.{_PACKAGES[kind]}.{kind}_task").TASK
 
 
 def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Any:

@@ -1,62 +1,21 @@
 """Scenes with boxes, crops in `positives/` and background in `negatives/`, as one data set."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from itertools import takewhile
-
-from msgspec.structs import replace
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import counted_noun
-from hoglbp_torch.data.annotations import ORPHANS, READABLE, Annotations, Statement
-from hoglbp_torch.data.dataset import Dataset, Sample
+from hoglbp_torch.data.annotation_files import ORPHANS, READABLE, Annotations, Statement
+from hoglbp_torch.data.boxed import Annotation, Boxed
+from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.formats import catalogue
-from hoglbp_torch.data.formats.entry import Mark
 from hoglbp_torch.data.names import part_in, part_of, sign_in
 from hoglbp_torch.data.pairing import described_by
 from hoglbp_torch.data.placing import marks_in_pixels
 from hoglbp_torch.data.tree import folder_of, joined
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
-
-
-class Boxed(Sample):
-    """A scene, or a crop that is one object. A label is "" where the format has no classes."""
-
-    boxes: list[list[float]] = []
-    labels: list[str] = []
-    ignored: list[list[float]] = []  # neither objects nor background
-    ignored_labels: list[str] = []
-    crowds: list[bool] = []  # for each ignored box, whether it is a region of many objects
-    is_crop: bool = False
-
-    def __post_init__(self) -> None:
-        self.labels = self.labels or [""] * len(self.boxes)
-        self.ignored_labels = self.ignored_labels or [""] * len(self.ignored)
-        self.crowds = self.crowds or [True] * len(self.ignored)
-
-    @property
-    def names(self) -> list[str]:
-        return self.labels
-
-    @property
-    def truth(self) -> str:
-        return f"{counted_noun(len(self.boxes), 'object')} marked"
-
-    def renamed(self, classes: Mapping[str, str]) -> "Boxed":
-        """With the boxes of these classes alone, under their new names."""
-        kept = [
-            (b, classes[k]) for b, k in zip(self.boxes, self.labels, strict=True) if k in classes
-        ]
-        rows = [row for row, k in enumerate(self.ignored_labels) if k in classes or not k]
-        return replace(
-            self,
-            boxes=[corners for corners, _ in kept],
-            labels=[label for _, label in kept],
-            ignored=[self.ignored[row] for row in rows],
-            ignored_labels=[classes.get(self.ignored_labels[row], "") for row in rows],
-            crowds=[self.crowds[row] for row in rows],
-        )
 
 
 def read_scenes(annotations: Annotations) -> Dataset[Boxed]:
@@ -75,7 +34,9 @@ def format_of(annotations: Annotations) -> str:
     return " and ".join(dict.fromkeys(formats)) or "crops"
 
 
-def marked_images(annotations: Annotations) -> list[tuple[str, str | None, list[Mark] | None]]:
+def marked_images(
+    annotations: Annotations,
+) -> list[tuple[str, str | None, list[Annotation] | None]]:
     """Each image that can be used, with its part and its marks. A crop has None for those."""
     tree, statements = annotations.tree, annotations.of
     _require_understood(annotations)
@@ -83,7 +44,7 @@ def marked_images(annotations: Annotations) -> list[tuple[str, str | None, list[
     with_scenes = {folder_of(image) for image, some in statements.items() if some[0].entry.marks}
     spellings = _spellings(statements.values())
 
-    found: list[tuple[str, str | None, list[Mark] | None]] = []
+    found: list[tuple[str, str | None, list[Annotation] | None]] = []
     for image in tree.images:
         folder, said = folder_of(image), statements.get(image)
         sign, part, marks = sign_in(folder), part_in(folder), None
@@ -198,16 +159,6 @@ def _spellings(statements: Collection[list[Statement]]) -> dict[str, str]:
     return {label: usual[label.casefold()] for label in counts}
 
 
-def _boxed(image: str, part: str | None, marks: list[Mark] | None) -> Boxed:
-    objects = [mark for mark in marks or [] if not mark.ignore]
-    ignored = [mark for mark in marks or [] if mark.ignore]
-    return Boxed(
-        file=image,
-        part=part,
-        boxes=[mark.box for mark in objects],
-        labels=[mark.label for mark in objects],
-        ignored=[mark.box for mark in ignored],
-        ignored_labels=[mark.label for mark in ignored],
-        crowds=[mark.is_crowd for mark in ignored],
-        is_crop=marks is None,
-    )
+def _boxed(image: str, part: str | None, marks: list[Annotation] | None) -> Boxed:
+    annotations = [mark._replace(outlines=()) for mark in marks or []]
+    return Boxed(file=image, part=part, annotations=annotations, is_crop=marks is None)

@@ -13,19 +13,19 @@ from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
-from hoglbp_torch.data.scenes import Boxed
 from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.detections import Detections
+from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
 from hoglbp_torch.detect.marks import read_marks
-from hoglbp_torch.detect.network.fitting import fit_network
+from hoglbp_torch.detect.network.network_fitting import fit_network
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Skipped, gather
-from hoglbp_torch.detect.settings import SEARCH, DetectorConfig
 from hoglbp_torch.detect.templates.bank import Banks
-from hoglbp_torch.detect.templates.fitting import fit_templates
+from hoglbp_torch.detect.templates.template_fitting import fit_templates
 from hoglbp_torch.task.batches import alike_batches
 from hoglbp_torch.task.model import Explanation, Model
 from hoglbp_torch.task.protocol import OnPicture
@@ -118,7 +118,7 @@ class Detector(Model):
         return max(round(self.network.smallest), 1) if asked == "auto" else asked
 
     @property
-    def batch(self) -> int:  # type: ignore[override]
+    def batch(self) -> int:
         """The CPU's kernels are fastest on one image, which then stays in its cache."""
         has_kernels = self.device.type == "cpu" and self.backend == "auto"
         return 1 if has_kernels or getattr(self.network, "has_verifier", False) else _BATCH

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.histograms import fhog_histograms
+from hoglbp_torch.kernels.histogram_kernels import fhog_histograms
 from hoglbp_torch.kernels.jit import Kernel, inline, kernel
-from hoglbp_torch.kernels.pixels import planar_bytes
+from hoglbp_torch.kernels.pixel_kernels import planar_bytes
 from hoglbp_torch.kernels.simd import load, store, total, zeros
 from hoglbp_torch.kernels.threads import spread
 

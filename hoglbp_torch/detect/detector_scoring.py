@@ -14,13 +14,13 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.text import count_notes, line, table
 from hoglbp_torch.data import names
+from hoglbp_torch.data.boxed import Annotation, Boxed
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_image
-from hoglbp_torch.data.scenes import Boxed
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detections import Detections
-from hoglbp_torch.detect.model import Detector
-from hoglbp_torch.detect.settings import DetectorConfig
+from hoglbp_torch.detect.detector import Detector
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.tally import Tally, tally
 from hoglbp_torch.task.ranking import IGNORED
 from hoglbp_torch.task.report import Judgement, Report
@@ -61,24 +61,21 @@ def checked_boxes(
     sizes = read_ahead(lambda sample: read_image(sample).shape[1:], samples)
     for sample, (height, width) in zip(samples, sizes, strict=True):
         if sample.is_crop:
-            middle = box.central(height, width, config.crop_fill).tolist()
-            sample = replace(sample, boxes=middle, labels=[""], is_crop=False)
+            middle = box.central(height, width, config.crop_fill)[0].tolist()
+            sample = replace(sample, annotations=[Annotation("", middle)], is_crop=False)
         sample = sample.renamed(classes)
         boxes, labels = box.as_boxes(sample.boxes), np.array(sample.labels, str)
         faults = box.faults(boxes, height, width, np.unique(labels, return_inverse=True)[1])
         for fault in faults[faults != ""]:
             skipped[f"Test boxes skipped as {fault}"].append(sample.file)
-        sound, inverted = faults == "", faults == "inverted"
-        checked.append(
-            replace(
-                sample,
-                boxes=box.clipped(boxes[sound], height, width).tolist(),
-                labels=labels[sound].tolist(),
-                ignored=sample.ignored + boxes[inverted].tolist(),
-                ignored_labels=sample.ignored_labels + labels[inverted].tolist(),
-                crowds=sample.crowds + [False] * inverted.sum(),
-            )
-        )
+        annotations = [each for each in sample.annotations if each.ignore]
+        inside = box.clipped(boxes, height, width).tolist()
+        for index, (label, fault) in enumerate(zip(sample.labels, faults, strict=True)):
+            if not fault:
+                annotations.append(Annotation(label, inside[index]))
+            elif fault == "inverted":
+                annotations.append(Annotation(label, boxes[index].tolist(), ignore=True))
+        checked.append(replace(sample, annotations=annotations))
     for note in count_notes(skipped):
         log.warning(note)
     return checked
@@ -165,6 +162,6 @@ def _text(metrics: dict[str, Any], threshold: float, iou: float) -> list[Rendera
 
 
 def _plots(tallies: list[Tally], samples: Sequence[Boxed], threshold: float) -> dict[str, Any]:
-    from hoglbp_torch.detect import charts  # matplotlib is slow to import
+    from hoglbp_torch.detect import detector_charts as charts  # matplotlib is slow to import
 
     return charts.evaluation_plots(tallies, samples, threshold)

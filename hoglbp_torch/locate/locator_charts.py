@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 from hoglbp_torch.features.colour import Lab, YCbCr
-from hoglbp_torch.locate.model import Locator
+from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.palette import in_space
 from hoglbp_torch.pictures import charts, drawing
 

@@ -9,8 +9,8 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.candidates import Candidates
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.scenes import Scene, Skipped, require_objects, with_background
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.detect.templates.bank import Banks, Templates
 from hoglbp_torch.detect.templates.geometry import settle
 from hoglbp_torch.detect.templates.mining import Miner

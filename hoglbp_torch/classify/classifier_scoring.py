@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
 
-from hoglbp_torch.classify.model import Classifier
+from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import line, table

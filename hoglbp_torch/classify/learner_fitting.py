@@ -8,9 +8,9 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.network import Network, build_network
 from hoglbp_torch.classify.parts import call_with
-from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import silent
 from hoglbp_torch.features.joined import Joined

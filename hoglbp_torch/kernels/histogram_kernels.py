@@ -20,7 +20,7 @@ from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
 from hoglbp_torch.kernels.jit import Kernel, inline, kernel
-from hoglbp_torch.kernels.pixels import are_images, planar_bytes
+from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
 from hoglbp_torch.kernels.simd import every, load, store, total
 from hoglbp_torch.kernels.threads import spread
 

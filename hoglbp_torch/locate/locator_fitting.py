@@ -14,9 +14,9 @@ from hoglbp_torch.features.light import white_points
 from hoglbp_torch.features.lookup import through_curves
 from hoglbp_torch.learners.svm import LinearSVM
 from hoglbp_torch.locate.examples import Example
+from hoglbp_torch.locate.locator_config import LocatorConfig
 from hoglbp_torch.locate.palette import Palette
 from hoglbp_torch.locate.ranker import Ranker
-from hoglbp_torch.locate.settings import LocatorConfig
 from hoglbp_torch.task.ranking import Curve, match
 
 _FOLDS = 3

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.histograms import as_grey
+from hoglbp_torch.kernels.histogram_kernels import as_grey
 from hoglbp_torch.kernels.jit import kernel
-from hoglbp_torch.kernels.pixels import are_images, planar_bytes
+from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
 from hoglbp_torch.kernels.simd import load, store, zeros
 from hoglbp_torch.kernels.threads import spread
 

@@ -9,11 +9,11 @@ from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.locate.locator import Locator
+from hoglbp_torch.locate.locator_config import LocatorConfig
+from hoglbp_torch.locate.locator_scoring import assess, checked, test_set
 from hoglbp_torch.locate.meaning import with_one_class
-from hoglbp_torch.locate.model import Locator
-from hoglbp_torch.locate.scoring import checked
-from hoglbp_torch.locate.settings import LocatorConfig
-from hoglbp_torch.task.protocol import OnPicture, Trained
+from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
 
 @dataclass
@@ -25,7 +25,7 @@ class LocatorTrainer:
     progress: Progress
 
     def train(self, config: LocatorConfig, progress: Progress, on_picture: OnPicture) -> Trained:
-        from hoglbp_torch.locate import charts
+        from hoglbp_torch.locate import locator_charts as charts
 
         dataset = with_one_class(self.dataset, config.classes)
         dataset = checked(dataset.split(config, lambda sample: bool(sample.distances)))
@@ -40,3 +40,6 @@ class LocatorTrainer:
         else:
             log.info("There is no distances.csv, so this model gives no depths.")
         return Trained(model, dataset, plots=plots)
+
+
+TASK = Task(LocatorConfig, Locator, LocatorTrainer, test_set, assess)

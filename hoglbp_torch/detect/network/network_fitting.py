@@ -15,15 +15,15 @@ from hoglbp_torch.core.progress import Progress
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.candidates import Candidates
 from hoglbp_torch.detect.detections import Detections
-from hoglbp_torch.detect.network.calibration import calibrate
-from hoglbp_torch.detect.network.layers import GridPerceptron
+from hoglbp_torch.detect.detector_config import DetectorConfig, NetworkSettings
+from hoglbp_torch.detect.network.grid_perceptron import GridPerceptron
 from hoglbp_torch.detect.network.lighting import Lighting
 from hoglbp_torch.detect.network.loss import losses, targets_of
 from hoglbp_torch.detect.network.scales import choose_scales
 from hoglbp_torch.detect.network.scanner import Scanner
+from hoglbp_torch.detect.network.thresholds import calibrate
 from hoglbp_torch.detect.network.windows import View, WindowCutter, as_batch
 from hoglbp_torch.detect.scenes import Scene, with_background
-from hoglbp_torch.detect.settings import DetectorConfig, NetworkSettings
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.muon import Muon
 from hoglbp_torch.pictures import drawing

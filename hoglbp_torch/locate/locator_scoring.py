@@ -13,8 +13,8 @@ from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.locate.examples import read_checked
 from hoglbp_torch.locate.located import Located
+from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.meaning import with_one_class
-from hoglbp_torch.locate.model import Locator
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.ranking import match

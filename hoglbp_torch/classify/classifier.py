@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from hoglbp_torch.classify import auto, explanation
 from hoglbp_torch.classify.blend import Blend, Ingredient
+from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, fit_to_size, require_a_block, stack
-from hoglbp_torch.classify.fitting import check_job, fit_learner, streams
 from hoglbp_torch.classify.foreign import as_layers, learner_settings
 from hoglbp_torch.classify.labels import find_classes
+from hoglbp_torch.classify.learner_fitting import check_job, fit_learner, streams
 from hoglbp_torch.classify.network import Network, build_features, build_network
-from hoglbp_torch.classify.settings import ClassifierConfig
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.devices import upload
@@ -203,7 +203,7 @@ class Classifier(Model):
         return self.network.learner
 
     @property
-    def batch(self) -> int:  # type: ignore[override]
+    def batch(self) -> int:
         return 64 if self.device.type == "cpu" else 512
 
     @property

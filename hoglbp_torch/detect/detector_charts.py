@@ -8,9 +8,9 @@ from PIL import Image, ImageColor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.text import printable
+from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.images import read_image
-from hoglbp_torch.data.scenes import Boxed
 from hoglbp_torch.detect.tally import Case, Tally
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.pictures.charts import new_chart, rendered

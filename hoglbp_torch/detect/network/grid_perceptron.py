@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.detect.settings import NetworkSettings
+from hoglbp_torch.detect.detector_config import NetworkSettings
 from hoglbp_torch.features.fhog import PADDED, coloured_fhog
 from hoglbp_torch.features.pixels import grey_levels, levels
 from hoglbp_torch.kernels.dispatch import with_kernel
@@ -52,7 +52,7 @@ def _convolution(
     return functional.conv2d(maps.permute(0, 3, 1, 2), weight, bias, stride, padding, dilation)
 
 
-@with_kernel("convolution", batched=False)
+@with_kernel("convolution_kernels", batched=False)
 def rectified_convolution(
     maps: Tensor, filters: Tensor, bias: Tensor, stride: int, dilation: int
 ) -> Tensor:

@@ -10,9 +10,9 @@ from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.candidates import Candidates
+from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.detect.settings import DetectorConfig
 from hoglbp_torch.task.ranking import FALSE_ALARM, match
 
 _THRESHOLDS = np.arange(0.1, 0.75, 0.01)
