@@ -24,11 +24,10 @@ from hoglbp_torch.locate.locator_fitting import Record, fit_locator
 from hoglbp_torch.locate.palette import EVEN, PER_NAT, Palette, check_colour
 from hoglbp_torch.locate.ranker import Ranker, block_side
 from hoglbp_torch.locate.regions import opened
-from hoglbp_torch.task.batches import alike_batches
-from hoglbp_torch.task.model import Explanation, Model
+from hoglbp_torch.task.model import BoxModel, Explanation
 
 
-class Locator(Model):
+class Locator(BoxModel):
     """Finds objects of one colour, and their distances. Its results are `Located`.
 
     Args:
@@ -89,14 +88,9 @@ class Locator(Model):
     def prepare(self, image: Tensor) -> Tensor:
         return check_colour(image)
 
-    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Located]:
-        least = self.threshold if threshold is None else threshold
-        results: dict[int, Located] = {}
-        for rows, batch in alike_batches(images, self.device):
-            maps, step = self._odds(batch)
-            for row, odds in zip(rows, maps, strict=True):
-                results[row] = self._locate(odds, step, max(batch.shape[2:]), least)
-        return [results[row] for row in range(len(images))]
+    def find_objects(self, images: Tensor, threshold: float) -> list[Located]:
+        maps, step = self._odds(images)
+        return [self._locate(odds, step, max(images.shape[2:]), threshold) for odds in maps]
 
     def _locate(self, odds: NDArray, step: int, side: int, least: float) -> Located:
         regions, scores = self.ranker.locate(odds, least)
@@ -138,8 +132,7 @@ class Locator(Model):
         return {"Only the object's colour is left in colour": {"": self.draw(image, result)}}
 
     def facts(self) -> dict[str, Any]:
-        ranker = {name: value for name, value in vars(self.ranker).items() if name != "config"}
-        return {"ranker": ranker, "balances": self.network.balances}
+        return {"ranker": self.ranker.facts(), "balances": self.network.balances}
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.ranker = Ranker(self.config, **facts["ranker"])

@@ -1,6 +1,7 @@
 """From a photo's map of colour odds to scored regions and their depths."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,16 @@ class Ranker:
     weights: list[float] = field(default_factory=list)  # of a region's measures, and then a bias
     threshold: float = 0.5
     camera: float | None = None  # depth times size, where size is a share of the longer side
+
+    def facts(self) -> dict[str, Any]:
+        """What training chose, under the names that the constructor takes."""
+        return {
+            "ratio": self.ratio,
+            "direction": self.direction,
+            "weights": self.weights,
+            "threshold": self.threshold,
+            "camera": self.camera,
+        }
 
     def regions(self, odds: NDArray) -> Regions:
         """Candidates at each threshold on the colour's odds: no one suits every light."""
