@@ -26,14 +26,13 @@ from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Skipped, gather
 from hoglbp_torch.detect.templates.bank import Banks
 from hoglbp_torch.detect.templates.template_fitting import fit_templates
-from hoglbp_torch.task.batches import alike_batches
-from hoglbp_torch.task.model import Explanation, Model
+from hoglbp_torch.task.model import BoxModel, Explanation
 from hoglbp_torch.task.protocol import OnPicture
 
 _BATCH, _ROOM = 32, 512  # images at a time on a GPU, and boxes for each
 
 
-class Detector(Model):
+class Detector(BoxModel):
     """Finds objects of any number of classes. Its results are `Detections`.
 
     Args:
@@ -123,17 +122,16 @@ class Detector(Model):
         has_kernels = self.device.type == "cpu" and self.backend == "auto"
         return 1 if has_kernels or getattr(self.network, "has_verifier", False) else _BATCH
 
-    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Detections]:
-        least = self.threshold if threshold is None else threshold
-        results: dict[int, Detections] = {}
-        for rows, batch in alike_batches(images, self.device):
-            at_once = self.find(batch, least, _ROOM).on_host() if self.batch > 1 else None
-            for place, row in enumerate(rows):
-                if at_once and at_once.is_whole[place]:
-                    results[row] = self._result(Candidates.of(at_once, place), least)
-                else:
-                    results[row] = self._result(self._find_all(batch[place, None], least), least)
-        return [results[row] for row in range(len(images))]
+    def find_objects(self, images: Tensor, threshold: float) -> list[Detections]:
+        at_once = self.find(images, threshold, _ROOM).on_host() if self.batch > 1 else None
+        results = []
+        for index in range(len(images)):
+            if at_once and at_once.is_whole[index]:
+                found = Candidates.of(at_once, index)
+            else:
+                found = self._find_all(images[index, None], threshold)
+            results.append(self._result(found, threshold))
+        return results
 
     def find(self, images: Tensor, least: float, most: int | None) -> Proposals:
         """All of detection as tensor operators, with room for `most` boxes before suppression."""
