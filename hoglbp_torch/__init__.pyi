@@ -46,9 +46,9 @@ from .runs.model_files import load as load
 from .runs.model_files import save as save
 from .runs.prediction import draw as draw
 from .runs.prediction import predict_files as predict_files
+from .runs.sweeps import Run as Run
+from .runs.sweeps import Sweep as Sweep
 from .runs.tasks import read_config as read_config
-from .runs.training import Run as Run
-from .runs.training import Sweep as Sweep
 from .runs.training import train as train
 from .runs.vectors import write_features as write_features
 from .task.model import Model as Model

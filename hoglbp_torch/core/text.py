@@ -1,7 +1,6 @@
 """Text for the terminal. A user's names are shown as they are, never as markup or control codes."""
 
 import io
-import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -52,17 +51,6 @@ def plain_text(pieces: Iterable[RenderableType]) -> str:
     for piece in pieces:
         console.print(piece)
     return file.getvalue().rstrip()
-
-
-def spread_text(name: str, values: Sequence[float | None]) -> str:
-    """A figure, or the mean and standard deviation of several."""
-    known = [value for value in values if value is not None]
-    if not known:
-        return "-"
-    form = ".4f" if name.endswith(("error", "mae", "average_precision", "loss")) else ".1%"
-    form = ",.0f" if isinstance(known[0], int) else form
-    spread = f" ± {statistics.stdev(known):{form}}" if len(set(known)) > 1 else ""
-    return f"{statistics.mean(known):{form}}{spread}"
 
 
 def count_notes(files: Mapping[str, Sequence[str]]) -> list[str]:

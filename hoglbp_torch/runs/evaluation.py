@@ -20,8 +20,8 @@ from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.leaks import knows_its_images, unseen
 from hoglbp_torch.runs.model_files import shipped_names
-from hoglbp_torch.runs.prediction import open_model
-from hoglbp_torch.runs.sweeps import comparison
+from hoglbp_torch.runs.opening import open_model
+from hoglbp_torch.runs.sweeps import comparison_table
 from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
@@ -60,7 +60,7 @@ class Comparison:
             for file, truth in truths.items()
         ]
         images = table(["Image", "Truth", *self.reports], rows, labels=2)
-        return [images, "* a mistake", "", comparison(list(self.metrics.items()))]
+        return [images, "* a mistake", "", comparison_table(list(self.metrics.items()))]
 
     def __str__(self) -> str:
         return plain_text(self.text)

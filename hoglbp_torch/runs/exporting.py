@@ -17,7 +17,7 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, checked
 from hoglbp_torch.runs.graphs import Graph, graph_of
-from hoglbp_torch.runs.prediction import open_model
+from hoglbp_torch.runs.opening import open_model
 from hoglbp_torch.task.model import Model
 
 _OPSET = 18

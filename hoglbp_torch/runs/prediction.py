@@ -1,14 +1,12 @@
 """Apply a model to many files, and draw results."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from copy import copy
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from hoglbp_torch.core.devices import Device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
@@ -21,7 +19,7 @@ from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import Namer, save_crops
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.label_files import label_writer
-from hoglbp_torch.runs.model_files import load
+from hoglbp_torch.runs.opening import open_model
 from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.result import Result
@@ -32,17 +30,6 @@ def draw(image: Picture, result: Result) -> Image.Image:
     if not isinstance(result, Result):
         raise InputError(f"give one result of a model, not a {type(result).__name__}")
     return result.draw(as_image(image))
-
-
-def open_model(source: Any, device: Device, backend: Backend, search: Mapping[str, Any]) -> Model:
-    """A model as it is, or loaded, with any settings for a detector's search."""
-    model: Any = source if isinstance(source, Model) else load(source, device, backend)
-    if given := {key: value for key, value in search.items() if value is not None}:
-        if not hasattr(model, "search"):
-            option = next(iter(given)).replace("_", "-")
-            raise InputError(f"--{option} is not for a {model.config.kind}")
-        model = copy(model).search(**given)  # the caller's model stays as it was
-    return model
 
 
 def predict_files(

@@ -1,7 +1,10 @@
-"""Sweeps: every combination of some settings, perhaps repeated over seeds and folds."""
+"""Runs, and sweeps of them: every combination of some settings, over several seeds or folds."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rich.console import RenderableType
@@ -9,7 +12,69 @@ from rich.console import RenderableType
 from hoglbp_torch.core.configs import override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Config
-from hoglbp_torch.core.text import spread_text, table
+from hoglbp_torch.core.text import plain_text, table
+from hoglbp_torch.task.model import Model
+from hoglbp_torch.task.report import Report
+
+
+@dataclass(repr=False)
+class Run:
+    """A trained model and its folder. Printing it gives the command's text.
+
+    Attributes:
+        model: the trained model.
+        metrics: the figures of training and testing, as in the folder's `metrics.json`.
+        folder: where it is saved.
+        report: how it did on the test images, if there were any.
+        experiment: in a sweep, the name of its settings.
+    """
+
+    model: Model
+    metrics: dict[str, Any]
+    folder: Path
+    report: Report | None
+    text: list[RenderableType]
+    experiment: str = ""
+
+    def __str__(self) -> str:
+        return plain_text(self.text) or repr(self)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder}: {self.metrics}>"
+
+
+@dataclass
+class Sweep:
+    """Several runs, which you can loop over or take by name. Printing it gives their table.
+
+    Attributes:
+        runs: each run by the name of its folder, such as "hoglbp-400".
+        folder: the folder that holds theirs.
+    """
+
+    runs: dict[str, Run]
+    folder: Path
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Each run's metrics, by its name."""
+        return {name: run.metrics for name, run in self.runs.items()}
+
+    @property
+    def text(self) -> list[RenderableType]:
+        return [comparison_table([(run.experiment, run.metrics) for run in self])]
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self.runs.values())
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __getitem__(self, key: str | int) -> Run:
+        return self.runs[key] if isinstance(key, str) else list(self)[key]
+
+    def __str__(self) -> str:
+        return plain_text(self.text)
 
 
 class Trial(NamedTuple):
@@ -17,59 +82,77 @@ class Trial(NamedTuple):
 
     experiment: str
     name: str
-    config: Any
+    config: Config
 
 
-def plan(config: Config, choices: dict[str, Any], repeats: int) -> list[Trial]:
+def plan_trials(config: Config, choices: Mapping[str, Any], repeats: int) -> list[Trial]:
     """A trial for each combination of `choices`, in which a setting has one value or a list."""
-    choices = {
-        key: list(values) if isinstance(values, list | tuple | range) else [values]
-        for key, values in choices.items()
-        if values is not None
-    }
-    if empty := [key for key, values in choices.items() if not values]:
-        raise InputError(f"{empty[0]} has an empty list of values")
-    learners = choices.get("learner", [getattr(config, "learner", None)])
+    choices = {key: _as_list(key, values) for key, values in choices.items()}
+    learners = choices.get("learner", [config.settings().get("learner")])
     if "perceptron.hidden" in choices and "perceptron" not in learners:
         raise InputError("--hidden is for a classifier's perceptron: add --learner perceptron")
 
-    variations: dict[str, dict] = {"": {}}
-    if config.folds and not config.fold:
-        variations = {f"fold-{number}": {"fold": number} for number in range(1, config.folds + 1)}
-    if repeats > 1:
-        variations = {
-            _named(f"seed-{seed}", name): each | {"seed": seed}
-            for seed in range(config.seed, config.seed + repeats)
-            for name, each in variations.items()
-        }
-
-    trials = {}
+    trials = {}  # by name, since other learners come up once for each hidden size
     for values in product(*choices.values()):
         chosen = dict(zip(choices, values, strict=True))
         if chosen.get("learner", learners[0]) != "perceptron":
             chosen.pop("perceptron.hidden", None)
-        experiment = _named(*chosen.values())
-        for variation, changes in variations.items():
-            name = _named(experiment, variation)
-            trials[name] = Trial(experiment, name, override(config, chosen | changes))
+        for repetition in _repetitions(config, repeats):
+            experiment = [str(value) for value in chosen.values()]
+            numbers = [f"{key}-{number}" for key, number in repetition.items()]
+            name = "-".join(experiment + numbers)
+            trials[name] = Trial("-".join(experiment), name, override(config, chosen | repetition))
     return list(trials.values())
 
 
-def _named(*pieces: object) -> str:
-    return "-".join(str(piece) for piece in pieces if piece != "")
+def _as_list(key: str, values: object) -> list:
+    if not isinstance(values, list | tuple | range):
+        return [values]
+    if not values:
+        raise InputError(f"{key} has an empty list of values")
+    return list(values)
 
 
-def comparison(rows: Sequence[tuple[str, dict[str, Any]]]) -> RenderableType:
-    """A line for each experiment, from its trials' metrics: their mean and standard deviation."""
-    columns = [key for _, metrics in rows for key in metrics if _is_figure(metrics[key])]
-    columns = list(dict.fromkeys(columns))
+def _repetitions(config: Config, repeats: int) -> list[dict[str, int]]:
+    """The seed and the fold of each trial of an experiment, where those vary."""
+    varied = {}
+    if repeats > 1:
+        varied["seed"] = range(config.seed, config.seed + repeats)
+    if config.folds and not config.fold:
+        varied["fold"] = range(1, config.folds + 1)
+    return [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
+
+
+def comparison_table(trials: Sequence[tuple[str, dict[str, Any]]]) -> RenderableType:
+    """A line for each experiment. `trials` has each trial's experiment and its metrics."""
+    columns = dict.fromkeys(
+        key
+        for _, metrics in trials
+        for key, value in metrics.items()
+        if not isinstance(value, bool | dict)
+    )
     lines = []
-    for experiment in dict.fromkeys(name for name, _ in rows):
-        trials = [metrics for name, metrics in rows if name == experiment]
-        figures = [spread_text(key, [each.get(key) for each in trials]) for key in columns]
+    for experiment in dict.fromkeys(name for name, _ in trials):
+        own = [metrics for name, metrics in trials if name == experiment]
+        figures = [_summary(key, [metrics.get(key) for metrics in own]) for key in columns]
         lines.append([experiment or "all", *figures])
-    return table(["Experiment", *(key.replace("_", " ").capitalize() for key in columns)], lines)
+    titles = [key.replace("_", " ").capitalize() for key in columns]
+    return table(["Experiment", *titles], lines)
 
 
-def _is_figure(value: object) -> bool:
-    return not isinstance(value, bool | dict)
+def _summary(metric: str, values: Sequence[float | None]) -> str:
+    """The mean of a metric's values, with their standard deviation if they differ."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return "-"
+    if isinstance(known[0], int):
+        form = ",.0f"
+    elif metric.endswith(("error", "mae", "average_precision", "loss")):
+        form = ".4f"
+    else:
+        form = ".1%"
+
+    mean = format(statistics.mean(known), form)
+    if len(set(known)) == 1:
+        return mean
+    return f"{mean} ± {statistics.stdev(known):{form}}"

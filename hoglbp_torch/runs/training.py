@@ -1,19 +1,15 @@
 """Train one model or several, test each, and save it as a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
-
-from rich.console import RenderableType
 
 from hoglbp_torch.core.configs import override
 from hoglbp_torch.core.devices import Device, check_device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, both, log, silent
 from hoglbp_torch.core.settings import Backend, Config, checked, up_to
-from hoglbp_torch.core.text import plain_text
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.data.images import stored_shape
@@ -22,76 +18,15 @@ from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
 from hoglbp_torch.runs.leaks import unseen
-from hoglbp_torch.runs.sweeps import Trial, comparison, plan
+from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
 from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
 from hoglbp_torch.task.protocol import Trainer
-from hoglbp_torch.task.report import Report
 
 _SYNTHETIC = (
     "No --data was given, so this run uses a synthetic sample of drawn figures.",
     "It shows that everything works, and says nothing about accuracy on photos.",
     "For real images, put them in DIR/human and DIR/no-human, and add --data DIR.",
 )
-
-
-@dataclass(repr=False)
-class Run:
-    """A trained model and its folder. Printing it gives the command's text.
-
-    Attributes:
-        model: the trained model.
-        metrics: the figures of training and testing, as in the folder's `metrics.json`.
-        folder: where it is saved.
-        report: how it did on the test images, if there were any.
-        experiment: in a sweep, the name of its settings.
-    """
-
-    model: Any
-    metrics: dict[str, Any]
-    folder: Path
-    report: Report | None
-    text: list[RenderableType]
-    experiment: str = ""
-
-    def __str__(self) -> str:
-        return plain_text(self.text) or repr(self)
-
-    def __repr__(self) -> str:
-        return f"<Run {self.folder}: {self.metrics}>"
-
-
-@dataclass
-class Sweep:
-    """Several runs, which you can loop over or take by name. Printing it gives their table.
-
-    Attributes:
-        runs: each run by the name of its folder, such as "hoglbp-400".
-        folder: the folder that holds theirs.
-    """
-
-    runs: dict[str, Run]
-    folder: Path
-
-    @property
-    def metrics(self) -> dict[str, dict[str, Any]]:
-        """Each run's metrics, by its name."""
-        return {name: run.metrics for name, run in self.runs.items()}
-
-    @property
-    def text(self) -> list[RenderableType]:
-        return [comparison([(run.experiment, run.metrics) for run in self])]
-
-    def __iter__(self) -> Iterator[Run]:
-        return iter(self.runs.values())
-
-    def __len__(self) -> int:
-        return len(self.runs)
-
-    def __getitem__(self, key: str | int) -> Run:
-        return self.runs[key] if isinstance(key, str) else list(self)[key]
-
-    def __str__(self) -> str:
-        return plain_text(self.text)
 
 
 @checked
@@ -137,7 +72,10 @@ def train(
     if dataset and not _fits_the_names_of(chosen, dataset) and "pos_neg_names" not in changes:
         chosen = override(chosen, {"pos_neg_names": ("positive", "negative")})
     name = chosen.kind if isinstance(source, Config) else Path(source).stem
-    trials, device = plan(chosen, choices, repeats), check_device(device)
+    trials, device = (
+        plan_trials(chosen, {k: v for k, v in choices.items() if v is not None}, repeats),
+        check_device(device),
+    )
     if dataset:
         log.info(f"Using the {name} config, which suits this data's layout.")
     elif data is not None:

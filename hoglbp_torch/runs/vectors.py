@@ -28,7 +28,7 @@ from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures.feature_pictures import hog_picture, magnitude_picture
 from hoglbp_torch.runs.gallery import Gallery, require_not_input
-from hoglbp_torch.runs.prediction import open_model
+from hoglbp_torch.runs.opening import open_model
 from hoglbp_torch.runs.workers import process_group
 
 _PIXELS_PER_BATCH, _PIXELS_FOR_WORDS = 1_000_000, 20_000_000
