@@ -1,8 +1,9 @@
 """Colour spaces as layers. They take sRGB; a grey image counts as three equal channels."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import check_images
 
 # Linear sRGB to CIE XYZ, and the D65 white, with the digits that scikit-image uses.
@@ -20,7 +21,7 @@ def _unit_channels(images: Tensor) -> Tensor:
     return (images / 255 if images.dtype == torch.uint8 else images.float()).expand(-1, 3, -1, -1)
 
 
-class Lab(nn.Module):
+class Lab(Feature):
     """Images to N x 3 x H x W float32 CIE L*a*b* under D65: L from 0 to 100, a and b about ±100."""
 
     def forward(self, images: Tensor) -> Tensor:
@@ -52,7 +53,7 @@ def _power(base: Tensor, exponent: float) -> Tensor:
     return (base.log2() * exponent).exp2()  # several times as fast as `pow` on a CPU
 
 
-class YCbCr(nn.Module):
+class YCbCr(Feature):
     """Images to N x 3 x H x W float32 BT.601 values: Y from 16 to 235, Cb and Cr from 16 to 240."""
 
     def forward(self, images: Tensor) -> Tensor:

@@ -5,10 +5,11 @@ from functools import reduce
 from typing import Annotated
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.gradients import centred_differences
 from hoglbp_torch.features.orientation import scatter_votes, two_nearest_cells, whole_votes
 from hoglbp_torch.features.pixels import check_images, levels
@@ -65,7 +66,7 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     return torch.cat([*channels[:-2], colours], dim=1).permute(0, 2, 3, 1).contiguous()
 
 
-class FHOG(nn.Module):
+class FHOG(Feature):
     """Images to N x 31 x (H // cell) x (W // cell) float32 maps.
 
     Channels 0 to 17 are signed directions 20° apart, anticlockwise from the x axis, and 18 to 26
@@ -77,6 +78,8 @@ class FHOG(nn.Module):
         cell: the side of a cell in pixels.
         backend: "torch" turns the compiled CPU kernels off.
     """
+
+    has_kernel = True
 
     @checked
     def __init__(self, cell: Annotated[int, up_to(128)] = 8, backend: Backend = "auto") -> None:

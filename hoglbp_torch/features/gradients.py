@@ -4,11 +4,12 @@ x points right and y points up. All three are 0 on the outer pixels, which lack 
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.settings import Backend, checked
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import (
     check_images,
     grey_levels,
@@ -29,7 +30,7 @@ SOBEL_Y = [[ 1,  2,  1],
 _FRAME = (1, 1, 1, 1)
 
 
-class Sobel(nn.Module):
+class Sobel(Feature):
     """Images to N x 3 x H x W float32: Gx, Gy, and the magnitude from 0 to 255.
 
     The grey image is convolved with `kernel`, a buffer of 2 x 1 x 3 x 3. Gx is right minus left
@@ -39,6 +40,7 @@ class Sobel(nn.Module):
         backend: "torch" turns the compiled CPU kernel off.
     """
 
+    has_kernel = True
     kernel: Tensor
     sees_colour, smallest = False, 3
 

@@ -3,13 +3,14 @@
 from typing import Annotated
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import as_uint8, check_images
 
 
-class ColourHistogram(nn.Module):
+class ColourHistogram(Feature):
     """Images to N x bins³ float32: the square root of each RGB colour's share of the pixels.
 
     A grey image counts as three equal channels. Counts have no gradient.
@@ -19,7 +20,7 @@ class ColourHistogram(nn.Module):
         backend: "torch" turns the compiled CPU kernel off.
     """
 
-    smallest = 1
+    has_kernel = True
 
     @checked
     def __init__(self, bins: Annotated[int, up_to(32)] = 6, backend: Backend = "auto") -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Auto, Backend, NotNegative, Positive, Side, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.gradients import Sobel, sobel
 from hoglbp_torch.features.hog_variants import HOGVariant, Norm, Preset, convention
 from hoglbp_torch.features.orientation import own_cell, scatter_votes, split_votes, whole_votes
@@ -23,7 +24,7 @@ _TWO = Meta(min_length=2, max_length=2)  # msgspec crashes on `Cell | tuple[Cell
 Voting = Literal["split", "whole"]
 
 
-class HOG(nn.Module):
+class HOG(Feature):
     """Images to N x D float32 vectors; D is 7,524 for a 160 x 96 image at the defaults.
 
     Its stages are `sobel`, `binning` and `normalisation`. Each is a layer that you may call, hook
@@ -56,6 +57,8 @@ class HOG(nn.Module):
         shared: share each vote between the block's nearest cells.
     """
 
+    has_kernel = True
+
     @checked
     def __init__(
         self,
@@ -84,7 +87,8 @@ class HOG(nn.Module):
             **{"signed": signed, "stride": stride, "norm": norm, "clip": clip},
             **{"window": window, "shared": shared},
         }
-        vars(self).update(changes)  # a classifier saves a layer's settings by their names
+        self._changes = changes
+        vars(self).update(changes)  # until the classifier asks `settings`
         if isinstance(cell, int) and isinstance(block, int) and {*changes.values()} == {None}:
             self.sobel = Sobel(backend)
             self.binning = OrientationBinning(cell, bins, voting or "split")
@@ -111,6 +115,10 @@ class HOG(nn.Module):
             return sobel_cells(images, *settings, backend=self.backend)
         return second(first(images))
 
+    def settings(self) -> dict[str, Any]:
+        shape = {"cell": self.cell, "block": self.block, "bins": self.bins, "voting": self.voting}
+        return shape | self._changes
+
     @property
     def _settings(self) -> Any:
         return self.variant.rule if self.variant else self.binning
@@ -132,11 +140,11 @@ class HOG(nn.Module):
         return self._settings.voting
 
     @property
-    def sees_colour(self) -> bool:
+    def sees_colour(self) -> bool:  # type: ignore[override]
         return bool(self.variant and self.variant.rule.colour)
 
     @property
-    def smallest(self) -> int:
+    def smallest(self) -> int:  # type: ignore[override]
         return max(min(self.variant.rule.side) if self.variant else self.cell * self.block, 3)
 
 

@@ -5,10 +5,11 @@ from typing import Annotated
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.lbp import BINS, uniform_bins
 from hoglbp_torch.features.pooled_lbp import PooledLBP
 
@@ -26,7 +27,7 @@ def _waves() -> NDArray:
     return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
-class RotationInvariantLBP(nn.Module):
+class RotationInvariantLBP(Feature):
     """Images to N x D float32 vectors; D is 38 for each scale.
 
     A uniform code is a run of 1 to 7 brighter neighbours, which starts at one of 8 places. Turning
@@ -41,6 +42,7 @@ class RotationInvariantLBP(nn.Module):
         backend: "torch" turns the compiled CPU kernels off.
     """
 
+    has_kernel = True
     sees_colour = False
 
     @checked

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from msgspec import Meta
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import constant, runs_on_cpu
 from hoglbp_torch.core.settings import Backend, Side, checked, up_to
 from hoglbp_torch.features import rings
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels
 from hoglbp_torch.kernels.dispatch import with_kernel
 
@@ -60,7 +61,7 @@ def block_counts(bins: Tensor, height: int, width: int, count: int) -> Tensor:
     return counts.scatter_add(3, blocks, counts.new_ones(1).expand_as(blocks)).float()
 
 
-class LBP(nn.Module):
+class LBP(Feature):
     """Images to N x D float32 vectors; D is 3,540 for a 160 x 96 image at the defaults.
 
     Blocks do not overlap, and go left to right and then top to bottom. Each gives 59 values: one
@@ -81,6 +82,7 @@ class LBP(nn.Module):
             takes float64, so only a CPU follows it.
     """
 
+    has_kernel = True
     sees_colour = False
 
     @checked

@@ -1,10 +1,11 @@
 """What every layer takes: N x C x H x W images, as uint8 or as floats in [0, 1]."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
 # How far outside [0, 1] pixels may lie on average, and be clamped: after bicubic resizing, say,
@@ -111,7 +112,7 @@ def as_grey(images: Tensor) -> Tensor:
     return grey_levels(images).to(torch.uint8).contiguous()
 
 
-class Grey(nn.Module):
+class Grey(Feature):
     """Images to N x 1 x H x W float32 in [0, 1], in whole steps of 1/255."""
 
     sees_colour = False

@@ -3,15 +3,16 @@
 from typing import Annotated
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hoglbp_torch.core.settings import Backend, Side, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.lbp import lbp_histograms
 from hoglbp_torch.features.pixels import as_grey, check_images
 from hoglbp_torch.features.warp import halved
 
 
-class PooledLBP(nn.Module):
+class PooledLBP(Feature):
     """Images to N x D float32 vectors; D is 3 x (1 + 3) x 59 = 708 at the defaults.
 
     For the image and each of its halvings: the square roots of the LBP histogram of the whole, and
@@ -24,6 +25,7 @@ class PooledLBP(nn.Module):
         backend: "torch" turns the compiled CPU kernels off.
     """
 
+    has_kernel = True
     sees_colour = False
 
     @checked

@@ -5,10 +5,11 @@ from itertools import product
 from typing import Annotated
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.gradients import centred_differences
 from hoglbp_torch.features.orientation import scatter_votes, split_votes, two_nearest_cells
 from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels, safe_sqrt
@@ -20,7 +21,7 @@ Cell = Annotated[int, up_to(64)]
 Step = Annotated[int, up_to(256)]
 
 
-class DenseSIFT(nn.Module):
+class DenseSIFT(Feature):
     """Images to N x rows x columns x 128 float32 descriptors.
 
     A descriptor is 4 x 4 cells, row by row, of 8 signed directions. Votes from centred
@@ -34,6 +35,7 @@ class DenseSIFT(nn.Module):
         backend: "torch" turns the compiled CPU kernels off.
     """
 
+    has_kernel = True
     sees_colour = False
 
     @checked

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import constant, without_autocast
 from hoglbp_torch.core.settings import Backend, Side, checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import check_images, grey_levels
 from hoglbp_torch.features.pooling import region_maxima
 from hoglbp_torch.kernels.dispatch import with_kernel
@@ -59,7 +60,7 @@ def steered_maxima(
     return region_maxima(maps, grid).contiguous()
 
 
-class Steerable(nn.Module):
+class Steerable(Feature):
     """Images to N x D float32 vectors; D is 2 x 8 x 4 x 4 = 256 at the defaults.
 
     The values are the largest response of each filter in each region: G2 at every angle and then
@@ -71,6 +72,7 @@ class Steerable(nn.Module):
         backend: "torch" turns the compiled CPU kernel off.
     """
 
+    has_kernel = True
     sees_colour = False
 
     @checked

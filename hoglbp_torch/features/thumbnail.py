@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from hoglbp_torch.core.settings import checked, up_to
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import check_images, grey_levels, levels, safe_sqrt
 from hoglbp_torch.features.pooling import region_means
 
 
-class Thumbnail(nn.Module):
+class Thumbnail(Feature):
     """Images to N x side² float32 means of a grid of regions, or three times as many in colour.
 
     Args:
@@ -18,8 +19,6 @@ class Thumbnail(nn.Module):
         normalise: give each image's values a mean of 0 and a length of 1, which cancels brightness
             and contrast. A flat image gives zeros. Otherwise they run from 0 to 1.
     """
-
-    smallest = 1
 
     @checked
     def __init__(
