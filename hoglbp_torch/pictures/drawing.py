@@ -1,9 +1,10 @@
-"""Captions and contact sheets, drawn with Pillow."""
+"""Captions, boxes, legends and contact sheets, drawn with Pillow."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,23 @@ from hoglbp_torch.core.text import printable
 from hoglbp_torch.data.convert import from_pil, to_pil
 
 INK, RIGHT, WRONG, ACCENT = "#1f2933", "#1a7f4b", "#c8322b", "#2563c9"
-MARK = "#2ee66b"  # stands out on most photos
+# The first stands out on most photos.
 _CLASS_COLOURS = (
-    *(MARK, "#ffd21f", "#3cc8ff", "#ff5fc8", "#ff7a1f", "#b48cff"),
-    *("#ff4d4d", "#b6ff3c", "#19b9a0", "#6b8cff", "#ffc2a8", "#f2f2f2"),
-)
-_GAP = 8
+    "#2ee66b", "#ffd21f", "#3cc8ff", "#ff5fc8", "#ff7a1f", "#b48cff",
+    "#ff4d4d", "#b6ff3c", "#19b9a0", "#6b8cff", "#ffc2a8", "#f2f2f2",
+)  # fmt: skip
+_GOLDEN_ANGLE = 137  # degrees of hue, which keeps neighbours apart
+_GAP = 8  # pixels between cards
+_IN_BOX, _UNDER_TAG = 1, 2  # what covers a pixel
+_MAX_HIDDEN = 0.15  # the share of a tag that may lie over boxes
+
+
+class _Tag(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+    font_size: int
 
 
 @cache
@@ -32,19 +44,21 @@ def font(size: int = 12) -> ImageFont.FreeTypeFont:
 def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> Image.Image:
     """A picture with text under it, on a card wide enough for both."""
     size = max(12, picture.width // 40)
-    lines, step = [shortened(printable(text)) for text in lines], size * 4 // 3
+    spacing = size * 4 // 3
+    lines = [shortened(printable(text)) for text in lines]
     width = max(picture.width, *(math.ceil(font(size).getlength(text)) + 4 for text in lines))
-    card = Image.new("RGB", (width, picture.height + step * len(lines) + size // 2), "white")
+    card = Image.new("RGB", (width, picture.height + spacing * len(lines) + size // 2), "white")
     card.paste(picture, ((width - picture.width) // 2, 0))
     for index, text in enumerate(lines):
-        position = width / 2, picture.height + size // 4 + index * step
+        position = width / 2, picture.height + size // 4 + index * spacing
         ImageDraw.Draw(card).text(position, text, colour, font(size), anchor="ma")
     return card
 
 
 def with_banner(picture: Image.Image, text: str) -> Image.Image:
-    """A line of text over the picture's top left corner, in place."""
-    size, text = max(11, max(picture.size) // 40), shortened(printable(text), 60)
+    """Write a line of text over the picture's top left corner, in place."""
+    size = max(11, max(picture.size) // 40)
+    text = shortened(printable(text), 60)
     pen = ImageDraw.Draw(picture)
     pen.rectangle((0, 0, font(size).getlength(text) + size, 1.5 * size), INK)
     pen.text((size / 2, 0.75 * size), text, "white", font(size), anchor="lm")
@@ -55,7 +69,7 @@ def class_colour(number: int) -> str:
     """Bright colours that differ plainly among the first dozen classes, and somewhat after them."""
     if number < len(_CLASS_COLOURS):
         return _CLASS_COLOURS[number]
-    return f"hsl({number * 137 % 360}, 90%, {55 + number % 3 * 10}%)"
+    return f"hsl({number * _GOLDEN_ANGLE % 360}, 90%, {55 + number % 3 * 10}%)"
 
 
 def draw_boxes(
@@ -65,82 +79,88 @@ def draw_boxes(
     colours: Sequence[str] | None = None,
     letters: int = 55,
 ) -> int:
-    """Outline boxes in place, the best first, and return how many were left without their tag.
+    """Outline and tag boxes in place, and return how many were left without their tag.
 
-    A picture is `letters` letters long. A tag is made smaller, or left out, where it would hide
-    another box or tag.
+    Earlier boxes come on top. A tag is made smaller, or left out, where it would hide another box
+    or tag. At full size, `letters` letters would fit along the picture's longer side.
     """
-    pen, largest = ImageDraw.Draw(picture), max(11, round(max(picture.size) / letters))
-    colours = colours or [MARK] * len(boxes)
     if not len(boxes):
         return 0
-    taken = np.zeros((picture.height, picture.width), np.uint8)  # 1 in a box, 2 under a tag
+    pen = ImageDraw.Draw(picture)
+    font_size = max(11, round(max(picture.size) / letters))
+    colours = colours or [class_colour(0)] * len(boxes)
+    covered = np.zeros((picture.height, picture.width), np.uint8)
     for (x1, y1, x2, y2), colour in zip(boxes[::-1], colours[::-1], strict=True):
-        width = max(1, min(largest // 5, round(min(x2 - x1, y2 - y1) / 12)))
+        width = max(1, min(font_size // 5, round(min(x2 - x1, y2 - y1) / 12)))
         pen.rectangle((x1, y1, max(x2 - 1, x1), max(y2 - 1, y1)), outline=colour, width=width)
-        taken[max(round(y1), 0) : round(y2), max(round(x1), 0) : round(x2)] = 1
+        covered[max(round(y1), 0) : round(y2), max(round(x1), 0) : round(x2)] = _IN_BOX
 
     left_out = 0
-    for corners, tag, colour in zip(boxes, map(printable, tags), colours, strict=True):
-        place = _place_for_tag(taken, corners, tag, largest) if tag else None
-        left_out += bool(tag) and not place
-        if place:
-            left, top, right, bottom, size = place
-            taken[top:bottom, left:right] = 2
-            pen.rectangle((left, top, right - 1, bottom - 1), fill=colour)
-            pen.text(
-                ((left + right) / 2, (top + bottom) / 2), tag, "black", font(size), anchor="mm"
-            )
+    for corners, text, colour in zip(boxes, map(printable, tags), colours, strict=True):
+        if not text:
+            continue
+        tag = _place_tag(covered, corners, text, font_size)
+        if tag is None:
+            left_out += 1
+            continue
+        covered[tag.top : tag.bottom, tag.left : tag.right] = _UNDER_TAG
+        pen.rectangle((tag.left, tag.top, tag.right - 1, tag.bottom - 1), fill=colour)
+        centre = (tag.left + tag.right) / 2, (tag.top + tag.bottom) / 2
+        pen.text(centre, text, "black", font(tag.font_size), anchor="mm")
     return left_out
 
 
-def _place_for_tag(
-    taken: NDArray, corners: Sequence[float], tag: str, largest: int
-) -> tuple[int, int, int, int, int] | None:
-    """Above the box, below it, or inside a large one: the tag's corners, and its font size."""
+def _place_tag(covered: NDArray, corners: Sequence[float], text: str, largest: int) -> _Tag | None:
+    """Try above the box, below it, and inside it if it is large. Then try a smaller font."""
     x1, y1, x2, y2 = map(round, corners)
     for size in largest, max(9, largest * 2 // 3):
-        width, height = round(font(size).getlength(tag) + size / 2), round(size * 1.3)
-        left = max(min(x1, taken.shape[1] - width), 0)
-        is_large = width <= x2 - x1 and 4 * height <= y2 - y1
-        for top, cover in (y1 - height, 0.15), (y2, 0.15), (y1, 1.0 if is_large else 0):
-            under = taken[max(top, 0) : top + height, left : left + width]
-            if len(under) == height and under.max() < 2 and under.mean() <= cover:
-                return left, top, left + width, top + height, size
+        width, height = round(font(size).getlength(text) + size / 2), round(size * 1.3)
+        left = max(min(x1, covered.shape[1] - width), 0)
+        fits_inside = width <= x2 - x1 and 4 * height <= y2 - y1
+        places = (y1 - height, _MAX_HIDDEN), (y2, _MAX_HIDDEN), (y1, 1 if fits_inside else 0)
+        for top, max_hidden in places:
+            under = covered[max(top, 0) : top + height, left : left + width]
+            if len(under) == height and under.max() < _UNDER_TAG and under.mean() <= max_hidden:
+                return _Tag(left, top, left + width, top + height, size)
     return None
 
 
 def with_legend(picture: Image.Image, entries: Mapping[str, str]) -> Image.Image:
-    """The picture over a strip that has each text beside its colour."""
+    """The picture above a strip that has each text beside its colour."""
     size = max(12, round(max(picture.size) / 55))
-    places: list[tuple[int, int]] = []
-    x = y = size // 2
-    for text in entries:
-        width = round(font(size).getlength(shortened(printable(text)))) + 5 * size // 2
-        if places and x + width > picture.width:
-            x, y = size // 2, y + 3 * size // 2
-        places.append((x, picture.height + y))
+    margin, spacing = size // 2, 3 * size // 2
+    texts = [shortened(printable(text)) for text in entries]
+    places = []
+    x, y = margin, picture.height + margin
+    for text in texts:
+        width = round(font(size).getlength(text)) + 5 * size // 2
+        if x > margin and x + width > picture.width:
+            x, y = margin, y + spacing
+        places.append((x, y))
         x += width
 
-    result = Image.new("RGB", (picture.width, picture.height + y + 3 * size // 2), "white")
+    result = Image.new("RGB", (picture.width, y + spacing), "white")
     result.paste(picture)
     pen = ImageDraw.Draw(result)
-    for (text, colour), (x, y) in zip(entries.items(), places, strict=True):
+    for text, colour, (x, y) in zip(texts, entries.values(), places, strict=True):
         pen.rectangle((x, y, x + size, y + size), colour, INK)
-        pen.text((x + 1.3 * size, y + size / 2), shortened(printable(text)), INK, font(size), "lm")
+        pen.text((x + 1.3 * size, y + size / 2), text, INK, font(size), anchor="lm")
     return result
 
 
 def draw_cross(picture: Image.Image, x: float, y: float, radius: float) -> None:
-    width, radius = max(2, max(picture.size) // 400), max(radius, 4)
-    for dx, dy in (radius, 0), (0, radius):
-        ImageDraw.Draw(picture).line((x - dx, y - dy, x + dx, y + dy), "white", width)
+    radius = max(radius, 4)
+    width = max(2, max(picture.size) // 400)
+    pen = ImageDraw.Draw(picture)
+    pen.line((x - radius, y, x + radius, y), "white", width)
+    pen.line((x, y - radius, x, y + radius), "white", width)
 
 
 def sheet(cards: Sequence[Image.Image], columns: int = 8) -> Image.Image:
     """Cards in a grid, row by row."""
     columns = min(columns, len(cards))
-    width, height = (max(card.size[axis] for card in cards) + _GAP for axis in (0, 1))
+    width = max(card.width for card in cards) + _GAP
+    height = max(card.height for card in cards) + _GAP
     rows = math.ceil(len(cards) / columns)
     result = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
     for index, card in enumerate(cards):
@@ -166,10 +186,11 @@ def fitted(picture: Image.Image, side: int = 160) -> Image.Image:
 
 
 def thumbnail(file: Image.Image) -> Image.Image:
-    """Of an image file that is open but not yet read, so that a JPEG is decoded small."""
+    """A small copy of a file that is open but not yet read. A JPEG is decoded small."""
     file.draft(None, (320, 320))
     return fitted(to_pil(from_pil(file)))
 
 
 def shortened(text: str, most: int = 32) -> str:
+    """At most `most` letters, with the middle cut out if need be."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

@@ -1,9 +1,10 @@
 """Follow objects from frame to frame, after ByteTrack (Zhang et al. 2022).
 
-Sure boxes start tracks and are matched first. Weak ones only carry on a track that has none.
+A strong box is one that reaches the threshold. Strong boxes start tracks and are matched first.
+A weak box can only continue a track that no strong box has matched.
 """
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -17,125 +18,146 @@ from hoglbp_torch.task.result import Objects
 
 A = TypeVar("A")
 
-WEAK = 0.4  # of the threshold: the least score that carries a track on
-_SURE_FRAMES, _TRIAL_FRAMES = 3, 6  # a track needs so many sure boxes in its first so many frames
-_LONGEST_GAP, _LONGEST_DOUBT = 1.5, 5.0  # seconds with no box, and with no sure one
-_USUAL_INTERVAL = 0.1  # for pages, which have no times
-_REACH = 1.6  # boxes are compared at this size, so that a fast object still meets its track
+WEAK = 0.4  # the least score of a weak box, as a share of the threshold
+_HITS_TO_CONFIRM, _TRIAL_FRAMES = 3, 6  # a track needs 3 strong boxes in its first 6 frames
+_MAX_GAP, _MAX_WEAK_SPELL = 1.5, 5.0  # seconds without any box, and without a strong one
+_MIN_STRONG_IOU, _MIN_WEAK_IOU = 0.1, 0.35
+_ENLARGEMENT = 1.6  # boxes are compared at this size, so that a fast object still meets its track
+_OTHER_CLASS_FACTOR, _CONFIRMED_BONUS = 0.5, 0.3  # on the IoU of a box and a track
+_VELOCITY_GAIN = 0.4
+_PAGE_INTERVAL = 0.1  # seconds between the pages of a stack, which have no times
 
 
 @dataclass(eq=False)
 class _Track:
     corners: NDArray
-    seen: float  # when it last had a box
-    sure: float  # and a sure one
+    last_seen: float  # the time of its last box
+    last_strong: float  # the time of its last strong box
     velocity: NDArray = field(default_factory=lambda: np.zeros(2))
-    votes: dict[int, float] = field(default_factory=dict)  # for its class
-    age: int = 0
-    hits: int = 0
-    id: int = 0  # until it has proved itself
-
-    def expected(self, time: float) -> NDArray:
-        return self.corners + np.tile(self.velocity * (time - self.seen), 2)
-
-    def move(self, corners: NDArray, time: float) -> None:
-        shift = (corners - self.corners).reshape(2, 2).mean(axis=0)
-        if time > self.seen:
-            change = shift / (time - self.seen) - self.velocity
-            self.velocity = self.velocity + change * (1 if self.age == 1 else 0.4)
-        self.corners, self.seen = corners, time
+    votes: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # for each class
+    age: int = 0  # in frames
+    hits: int = 0  # strong boxes
+    id: int = 0  # it gets one when it is confirmed
 
     @property
     def label(self) -> int:
         return max(self.votes, key=self.votes.__getitem__)
 
+    def predict(self, time: float) -> NDArray:
+        return self.corners + np.tile(self.velocity * (time - self.last_seen), 2)
+
+    def move(self, corners: NDArray, time: float) -> None:
+        if time > self.last_seen:
+            shift = (corners - self.corners).reshape(2, 2).mean(axis=0)
+            gain = 1 if self.age == 1 else _VELOCITY_GAIN
+            self.velocity += gain * (shift / (time - self.last_seen) - self.velocity)
+        self.corners = corners
+        self.last_seen = time
+
 
 class Tracker:
-    """For one video. Its memory does not grow with the video's length."""
+    """Tracks the objects of one video. Its memory does not grow with the video's length."""
 
     def __init__(self, threshold: float) -> None:
-        self.threshold, self.last_id = threshold, 0
-        self.before = 0.0  # the last frame's time
+        self.threshold = threshold
         self.tracks: list[_Track] = []
-        self.finished: Counter = Counter()
+        self.finished: Counter[int] = Counter()  # the confirmed tracks of each class that ended
+        self.last_id = 0
+        self.last_time = 0.0
 
     def follow(self, frames: Iterable[tuple[A, Objects]]) -> Iterator[tuple[A, Objects]]:
-        """Each result with only the boxes of proven tracks, and their `ids`.
+        """Each frame with only the boxes of confirmed tracks, and their `ids`.
 
-        Results come a few frames late, so that a new object has its id from its first frame.
+        Frames come out a little late, so that a new object has its id from its first frame.
         """
         waiting: deque[tuple[A, Objects, dict[int, _Track]]] = deque()
-        for companion, result in frames:
-            waiting.append((companion, result, self._update(result)))
+        for frame, result in frames:
+            waiting.append((frame, result, self._update(result)))
             if len(waiting) == _TRIAL_FRAMES:
-                yield self._named(*waiting.popleft())
+                yield self._with_ids(*waiting.popleft())
         while waiting:
-            yield self._named(*waiting.popleft())
+            yield self._with_ids(*waiting.popleft())
 
     def _update(self, result: Objects) -> dict[int, _Track]:
-        """The track of each box that has one."""
-        time = _USUAL_INTERVAL * (result.frame or 0) if result.time is None else result.time
-        boxes, scores, labels = result["boxes"].numpy(), result["scores"].numpy(), result.labels
+        """Advance by one frame, and return the track of each box that has one."""
+        time = result.time
+        if time is None:
+            time = _PAGE_INTERVAL * (result.frame or 0)
         self._retire(time)
-        is_sure, owners = scores >= self.threshold, dict[int, _Track]()
-        for rows, least in (np.flatnonzero(is_sure), 0.1), (np.flatnonzero(~is_sure), 0.35):
-            taken = set(owners.values())
-            free = [track for track in self.tracks if track not in taken]
-            for track, row in _pairs(free, boxes[rows], [labels[k] for k in rows], time, least):
-                track.move(boxes[rows[row]], time)
-                owners[int(rows[row])] = track
 
-        for row in np.flatnonzero(is_sure).tolist():
-            if row not in owners:
-                owners[row] = _Track(boxes[row], time, time)
-                self.tracks.append(owners[row])
-            track = owners[row]
-            track.sure, track.hits = time, track.hits + 1
-            track.votes[labels[row]] = track.votes.get(labels[row], 0) + float(scores[row])
-            if not track.id and track.hits >= _SURE_FRAMES:
-                self.last_id = track.id = self.last_id + 1
-        return owners
+        boxes, scores = result["boxes"].numpy(), result["scores"].numpy()
+        labels = np.array(result.labels)
+        strong = np.flatnonzero(scores >= self.threshold).tolist()
+        weak = np.flatnonzero(scores < self.threshold).tolist()
+        track_of: dict[int, _Track] = {}
+        for rows, min_iou in (strong, _MIN_STRONG_IOU), (weak, _MIN_WEAK_IOU):
+            taken = set(track_of.values())
+            free = [track for track in self.tracks if track not in taken]
+            for track, index in _assign(free, boxes[rows], labels[rows], time, min_iou):
+                track.move(boxes[rows[index]], time)
+                track_of[rows[index]] = track
+
+        for row in strong:
+            if row not in track_of:
+                track_of[row] = _Track(boxes[row], last_seen=time, last_strong=time)
+                self.tracks.append(track_of[row])
+            track = track_of[row]
+            track.last_strong = time
+            track.hits += 1
+            track.votes[int(labels[row])] += float(scores[row])
+            if track.hits == _HITS_TO_CONFIRM:
+                self.last_id += 1
+                track.id = self.last_id
+        return track_of
 
     def _retire(self, time: float) -> None:
+        """End the tracks that are lost, or that were not confirmed in time."""
         alive = []
         for track in self.tracks:
             track.age += 1
-            # A track that was seen in the last frame stays, however slow the video.
-            is_lost = time - track.seen > _LONGEST_GAP or time - track.sure > _LONGEST_DOUBT
-            if (is_lost and track.sure < self.before) or (
-                not track.id and track.age >= _TRIAL_FRAMES
-            ):
-                self.finished[track.label] += bool(track.id)
-            else:
+            is_stale = (
+                time - track.last_seen > _MAX_GAP or time - track.last_strong > _MAX_WEAK_SPELL
+            )
+            # A track with a strong box in the last frame stays, however slow the video.
+            is_lost = is_stale and track.last_strong < self.last_time
+            has_failed = not track.id and track.age >= _TRIAL_FRAMES
+            if not is_lost and not has_failed:
                 alive.append(track)
-        self.tracks, self.before = alive, time
+            elif track.id:
+                self.finished[track.label] += 1
+        self.tracks = alive
+        self.last_time = time
 
-    def _named(self, companion: A, result: Objects, owners: dict[int, _Track]) -> tuple[A, Objects]:
-        rows = sorted(row for row, track in owners.items() if track.id)
-        named = result.take(rows).but(
-            ids=torch.tensor([owners[k].id for k in rows], dtype=torch.long)
-        )
-        if "labels" in named:  # an object keeps its class
-            named["labels"] = torch.tensor([owners[k].label for k in rows], dtype=torch.long)
+    def _with_ids(
+        self, frame: A, result: Objects, track_of: dict[int, _Track]
+    ) -> tuple[A, Objects]:
+        rows = sorted(row for row, track in track_of.items() if track.id)
+        result = result.take(rows)
+        result["ids"] = torch.tensor([track_of[row].id for row in rows], dtype=torch.long)
+        if "labels" in result:  # an object keeps its class
+            result["labels"] = torch.tensor([track_of[row].label for row in rows], dtype=torch.long)
         counts = self.finished + Counter(track.label for track in self.tracks if track.id)
-        named.tracked = {result.classes[label]: counts[label] for label in sorted(counts)}
-        return companion, named
+        result.tracked = {result.classes[label]: counts[label] for label in sorted(counts)}
+        return frame, result
 
 
-def _pairs(
-    tracks: list[_Track], boxes: NDArray, labels: list[int], time: float, least: float
+def _assign(
+    tracks: list[_Track], boxes: NDArray, labels: NDArray, time: float, min_iou: float
 ) -> list[tuple[_Track, int]]:
-    """The best assignment of boxes to tracks, where they overlap by `least`."""
+    """Pair tracks with the indices of boxes, so that their total overlap is greatest."""
     from scipy.optimize import linear_sum_assignment
 
     if not tracks or not len(boxes):
         return []
-    expected = np.array([track.expected(time) for track in tracks])
-    overlaps = box.iou(
-        *(box.around(box.centres(x), box.sizes(x) * _REACH) for x in (expected, boxes))
-    )
-    # Another class, or a track that is unproven, wins only with a much better overlap.
-    overlaps *= np.where([[track.label == label for label in labels] for track in tracks], 1, 0.5)
-    gains = np.where(overlaps >= least, overlaps + [[0.3 * bool(each.id)] for each in tracks], 0)
-    rows, columns = linear_sum_assignment(gains, maximize=True)
-    return [(tracks[row], int(k)) for row, k in zip(rows, columns, strict=True) if gains[row, k]]
+    predicted = np.array([track.predict(time) for track in tracks])
+    overlaps = box.iou(_enlarged(predicted), _enlarged(boxes))
+    # Another class, or an unconfirmed track, wins only with a much better overlap.
+    overlaps[np.array([[track.label] for track in tracks]) != labels] *= _OTHER_CLASS_FACTOR
+    bonuses = [[_CONFIRMED_BONUS if track.id else 0.0] for track in tracks]
+    gains = np.where(overlaps >= min_iou, overlaps + bonuses, 0)
+    pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+    return [(tracks[row], int(column)) for row, column in pairs if gains[row, column]]
+
+
+def _enlarged(boxes: NDArray) -> NDArray:
+    return box.around(box.centres(boxes), box.sizes(boxes) * _ENLARGEMENT)
