@@ -16,10 +16,10 @@ from benchmarks.classes import metrics_of
 from benchmarks.timing import duration, hoglbp, once, print_table, seconds, versus
 from hoglbp_torch import Locator, load, read_config, read_dataset, read_image
 from hoglbp_torch.core.boxes import as_boxes
-from hoglbp_torch.data.mask_values import read_mask
+from hoglbp_torch.locate.locator_fitting import match_objects
 from hoglbp_torch.locate.regions import true_objects
-from hoglbp_torch.task.ranking import match
 
+# The gains of red, green and blue.
 _LIGHTS = {
     "as taken": (1, 1, 1),
     "3.5 stops darker": (0.09, 0.09, 0.09),
@@ -42,34 +42,31 @@ def run(data: Path) -> None:
     header = ["Light", "Found", "False boxes", "Without balancing: found", "False boxes"]
     print_table("The test photos in other lights", header, _in_other_lights(data / "barrels"))
 
-    files = sorted(data.glob("barrels/test/images/*"))
-    photos = [*map(read_image, files)]
-    masks = [read_mask(file.parents[1] / "masks" / f"{file.stem}.png") > 0 for file in files]
-    empty = {
-        "The test photos, with the barrel cropped away": [*map(_beside, photos, masks)],
-        "INRIA's scenes without people": [
-            *map(read_image, data.glob("pedestrians/train/negatives/*"))
-        ],
-    }
-    rows = []
-    for name, images in empty.items():
-        boxes = [
-            len(result["boxes"]) for result in model(image.expand(3, -1, -1) for image in images)
-        ]
-        wrong = np.count_nonzero(boxes)
-        rows.append([name, f"{wrong} of {len(boxes):,} ({wrong / len(boxes):.1%})"])
+    samples = read_dataset(data / "barrels").test
+    photos = [read_image(sample) for sample in samples]
+    masks = [sample.read_mask() > 0 for sample in samples]
+    cropped = list(map(_beside_the_object, photos, masks))
+    scenes = [read_image(file) for file in data.glob("pedestrians/train/negatives/*")]
+    rows = [
+        ["The test photos, with the barrel cropped away", _with_false_boxes(model, cropped)],
+        ["INRIA's scenes without people", _with_false_boxes(model, scenes)],
+    ]
     print_table("Photos without a barrel", ["Photos", "With a false box"], rows)
 
     arrays = [photo.permute(1, 2, 0).contiguous().numpy() for photo in photos]
     ours = seconds(lambda: model(photos)) / len(photos)
+    opencv = seconds(lambda: list(map(_opencv, arrays))) / len(photos)
     rows = [
-        [
-            "OpenCV: `inRange`, closing, components",
-            *versus(ours, seconds(lambda: [*map(_opencv, arrays)]) / len(photos)),
-        ],
+        ["OpenCV: `inRange`, closing, components", *versus(ours, opencv)],
         ["The same mixtures in scikit-learn", *versus(ours, _scikit_learn(model, photos[0]))],
     ]
     print_table("Locating in a 1200x900 photo", ["Peer", "Ours", "Peer", "Speed-up"], rows)
+
+
+def _with_false_boxes(model: Locator, images: list[Tensor]) -> str:
+    results = model(image.expand(3, -1, -1) for image in images)
+    wrong = sum(len(result["boxes"]) > 0 for result in results)
+    return f"{wrong} of {len(images):,} ({wrong / len(images):.1%})"
 
 
 def _accuracies(root: Path) -> Iterator[list]:
@@ -93,14 +90,14 @@ def _in_other_lights(root: Path) -> Iterator[list]:
         row = [name]
         for model in models:
             found = (as_boxes(result["boxes"]) for result in model(photos))
-            pairs = zip(found, truths, strict=True)
-            matches = np.concatenate([match(*pair, np.empty((0, 4)), 0.5) for pair in pairs])
-            row += f"{(matches >= 0).sum()} of {sum(map(len, truths))}", str((matches < 0).sum())
+            matches = np.concatenate(list(map(match_objects, found, truths)))
+            row.append(f"{(matches >= 0).sum()} of {sum(map(len, truths))}")
+            row.append(str((matches < 0).sum()))
         yield row
 
 
 def _lit(photo: Tensor, gains: tuple[float, ...]) -> Tensor:
-    """Gains act on light, and so between sRGB's curve and its inverse."""
+    """Gains act on linear light, so sRGB's curve is undone first and applied again after."""
     values = photo / 255
     linear = torch.where(values > 0.04045, ((values + 0.055) / 1.055) ** 2.4, values / 12.92)
     linear = (linear * torch.tensor(gains)[:, None, None]).clamp(max=1)
@@ -108,27 +105,26 @@ def _lit(photo: Tensor, gains: tuple[float, ...]) -> Tensor:
     return (values * 255).round().byte()
 
 
-def _beside(photo: Tensor, mask: NDArray) -> Tensor:
+def _beside_the_object(photo: Tensor, mask: NDArray) -> Tensor:
     """The wider of the two sides of a photo that lie clear of its object."""
     columns = np.flatnonzero(mask.any(axis=0))
     return max(photo[:, :, : columns[0] - 10], photo[:, :, columns[-1] + 10 :], key=Tensor.numel)
 
 
 def _opencv(array: NDArray) -> tuple:
-    mask = cv2.inRange(cv2.cvtColor(array, cv2.COLOR_RGB2HSV), (170, 120, 50), (180, 255, 255))
-    return cv2.connectedComponentsWithStats(
-        cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
-    )
+    red = cv2.inRange(cv2.cvtColor(array, cv2.COLOR_RGB2HSV), (170, 120, 50), (180, 255, 255))
+    closed = cv2.morphologyEx(red, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+    return cv2.connectedComponentsWithStats(closed)
 
 
 def _scikit_learn(model: Locator, photo: Tensor) -> float:
-    """Only the densities of the pixels, which are given in Lab already."""
-    pixels, peers = model.network.values(photo.flatten(1).T).double().numpy(), []
-    for mixture in model.network.components():
+    """The seconds for the pixels' densities alone, since it is given them in Lab."""
+    pixels = model.network.to_lab(photo.flatten(1).T).double().numpy()
+    peers = []
+    for mixture in model.network.mixtures:
         peer = GaussianMixture(len(mixture.weights))
         peer.weights_, peer.means_ = mixture.weights.numpy(), mixture.means.numpy()
-        peer.precisions_cholesky_ = np.linalg.inv(
-            np.linalg.cholesky(mixture.covariances.numpy())
-        ).mT
+        roots = np.linalg.cholesky(mixture.covariances.numpy())
+        peer.precisions_cholesky_ = np.linalg.inv(roots).mT
         peers.append(peer)
     return once(lambda: [peer.score_samples(pixels) for peer in peers])[0]

@@ -10,27 +10,39 @@ DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(9)
 
 
 @kernel()
-def measure(labels: NDArray, count: int, values: NDArray, left: int, top: int) -> tuple:
-    """Each part's sums, and the centres of its farthest pixels, one run of pixels at a time."""
-    sums = np.zeros((count, 7))
-    outlines = np.zeros((count, 16, 2))
-    reached = np.full((count, 16), -1e9)
+def measure_parts(labels: NDArray, count: int, values: NDArray, left: int, top: int) -> tuple:
+    """Each part's moments, the sum of its values, and its farthest pixel in each direction.
+
+    `left` and `top` place the labels in their image. A run of equal labels is measured at once.
+    """
+    moments = np.zeros((count, 6))
+    value_sums = np.zeros(count)
+    farthest = np.zeros((count, len(DIRECTIONS), 2))
+    reaches = np.full((count, len(DIRECTIONS)), -1e9)
     for row in range(labels.shape[0]):
-        end, y = 0, top + row + 0.5
+        y = top + row + 0.5
+        end = 0
         while end < labels.shape[1]:
-            start, k, value = end, labels[row, end] - 1, 0.0
-            while end < labels.shape[1] and labels[row, end] == k + 1:
-                value, end = value + values[row, end], end + 1
-            if k < 0:
+            start = end
+            label = labels[row, start]
+            value_sum = 0.0
+            while end < labels.shape[1] and labels[row, end] == label:
+                value_sum += values[row, end]
+                end += 1
+            if label == 0:
                 continue
-            n, x = 1.0 * (end - start), left + (start + end) / 2
-            terms = 1.0, x, y, x * x + (n * n - 1) / 12, x * y, y * y, value / n
-            for index in range(7):
-                sums[k, index] += n * terms[index]
-            for index in range(16):
+
+            part = label - 1
+            length = float(end - start)
+            x = left + (start + end) / 2
+            value_sums[part] += value_sum
+            means = 1.0, x, y, x * x + (length * length - 1) / 12, x * y, y * y
+            for index in range(len(means)):
+                moments[part, index] += length * means[index]
+            for index in range(len(DIRECTIONS)):
                 dx, dy = DIRECTIONS[index, 0], DIRECTIONS[index, 1]
-                tip = x + (n - 1) / 2 if dx > 0 else x - (n - 1) / 2
-                if tip * dx + y * dy > reached[k, index]:
-                    reached[k, index] = tip * dx + y * dy
-                    outlines[k, index, 0], outlines[k, index, 1] = tip, y
-    return sums, outlines
+                tip = x + (length - 1) / 2 if dx > 0 else x - (length - 1) / 2
+                if tip * dx + y * dy > reaches[part, index]:
+                    reaches[part, index] = tip * dx + y * dy
+                    farthest[part, index, 0], farthest[part, index, 1] = tip, y
+    return moments, value_sums, farthest

@@ -18,47 +18,59 @@ class Located(Objects):
     has_depths = True
 
     def as_json(self) -> dict[str, Any]:
-        lists = {
-            key: (each.double().round(decimals=4) if each.is_floating_point() else each).tolist()
-            for key, each in self.items()
-        }
-        lists |= {"labels": self.names} if "labels" in self else {}
-        return lists if self.has_depths else lists | {"depths": None}
+        lists: dict[str, Any] = {}
+        for key, values in self.items():
+            if values.is_floating_point():
+                values = values.double().round(decimals=4)
+            lists[key] = values.tolist()
+        if "labels" in self:
+            lists["labels"] = self.names
+        if not self.has_depths:
+            lists["depths"] = None
+        return lists
 
     def as_table(self) -> tuple[str, list[list[str]]]:
-        rows = [
-            [str([*map(round, corners)]), f"{score:.3f}", f"({x:.0f}, {y:.0f})", f"{depth:.2f} m"]
-            for corners, score, (x, y), depth in self._each()
-        ]
-        header, columns = ["Box", "Score", "Centroid", "Distance"], 4 if self.has_depths else 3
-        table = [row[:columns] for row in (header, *rows)] if rows else []
-        return f"{counted_noun(len(rows), 'object')} found", table
+        header = ["Box", "Score", "Centroid"]
+        if self.has_depths:
+            header.append("Distance")
+        rows = self._rows()
+        return f"{counted_noun(len(rows), 'object')} found", [header, *rows] if rows else []
 
     def as_text(self) -> str:
-        found = (
-            ", ".join([f"{name}{corners} ({score})", f"centroid {centroid}", *depth])
-            for name, (corners, score, centroid, *depth) in zip(
-                self._prefixes(), self.as_table()[1][1:], strict=True
+        found = []
+        for prefix, row in zip(self._prefixes(), self._rows(), strict=True):
+            corners, score, centroid, *depth = row
+            found.append(
+                ", ".join([f"{prefix}{corners} ({score})", f"centroid {centroid}", *depth])
             )
-        )
         return "; ".join(found) or "nothing found"
 
     def draw_on(self, picture: Image.Image, letters: int = 55) -> Image.Image:
-        """Add each box, centroid and distance. The picture is `letters` letters long."""
-        found = self._each()
-        tags = [
-            f"{depth:.1f} m" if self.has_depths else f"{score:.2f}" for _, score, _, depth in found
-        ]
-        tags = [prefix + tag for prefix, tag in zip(self._prefixes(), tags, strict=True)]
-        drawing.draw_boxes(picture, self["boxes"].tolist(), tags, letters=letters)
-        for corners, _, (x, y), _ in found:
-            drawing.draw_cross(picture, x, y, radius=(corners[2] - corners[0]) / 8)
+        """Add each box, centroid and distance. `letters` would fit along the longer side."""
+        if self.has_depths:
+            figures = [f"{depth:.1f} m" for depth in self["depths"].tolist()]
+        else:
+            figures = [f"{score:.2f}" for score in self["scores"].tolist()]
+        tags = [prefix + figure for prefix, figure in zip(self._prefixes(), figures, strict=True)]
+        boxes = self["boxes"].tolist()
+        drawing.draw_boxes(picture, boxes, tags, letters=letters)
+        for (left, _, right, _), (x, y) in zip(boxes, self["centroids"].tolist(), strict=True):
+            drawing.draw_cross(picture, x, y, radius=(right - left) / 8)
         return picture
 
-    def _prefixes(self) -> list[str]:
-        pairs = zip(self.id_tags, self.names, strict=True)
-        return [number + f"{name} " * ("labels" in self) for number, name in pairs]
+    def _rows(self) -> list[list[str]]:
+        """Each object's box, score, centroid and any distance, as text."""
+        columns = [
+            [str(corners) for corners in self["boxes"].round().int().tolist()],
+            [f"{score:.3f}" for score in self["scores"].tolist()],
+            [f"({x:.0f}, {y:.0f})" for x, y in self["centroids"].tolist()],
+        ]
+        if self.has_depths:
+            columns.append([f"{depth:.2f} m" for depth in self["depths"].tolist()])
+        return [list(row) for row in zip(*columns, strict=True)]
 
-    def _each(self) -> list[tuple]:
-        keys = "boxes", "scores", "centroids", "depths"
-        return list(zip(*(self[key].tolist() for key in keys), strict=True))
+    def _prefixes(self) -> list[str]:
+        """Each object's id, if it is tracked, and its name, if a classifier has named it."""
+        if "labels" not in self:
+            return self.id_tags
+        return [f"{tag}{name} " for tag, name in zip(self.id_tags, self.names, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
@@ -17,14 +18,17 @@ from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, prepared
 from hoglbp_torch.data.masks import Masked
-from hoglbp_torch.locate.examples import read_examples
+from hoglbp_torch.locate.colour_model import ColourModel, block_side, check_colour, to_entry
 from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator_config import LocatorConfig
-from hoglbp_torch.locate.locator_fitting import Record, fit_locator
-from hoglbp_torch.locate.palette import EVEN, PER_NAT, Palette, check_colour
-from hoglbp_torch.locate.ranker import Ranker, block_side
-from hoglbp_torch.locate.regions import opened
+from hoglbp_torch.locate.locator_fitting import TrainingRecord, fit_locator, show_white
+from hoglbp_torch.locate.ranker import Ranker
+from hoglbp_torch.locate.regions import opening
+from hoglbp_torch.locate.training_photos import Distances, Mask, read_training_photos
 from hoglbp_torch.task.model import BoxModel, Explanation
+from hoglbp_torch.task.result import Result
+
+_GPU_BATCH = 16
 
 
 class Locator(BoxModel):
@@ -41,9 +45,9 @@ class Locator(BoxModel):
 
     sample = Masked
     config: LocatorConfig
-    network: Palette
+    network: ColourModel
     ranker: Ranker
-    record: Record  # of the last `fit`, for charts
+    record: TrainingRecord  # of the last `fit`
 
     def __init__(
         self, config: LocatorConfig | str | Path = "barrel", backend: Backend = "auto"
@@ -53,8 +57,8 @@ class Locator(BoxModel):
     def fit(
         self,
         images: Pictures,
-        masks: Sequence[Any] | None = None,
-        distances: Sequence[Sequence[float] | None] | None = None,
+        masks: Sequence[Mask] | None = None,
+        distances: Sequence[Distances] | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Learn from photos, afresh.
@@ -62,14 +66,15 @@ class Locator(BoxModel):
         Args:
             images: paths, images, or the samples of a data set, which bring the rest with them.
             masks: for each photo, a path or an H x W array that is not 0 on the object.
-            distances: for each photo, those of its objects.
+            distances: for each photo, the distance of each of its objects.
         """
-        examples = read_examples(
-            list(each_picture(images)), masks, distances, self.config, progress
-        )
-        palette = Palette(self.config.colour, self.backend).to(self.device)
-        self.ranker, self.record = fit_locator(self.config, palette, examples, progress)
-        self._adopt(palette, as_fingerprints([each.fingerprint for each in examples]))
+        config = self.config
+        images = list(each_picture(images))
+        photos = read_training_photos(images, masks, distances, config, progress)
+        balances = config.colour.balance and show_white(photos)
+        network = ColourModel(config.colour, self.backend, balances).to(self.device)
+        self.ranker, self.record = fit_locator(config, network, photos, progress)
+        self._adopt(network, as_fingerprints([photo.fingerprint for photo in photos]))
         return self
 
     @property
@@ -83,50 +88,57 @@ class Locator(BoxModel):
 
     @property
     def batch(self) -> int:
-        return 1 if self.device.type == "cpu" else 16
+        return 1 if self.device.type == "cpu" else _GPU_BATCH
 
     def prepare(self, image: Tensor) -> Tensor:
         return check_colour(image)
 
     def find_objects(self, images: Tensor, threshold: float) -> list[Located]:
-        maps, step = self._odds(images)
-        return [self._locate(odds, step, max(images.shape[2:]), threshold) for odds in maps]
+        maps, step = self._look_up(images)
+        side = max(images.shape[2:]) / step  # in blocks
+        camera = self.ranker.camera
+        results = []
+        for entries in maps:
+            regions, scores = self.ranker.locate(entries, threshold)
+            result = Located(
+                boxes=_as_tensor(regions.boxes * step),
+                scores=_as_tensor(scores),
+                centroids=_as_tensor(regions.centroids * step),
+                depths=_as_tensor((camera or np.nan) / self.ranker.sizes(regions, side)),
+            )
+            result.classes = self.classes
+            result.has_depths = camera is not None
+            results.append(result)
+        return results
 
-    def _locate(self, odds: NDArray, step: int, side: int, least: float) -> Located:
-        regions, scores = self.ranker.locate(odds, least)
-        sizes = self.ranker.sizes(regions, side / step)
-        arrays = {
-            "boxes": regions.boxes * step,
-            "scores": scores,
-            "centroids": regions.centroids * step,
-            "depths": (self.ranker.camera or np.nan) / sizes,
-        }
-        result = Located({k: torch.from_numpy(v.astype(np.float32)) for k, v in arrays.items()})
-        result.classes = self.classes
-        result.has_depths = self.ranker.camera is not None
-        return result
-
-    def _odds(self, images: Tensor) -> tuple[NDArray, int]:
+    def _look_up(self, images: Tensor) -> tuple[NDArray, int]:
         """Each block's entry in the colour table, and the side of a block."""
         step = block_side(images.shape[2:], self.config.blocks)
         return self.network.entries(images, step).cpu().numpy(), step
 
     def mask(self, image: Picture) -> NDArray:
-        """H x W, true on the pixels of the object's colour, after cleaning."""
+        """An H x W array that is true on the pixels of the object's colour, without specks."""
         self.require_fitted()
         image = prepared(image, self.prepare)
-        [odds], step = self._odds(image[None])
-        blocks = opened(odds >= EVEN + PER_NAT * np.mean(self.config.colour.thresholds))
+        [entries], step = self._look_up(image[None])
+        blocks = opening(entries >= to_entry(fmean(self.config.colour.thresholds)))
         pixels = blocks.repeat(step, axis=0).repeat(step, axis=1)
         return np.pad(pixels, [(0, side % step) for side in image.shape[1:]])
 
-    def draw(self, image: Picture, result: Any = None, letters: int = 55) -> Image.Image:
-        """The photo, grey outside the mask, with each box, centroid and distance."""
+    def draw(self, image: Picture, result: Result | None = None, letters: int = 55) -> Image.Image:
+        """The photo, grey outside the mask, with each box, centroid and distance.
+
+        Args:
+            letters: how many letters would fit along the longer side. Fewer make larger tags.
+        """
         image = as_image(image)
-        picture, mask = to_pil(image), Image.fromarray(self.mask(image))
+        if result is None:
+            [result] = self([image])
+        assert isinstance(result, Located)
+        picture = to_pil(image)
         dimmed = picture.convert("L").point(lambda level: level * 2 // 3).convert("RGB")
-        found: Any = result or self([image])[0]
-        return found.draw_on(Image.composite(picture, dimmed, mask), letters)
+        picture = Image.composite(picture, dimmed, Image.fromarray(self.mask(image)))
+        return result.draw_on(picture, letters)
 
     def _explain(self, image: Tensor, result: Located) -> Explanation:
         return {"Only the object's colour is left in colour": {"": self.draw(image, result)}}
@@ -136,5 +148,8 @@ class Locator(BoxModel):
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.ranker = Ranker(self.config, **facts["ranker"])
-        self._adopt(Palette(self.config.colour, self.backend))
-        self.network.balances = facts["balances"]
+        self._adopt(ColourModel(self.config.colour, self.backend, facts["balances"]))
+
+
+def _as_tensor(array: NDArray) -> Tensor:
+    return torch.from_numpy(array.astype(np.float32))

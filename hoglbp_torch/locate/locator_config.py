@@ -20,11 +20,11 @@ class ColourSettings(Settings, frozen=True):
     """The colour classes.
 
     Args:
-        channels: those of Lab that the mixtures use.
-        components: Gaussians in each class's mixture.
-        backgrounds: classes that k-means splits the background into.
-        lookalikes: one more class, for background that is nearly the object's colour.
-        thresholds: log odds of the object's colour at which regions are outlined.
+        channels: the channels of Lab that the mixtures use.
+        components: the number of Gaussians in each class's mixture.
+        backgrounds: the number of classes that k-means splits the background into.
+        lookalikes: add one more class, for background that is nearly the object's colour.
+        thresholds: the log odds of the object's colour at which regions are outlined.
         dimming: the object is also learnt from this share of its brightness, up to the inverse.
         tint: the object is also learnt with its channels' brightness varied by about this share.
         balance: first take out each photo's own exposure and colour cast. Training turns this off
@@ -45,11 +45,11 @@ class ShapeSettings(Settings, frozen=True):
     """The score of a region.
 
     Args:
-        learn: score by an SVM, or else by a fixed mean.
+        learn: score regions with a trained SVM, rather than with a fixed weighted mean.
         C: the SVM's cost of a mistake.
-        weights: of area, extent and nearness to the ratio, in the fixed mean.
-        ratio: the object's short side over its long side.
-        reach: parts this close, for their size, may be one object behind something.
+        weights: the fixed mean's weights for area, extent and nearness to the ratio.
+        ratio: the object's short side over its long side. "auto" measures it in the masks.
+        reach: two parts may be one object if their gap is within this share of their size.
     """
 
     learn: bool = True
@@ -63,8 +63,9 @@ class LocatorConfig(Config, frozen=True, tag="locator"):
     """A colour locator's settings.
 
     Args:
-        classes: if the masks have several classes, those that are the object.
-        blocks: along the photo's longer side. More finds smaller objects, more slowly.
+        classes: the classes that are the object, if the masks have several.
+        blocks: the number of blocks along a photo's longer side. More blocks find smaller objects,
+            more slowly.
         threshold: the least score to report. "auto" chooses it by cross-validation.
     """
 

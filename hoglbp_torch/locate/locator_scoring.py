@@ -1,8 +1,12 @@
 """Score a colour locator against true masks and distances."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import asdict
+from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
 
@@ -11,95 +15,135 @@ from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
-from hoglbp_torch.locate.examples import read_checked
 from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator import Locator
-from hoglbp_torch.locate.meaning import with_one_class
+from hoglbp_torch.locate.locator_fitting import match_objects
+from hoglbp_torch.locate.objects import with_one_class
 from hoglbp_torch.locate.regions import true_objects
+from hoglbp_torch.locate.training_photos import read_checked
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.task.ranking import match
 from hoglbp_torch.task.report import Judgement, Report
 
-_MOST_DRAWN = 24
-_FAR_OFF = 0.3  # of the distance
+_MAX_LISTED = 50  # of more photos than this, only those with mistakes are listed
+_MAX_DRAWN = 24
+_MAX_DEPTH_ERROR = 0.3  # as a share of the distance; the page calls a larger error wrong
+
+
+class CheckedPhoto(Masked):
+    """A test photo that has been checked. It keeps its true boxes, so scoring reads no mask."""
+
+    true_boxes: list[list[float]] = []
+
+    @classmethod
+    def of(cls, sample: Masked, mask: NDArray) -> Self:
+        boxes = true_objects(mask, len(sample.distances or [])).boxes.tolist()
+        return cls(**asdict(sample) | {"true_boxes": boxes})
+
+    def as_listed(self) -> dict[str, Any]:
+        row = super().as_listed()
+        del row["true_boxes"]  # the mask may be redrawn before the next test
+        return row
+
+
+class _Outcome(NamedTuple):
+    """How a locator did on one photo."""
+
+    objects: int
+    found: int
+    false_boxes: int
+    depths: list[tuple[float, float]]  # the true and the estimated depth of each object found
+    judgement: Judgement
 
 
 def test_set(
     model: Locator, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
 ) -> Dataset:
     """The data with one class as the object, once each test photo and mask has been checked."""
-    return checked(with_one_class(dataset, chosen or model.config.classes))
 
+    def check(sample: Masked) -> CheckedPhoto:
+        _, mask = read_checked(sample, sample, sample.distances)
+        return CheckedPhoto.of(sample, mask)
 
-def checked(dataset: Dataset[Masked]) -> Dataset[Masked]:
-    for _ in read_ahead(
-        lambda sample: read_checked(sample, sample, sample.distances), dataset.test
-    ):
-        pass
-    return dataset
+    dataset = with_one_class(dataset, chosen or model.config.classes)
+    return dataset.but(test=list(read_ahead(check, dataset.test)))
 
 
 def assess(
-    model: Locator, dataset: Dataset[Masked], results: Sequence[Located], threshold: float | None
+    model: Locator,
+    dataset: Dataset[CheckedPhoto],
+    results: Sequence[Located],
+    threshold: float | None,
 ) -> Report:
     """A box is right at an IoU of 0.5. Depth error is over the objects that were found."""
-    rows, right, errors, judged = [], [], [], []
-    objects = boxes = hits = 0
-    for sample, result in zip(dataset.test, results, strict=True):
-        depths = sorted(sample.distances or [])
-        truth = true_objects(sample.read_mask(), len(depths) or None).boxes
-        matched = match(box.as_boxes(result["boxes"]), truth, np.empty((0, 4)), 0.5)
-        pairs = [
-            (depths[k], found)
-            for k, found in zip(matched, result["depths"].tolist(), strict=True)
-            if 0 <= k < len(depths) and result.has_depths
-        ]
-        errors += [abs(found - true) for true, found in pairs]
-        missed = [
-            (each, result.classes[0]) for k, each in enumerate(truth.tolist()) if k not in matched
-        ]
-        judged.append(_with_depths(Judgement.of_boxes(matched, missed), pairs))
-        found = int((matched >= 0).sum())
-        objects, boxes, hits = objects + len(truth), boxes + len(matched), hits + found
-        right.append(found == len(truth) == len(matched))
-        compared = ", ".join(f"{estimate:.2f} for {true:g}" for true, estimate in pairs)
-        rows.append([sample.file, f"{found} of {len(truth)}", len(matched) - found, compared])
-
-    precision, recall = hits / boxes if boxes else 1.0, hits / objects if objects else 1.0
-    depth_error = float(np.mean(errors)) if errors else None
-    shown = [row for row, ok in zip(rows, right, strict=True) if len(rows) <= 50 or not ok]
-    text: list[RenderableType] = [
-        table(["Photo", "Found", "False boxes", "Depth (m)"], shown),
-        "",
-        line(f"Recall: {recall:.1%} ({hits:,} of {objects:,} objects)"),
-        line(f"Precision: {precision:.1%} ({hits:,} of {boxes:,} boxes)" if boxes else "No boxes"),
-        *([line(f"Mean depth error: {depth_error:.2f} m")] if errors else []),
-    ]
-
-    def pictures() -> dict[str, Image.Image]:
-        cards = []
-        for index in np.argsort(right, kind="stable")[:_MOST_DRAWN]:  # mistakes first
-            sample, colour = dataset.test[index], drawing.RIGHT if right[index] else drawing.WRONG
-            picture = drawing.fitted(model.draw(sample, results[index], letters=35), 400)
-            cards.append(drawing.captioned(picture, [sample.path.name], colour))
-        return {"located": drawing.sheet(cards, columns=4)}
-
-    figures = {
+    samples = dataset.test
+    outcomes = [_judge(sample, result) for sample, result in zip(samples, results, strict=True)]
+    objects = sum(outcome.objects for outcome in outcomes)
+    found = sum(outcome.found for outcome in outcomes)
+    boxes = found + sum(outcome.false_boxes for outcome in outcomes)
+    errors = [abs(estimate - true) for outcome in outcomes for true, estimate in outcome.depths]
+    metrics = {
         "count": len(results),
-        "precision": precision,
-        "recall": recall,
-        "depth_mae": depth_error,
+        "precision": found / boxes if boxes else 1.0,
+        "recall": found / objects if objects else 1.0,
+        "depth_mae": float(np.mean(errors)) if errors else None,
     }
-    outcomes = [dict(zip(("found", "false boxes", "depth"), row[1:], strict=True)) for row in rows]
-    return Report(figures, dataset.test, results, right, outcomes, text, pictures, judged)
 
-
-def _with_depths(judged: Judgement, pairs: Sequence[tuple[float, float]]) -> Judgement:
-    """Each pair is a measured distance and the model's."""
-    remarks = [
-        f"{found:.1f} m for {true:g} m, {abs(found - true):.1f} m off" for true, found in pairs
+    right = [outcome.found == outcome.objects and not outcome.false_boxes for outcome in outcomes]
+    rows = [_as_row(outcome) for outcome in outcomes]
+    listed = [
+        [sample.file, *row.values()]
+        for sample, row, is_right in zip(samples, rows, right, strict=True)
+        if len(rows) <= _MAX_LISTED or not is_right
     ]
-    is_near = all(abs(found - true) <= _FAR_OFF * true for true, found in pairs)
-    return judged._replace(
-        summary="; ".join([judged.summary, *remarks]), is_right=judged.is_right and is_near
-    )
+    precision = f"Precision: {metrics['precision']:.1%} ({found:,} of {boxes:,} boxes)"
+    text: list[RenderableType] = [
+        table(["Photo", "Found", "False boxes", "Depth (m)"], listed),
+        "",
+        line(f"Recall: {metrics['recall']:.1%} ({found:,} of {objects:,} objects)"),
+        line(precision if boxes else "No boxes"),
+    ]
+    if errors:
+        text.append(line(f"Mean depth error: {metrics['depth_mae']:.2f} m"))
+    plots = partial(_draw_results, model, samples, results, right)
+    judgements = [outcome.judgement for outcome in outcomes]
+    return Report(metrics, samples, results, right, rows, text, plots, judgements)
+
+
+def _judge(sample: CheckedPhoto, result: Located) -> _Outcome:
+    truth = sample.true_boxes
+    matches = match_objects(box.as_boxes(result["boxes"]), box.as_boxes(truth))
+    missed = [(truth[row], result.classes[0]) for row in range(len(truth)) if row not in matches]
+    judgement = Judgement.of_boxes(matches, missed)
+
+    distances = sorted(sample.distances or [])  # nearest first, as the true boxes are
+    depths = []
+    for row, estimate in zip(matches, result["depths"].tolist(), strict=True):
+        if result.has_depths and 0 <= row < len(distances):
+            true = distances[row]
+            depths.append((true, estimate))
+            error = abs(estimate - true)
+            judgement = judgement._replace(
+                summary=f"{judgement.summary}; {estimate:.1f} m for {true:g} m, {error:.1f} m off",
+                is_right=judgement.is_right and error <= _MAX_DEPTH_ERROR * true,
+            )
+    found = len(truth) - len(missed)
+    return _Outcome(len(truth), found, len(matches) - found, depths, judgement)
+
+
+def _as_row(outcome: _Outcome) -> dict[str, Any]:
+    return {
+        "found": f"{outcome.found} of {outcome.objects}",
+        "false boxes": outcome.false_boxes,
+        "depth": ", ".join(f"{estimate:.2f} for {true:g}" for true, estimate in outcome.depths),
+    }
+
+
+def _draw_results(
+    model: Locator, samples: Sequence[Masked], results: Sequence[Located], right: list[bool]
+) -> dict[str, Image.Image]:
+    cards = []
+    for index in np.argsort(right, kind="stable")[:_MAX_DRAWN]:  # mistakes first
+        picture = drawing.fitted(model.draw(samples[index], results[index], letters=35), 400)
+        colour = drawing.RIGHT if right[index] else drawing.WRONG
+        cards.append(drawing.captioned(picture, [samples[index].path.name], colour))
+    return {"located": drawing.sheet(cards, columns=4)}

@@ -1,10 +1,13 @@
 import json
+import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from hoglbp_torch import InputError, train
 from tests.helpers import write_bins
 
 
@@ -17,12 +20,11 @@ def test_from_masks_to_depths(hoglbp, bins):
     assert "barrel config" in hoglbp("train", "--data", bins, "--out", "run").err
     figures = json.loads(hoglbp("evaluate", "--json", "run").out)
     assert (figures["precision"], figures["recall"]) == (1, 1)
-    assert figures["depth_mae"] < 0.2
-    line = json.loads(
-        hoglbp("predict", "run", bins / "images/3.png", "--json", "--draw", "out").out
-    )
+    assert figures["depth_mae"] < 0.05
+    photo = bins / "images/3.png"
+    line = json.loads(hoglbp("predict", "run", photo, "--json", "--draw", "out").out)
     assert list(line) == ["image", "boxes", "scores", "centroids", "depths"]
-    assert line["depths"] == pytest.approx([3], abs=0.1)
+    assert line["depths"] == pytest.approx([3], abs=0.05)
     tags = EventAccumulator("run").Reload().Tags()
     assert {"colours-lab", "colours-ycbcr", "depth", "located"} <= set(tags["images"])
     assert "train/log_likelihood_of_object" in tags["scalars"]
@@ -31,9 +33,8 @@ def test_from_masks_to_depths(hoglbp, bins):
 def test_without_distances_depths_are_null(hoglbp, bins):
     (bins / "distances.csv").unlink()
     hoglbp("train", "--data", bins, "--out", "run")
-    assert (
-        json.loads(hoglbp("predict", "run", bins / "images/3.png", "--json").out)["depths"] is None
-    )
+    line = json.loads(hoglbp("predict", "run", bins / "images/3.png", "--json").out)
+    assert line["depths"] is None
     assert json.loads(hoglbp("evaluate", "run", "--json").out)["depth_mae"] is None
 
 
@@ -65,8 +66,44 @@ def test_bad_data_names_the_file(hoglbp, bins, file, spoil, message):
     assert "3.png" in hoglbp("train", "--data", bins, fails=message).err
 
 
-def test_barrels(hoglbp, data):
+@pytest.mark.parametrize("file", ["images/7.png", "masks/7.png"])
+def test_a_bad_test_file_stops_the_run_before_it_trains(bins, tmp_path, file):
+    Image.new("L", (40, 30)).save(bins / file)
+    tasks = []
+    with pytest.raises(InputError, match=file):
+        train(
+            bins,
+            out=tmp_path / "run",
+            split="ordered",
+            progress=lambda task, *_: tasks.append(task),
+        )
+    assert not tasks
+
+
+def test_copies_are_left_out_of_the_test_without_another_decoding(hoglbp, bins, monkeypatch):
+    for folder in "images", "masks":
+        shutil.copytree(bins / folder, Path("data/train", folder))
+        Path("data/test", folder).mkdir(parents=True)
+        Path("data/train", folder, "4.png").rename(Path("data/test", folder, "new.png"))
+        shutil.copy(bins / folder / "3.png", Path("data/test", folder, "copy.png"))
+    opened = Counter()
+    open_image = Image.open
+
+    def count_and_open(file, **options):
+        opened[Path(file.name).relative_to(Path.cwd()).as_posix()] += 1
+        return open_image(file, **options)
+
+    monkeypatch.setattr(Image, "open", count_and_open)
+    outcome = hoglbp("train", "--data", "data")
+    assert "trained on (1): test/images/copy.png" in outcome.err
+    assert "1 of 1 objects" in outcome.out
+    assert opened["data/train/images/3.png"] == opened["data/test/images/copy.png"] == 1
+    assert opened["data/test/images/new.png"] == 3  # to check it, to test it and to draw it
+    assert opened["data/test/masks/new.png"] == 2  # to find its classes, and to check it
+
+
+def test_barrels_give_the_published_figures(hoglbp, data):
     hoglbp("train", "--data", data / "barrels", "--out", "run")
     figures = json.loads(hoglbp("evaluate", "run", "--json").out)
-    assert min(figures["precision"], figures["recall"]) >= 0.94
-    assert figures["depth_mae"] <= 0.4
+    assert (figures["precision"], figures["recall"]) == (1, 1)
+    assert figures["depth_mae"] <= 0.21  # 0.19 m is published
