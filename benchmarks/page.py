@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.timing import duration, hoglbp, once, print_table
-from tests.browser import new_page, served
+from tests.browser import WINDOW, new_browser, served_by_a_process, visit
 
+# For each model, its data set and the options that train it.
 _RUNS = {
     "`human`": ("course", "--config", "human"),
     "`identity`": ("orl", "--config", "identity", "--test-share", 0.1),
@@ -37,17 +38,15 @@ def _rows(data: Path) -> Iterator[list]:
 
 
 def _timings(*arguments: object) -> list[str]:
-    with served(*arguments) as address, new_page() as page:
+    with served_by_a_process(*arguments) as address, new_browser() as browser:
+        page = browser.new_page(viewport=WINDOW)
 
         def open_page() -> None:
-            page.goto(address)
-            page.wait_for_selector("body.ready")
+            visit(page, address)
             page.evaluate("Promise.all([...document.images].slice(0, 10).map((i) => i.decode()))")
 
         opening = statistics.median(once(open_page)[0] for _ in range(5))
         page.wait_for_load_state("networkidle")
         clicks = [page.evaluate(_CLICK, index) for index in range(10)]
-        return [
-            page.inner_text("#count"),
-            *map(duration, (opening, statistics.median(clicks), max(clicks))),
-        ]
+        times = opening, statistics.median(clicks), max(clicks)
+        return [page.inner_text("#count"), *map(duration, times)]

@@ -1,21 +1,42 @@
-"""`hoglbp view` in a process of its own, and headless Chromium to look at it."""
+"""Serve the page of `hoglbp view`, and look at it in headless Chromium."""
 
 import os
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from unittest import mock
 
 from playwright.sync_api import sync_playwright
+from werkzeug.serving import BaseWSGIServer
 
-CHROMIUM = os.environ.get("CHROMIUM") or next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
+from hoglbp_torch.cli import main
+
+_PROGRAMS = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+CHROMIUM = os.environ.get("CHROMIUM") or next(_PROGRAMS, None)
+WINDOW = {"width": 1280, "height": 860}
 
 
 @contextmanager
 def served(*arguments):
-    """The address of the page."""
+    """Run `hoglbp view` in this process, and give the page's address."""
+    # The command returns where it would start to serve, and its server is then run on a thread.
+    with mock.patch.object(BaseWSGIServer, "serve_forever", autospec=True) as serve_forever:
+        assert main(["view", "--port", "0", *map(str, arguments)]) == 0
+    [server] = serve_forever.call_args.args
+    thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01})
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{server.port}/"
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+@contextmanager
+def served_by_a_process(*arguments):
+    """Run `hoglbp view` as a user does, and give the address that it prints."""
     command = [sys.executable, "-m", "hoglbp_torch", "view", "--port", "0", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -25,11 +46,12 @@ def served(*arguments):
 
 
 @contextmanager
-def new_page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        yield browser.new_page(viewport={"width": 1280, "height": 860})
-        browser.close()
+def new_browser():
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=CHROMIUM) as browser,
+    ):
+        yield browser
 
 
 def visit(page, address):

@@ -1,5 +1,7 @@
-"""What the page shows, as plain values. All results and pictures come from the model."""
+"""What the page shows, as plain JSON values. All results and pictures come from the model."""
 
+import base64
+import io
 import secrets
 import shlex
 import threading
@@ -21,46 +23,54 @@ from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.inputs import prepared
 from hoglbp_torch.data.layout import Data
 from hoglbp_torch.features.resize import resize
-from hoglbp_torch.page.pictures import as_groups, data_address
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.evaluation import AllSeenError, find_test_data
 from hoglbp_torch.runs.tasks import task_of
-from hoglbp_torch.task.model import Model
+from hoglbp_torch.task.model import BoxModel, Explanation, Model
 from hoglbp_torch.task.report import Report
-from hoglbp_torch.task.result import Objects
+from hoglbp_torch.task.result import Objects, Result
 
-_PHOTO_SIDE, _EXPLAINED_SIDE, _REMEMBERED = 2400, 1000, 8
+Json = dict[str, Any]
+
+_PHOTO_SIDE, _EXPLAINED_SIDE = 2400, 1000  # the most pixels that are worth showing
+_REMEMBERED_PHOTOS = 8
 
 
 class _Answer(NamedTuple):
-    """A photo that has been through the model. Its boxes go down to a score of 0."""
+    """A photo that has been through the model."""
 
     name: str
-    size: tuple[int, ...]
-    image: Tensor  # for boxes, no larger than is worth showing
-    result: Any
-    sample: Sample | None
+    width: int
+    height: int
+    image: Tensor  # no larger than its pictures need
+    result: Result  # any boxes go down to a score of 0, so that the threshold can move
+    sample: Sample | None  # None for an upload
 
 
 class Viewer:
-    """A photo's key is its number in the gallery, or what `add_file` gave for it."""
+    """A photo's key is its number in the gallery, or what `add_file` gave for it.
+
+    Args:
+        arguments: those that give `hoglbp predict` this model, if it is a saved one.
+    """
 
     def __init__(
-        self, model: Model, name: str, data: Data | None = None, command: list[str] | None = None
+        self, model: Model, name: str, data: Data | None = None, arguments: list[str] | None = None
     ) -> None:
-        """`command` is what `hoglbp predict` takes for this model, if it can take it."""
-        self.model: Any = model
-        self.name, self.command, self.task = name, command, task_of(model.config.kind)
+        self.model = model
+        self.name = name
+        self.arguments = arguments
+        self.task = task_of(model.config.kind)
         self.id = secrets.token_hex(8)
-        self.has_boxes = model.config.kind != "classifier"
         with warnings_heard() as self.notices:
-            self.dataset = self._test_images(data)
-        self.samples = self.dataset.test
+            self.dataset = self._find_gallery(data)
+        self.samples: list[Sample] = self.dataset.test
+        self._min_score = 0 if isinstance(model, BoxModel) else None
         self._recent: dict[str, _Answer] = {}
-        self._all: list[Any] | None = None
+        self._test_results: list[Result] | None = None
         self._lock = threading.Lock()
 
-    def _test_images(self, data: Data | None) -> Dataset:
+    def _find_gallery(self, data: Data | None) -> Dataset:
         dataset: Dataset = Dataset("", [], [])
         try:
             if data or (self.model.data and self.model.data.test):
@@ -80,135 +90,183 @@ class Viewer:
     def warm_up(self) -> None:
         """Load the kernels now, so that the first click is as quick as the others."""
         noise = torch.randint(256, (3, 200, 200), generator=torch.Generator(), dtype=torch.uint8)
-        self.show(self._remember("noise", self._answer("", noise, None)), None, pictures=True)
-        with suppress(InputError):
+        self._pictures(self._answer("noise", noise, None))
+        with suppress(InputError):  # there may be no gallery
             self.show("0", None, pictures=True)
 
-    def overview(self) -> dict[str, Any]:
+    def overview(self) -> Json:
+        threshold = self._threshold(None)
+        images = [{"name": each.file, "classes": sorted(set(each.names))} for each in self.samples]
         return {
             "id": self.id,
             "name": self.name,
             "kind": self.model.config.kind,
             "notices": self.notices,
-            "threshold": round(self.model.threshold, 2) if self.has_boxes else None,
-            "images": [
-                {"name": each.file, "classes": sorted({*each.names})} for each in self.samples
-            ],
+            "threshold": None if threshold is None else round(threshold, 2),
+            "images": images,
         }
 
-    def thumbnail(self, index: int) -> Image.Image:
-        return read_picture(self._present(self.samples[index]), drawing.thumbnail)
+    def thumbnail(self, index: int) -> bytes:
+        return _as_jpeg(read_picture(_require_present(self.samples[index]), drawing.thumbnail))
 
     def add_file(self, file: BinaryIO) -> str:
-        answer = prepared(file, lambda image: self._answer(file.name, image, None))
-        return self._remember(secrets.token_hex(8) + "-upload", answer)
+        key = secrets.token_hex(8) + "-upload"
+        self._remember(key, prepared(file, lambda image: self._answer(file.name, image, None)))
+        return key
 
-    def show(self, key: str, threshold: float | None, pictures: bool) -> dict[str, Any]:
-        """A photo's result at a threshold. Its `pictures` are the same at any."""
-        answer, threshold = self._recall(key), self._or_usual(threshold)
-        result = answer.result.above(threshold) if self.has_boxes else answer.result
-        headline, table = result.as_table()
-        shown = {"name": answer.name, "headline": headline, "table": table}
-        shown["command"] = self._command_for(answer, threshold)
-        if self.has_boxes:
-            shown["boxes"] = [
-                {"corners": corners, "name": str(name), "colour": drawing.class_colour(label)}
-                for corners, name, label in zip(
-                    result["boxes"].tolist(), result.names, result.labels, strict=True
-                )
-            ]
+    def show(self, key: str, threshold: float | None, pictures: bool) -> Json:
+        """A photo's result at a threshold. Its `pictures` are the same at any threshold."""
+        answer = self._recall(key)
+        threshold = self._threshold(threshold)
+        result = _above(answer.result, threshold)
+        shown: Json = {"name": answer.name, "command": self._command(answer, threshold)}
+        shown["headline"], shown["table"] = result.as_table()
+        if isinstance(result, Objects):
+            shown["boxes"] = _as_boxes(result)
         if answer.sample:
-            [judged] = self._assess([answer.sample], [answer.result], threshold).judgements
-            shown["judgement"] = judged._asdict()
-        return shown | (self._pictures(answer) if pictures else {})
+            [judgement] = self._assess([answer.sample], [answer.result], threshold).judgements
+            shown["judgement"] = judgement._asdict()
+        if pictures:
+            shown |= self._pictures(answer)
+        return shown
 
-    def test_all(self, threshold: float | None) -> Iterator[dict[str, Any]]:
-        """How many images are done, now and then; at last the figures that `evaluate` prints."""
+    def test_all(self, threshold: float | None) -> Iterator[Json]:
+        """Report now and then how many images are done, and at last what `evaluate` would print."""
         try:
-            if self._all is None:
+            if self._test_results is None:
                 results = []
-                for result in self.model.stream(map(self._present, self.samples), self._least):
+                for result in self.model.stream(
+                    map(_require_present, self.samples), self._min_score
+                ):
                     results.append(result)
                     if len(results) % self.model.batch == 0:
                         yield {"done": len(results)}
-                self._all = results
-            report = self._assess(self.samples, self._all, self._or_usual(threshold))
+                self._test_results = results
+            report = self._assess(self.samples, self._test_results, self._threshold(threshold))
         except InputError as error:
             yield {"error": str(error)}
             return
-        yield {
-            "figures": [each.plain for each in report.text if isinstance(each, Text)],
-            "right": [each.is_right for each in report.judgements],
-            "verdicts": None if self.has_boxes else [str(each["label"]) for each in report.results],
+        outcome: Json = {
+            "figures": [piece.plain for piece in report.text if isinstance(piece, Text)],
+            "right": [judgement.is_right for judgement in report.judgements],
             "counts": report.metrics.get("counts"),
         }
+        if not isinstance(self.model, BoxModel):
+            outcome["verdicts"] = [str(result["label"]) for result in report.results]
+        yield outcome
 
-    @property
-    def _least(self) -> float | None:
-        return 0 if self.has_boxes else None
-
-    def _or_usual(self, threshold: float | None) -> Any:
-        if not self.has_boxes:
+    def _threshold(self, asked: float | None) -> float | None:
+        """The page has a threshold only for boxes. By default it is the model's own."""
+        if not isinstance(self.model, BoxModel):
             return None
-        return self.model.threshold if threshold is None else threshold
+        return self.model.threshold if asked is None else asked
 
-    def _assess(self, samples: list[Sample], results: list[Any], threshold: Any) -> Report:
-        if self.has_boxes and not self.task.ranks:
-            results = [result.above(threshold) for result in results]
-            samples = [*map(self._present, samples)]  # their masks are read again
+    def _assess(
+        self, samples: list[Sample], results: list[Result], threshold: float | None
+    ) -> Report:
+        if not self.task.ranks:
+            results = [_above(result, threshold) for result in results]
         return self.task.assess(self.model, self.dataset.but(test=samples), results, threshold)
 
-    def _present(self, sample: Sample) -> Sample:
-        if not Path(sample.root).is_dir():
-            raise InputError(
-                f"The data is no longer at {sample.root}: put it back, or start hoglbp view "
-                "again with --data."
-            )
-        return sample
-
     def _answer(self, name: str, image: Tensor, sample: Sample | None) -> _Answer:
-        [result] = self.model([image], self._least)
-        kept = _shrunk(image, _PHOTO_SIDE) if self.has_boxes else self.model.prepare(image)
-        return _Answer(name, tuple(image.shape[1:]), kept, result, sample)
+        _, height, width = image.shape
+        [result] = self.model([image], self._min_score)
+        if isinstance(self.model, BoxModel):
+            image = _shrunk(image, _PHOTO_SIDE)
+        else:
+            image = self.model.prepare(image)
+        return _Answer(name, width, height, image, result, sample)
 
-    def _remember(self, key: str, answer: _Answer) -> str:
+    def _remember(self, key: str, answer: _Answer) -> None:
         with self._lock:
-            self._recent.pop(key, None)
-            self._recent = dict([*self._recent.items(), (key, answer)][-_REMEMBERED:])
-        return key
+            self._recent.pop(key, None)  # so that it becomes the newest
+            self._recent[key] = answer
+            if len(self._recent) > _REMEMBERED_PHOTOS:
+                del self._recent[next(iter(self._recent))]
 
     def _recall(self, key: str) -> _Answer:
-        answer = self._recent.get(key)
-        if answer is None and key.isdecimal() and int(key) < len(self.samples):
-            sample = self._present(self.samples[int(key)])
-            answer = prepared(sample, lambda image: self._answer(sample.file, image, sample))
+        with self._lock:
+            answer = self._recent.get(key)
         if answer is None:
-            raise InputError("That photo has been forgotten: choose it again.")
+            if not key.isdecimal() or int(key) >= len(self.samples):
+                raise InputError("That photo has been forgotten: choose it again.")
+            sample = _require_present(self.samples[int(key)])
+            answer = prepared(sample, lambda image: self._answer(sample.file, image, sample))
         self._remember(key, answer)
         return answer
 
-    def _command_for(self, answer: _Answer, threshold: float | None) -> str | None:
-        if not self.command:
+    def _command(self, answer: _Answer, threshold: float | None) -> str | None:
+        """The command that gives the same result in a terminal."""
+        if not self.arguments:
             return None
-        file = answer.sample.path if answer.sample else Path(answer.name)
-        named = f"./{file}" if str(file).startswith("-") else str(file)
-        options = [] if threshold is None else ["--threshold", f"{threshold:g}"]
-        return shlex.join(
-            ["hoglbp", "predict", self.command[0], named, *self.command[1:], *options]
-        )
+        model, *options = self.arguments
+        file = str(answer.sample.path if answer.sample else Path(answer.name))
+        if file.startswith("-"):
+            file = f"./{file}"
+        if threshold is not None:
+            options += ["--threshold", f"{threshold:g}"]
+        return shlex.join(["hoglbp", "predict", model, file, *options])
 
-    def _pictures(self, answer: _Answer) -> dict[str, Any]:
-        """The page draws boxes itself, so that it can zoom."""
-        image, result = answer.image, answer.result
-        if not isinstance(result, Objects):
-            return {"groups": as_groups(self.model.explain(image, result))}
-        groups = self.model.explain(_shrunk(image, _EXPLAINED_SIDE), result.take([]))
-        groups.pop("Boxes", None)
-        photo = {"address": data_address(to_pil(image)), "size": answer.size[::-1]}
-        return {"photo": photo, "groups": as_groups(groups)}
+    def _pictures(self, answer: _Answer) -> Json:
+        if not isinstance(answer.result, Objects):
+            return {"groups": _as_groups(self.model.explain(answer.image, answer.result))}
+        # The page draws the boxes itself, so that it can zoom.
+        no_boxes = answer.result.take([])
+        explanation = self.model.explain(_shrunk(answer.image, _EXPLAINED_SIDE), no_boxes)
+        explanation.pop("Boxes", None)
+        url = _as_data_url(to_pil(answer.image))
+        photo = {"url": url, "width": answer.width, "height": answer.height}
+        return {"photo": photo, "groups": _as_groups(explanation)}
+
+
+def _require_present(sample: Sample) -> Sample:
+    if not Path(sample.root).is_dir():
+        raise InputError(
+            f"The data is no longer at {sample.root}: put it back, or start hoglbp view "
+            "again with --data."
+        )
+    return sample
+
+
+def _above(result: Result, threshold: float | None) -> Result:
+    if isinstance(result, Objects) and threshold is not None:
+        return result.above(threshold)
+    return result
 
 
 def _shrunk(image: Tensor, side: int) -> Tensor:
     zoom = min(side / max(image.shape[1:]), 1)
-    height, width = (max(round(each * zoom), 1) for each in image.shape[1:])
+    height, width = (max(round(length * zoom), 1) for length in image.shape[1:])
     return resize(image, (height, width))
+
+
+def _as_boxes(result: Objects) -> list[Json]:
+    rows = zip(result["boxes"].tolist(), result["scores"].tolist(), result.labels, strict=True)
+    return [
+        {
+            "corners": corners,
+            "score": f"{score:.3f}",
+            "name": str(result.classes[label]),
+            "colour": drawing.class_colour(label),
+        }
+        for corners, score, label in rows
+    ]
+
+
+def _as_groups(explanation: Explanation) -> list[Json]:
+    groups = []
+    for title, pictures in explanation.items():
+        listed = [{"caption": text, "url": _as_data_url(each)} for text, each in pictures.items()]
+        groups.append({"title": title, "pictures": listed})
+    return groups
+
+
+def _as_jpeg(picture: Image.Image) -> bytes:
+    """JPEG is many times quicker to write than PNG."""
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=92, subsampling=0)
+    return file.getvalue()
+
+
+def _as_data_url(picture: Image.Image) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(_as_jpeg(picture)).decode()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from hoglbp_torch import Classifier, read_config, read_image
 from hoglbp_torch.classify.explanation import evidence
-from tests.browser import served, visit
+from tests.browser import served, served_by_a_process, visit
 from tests.helpers import noise, write_bins
 
 
@@ -37,7 +37,7 @@ def test_upload_to_a_detector_slide_and_survive_bad_files(page, tmp_path):
     (tmp_path / "notes.jpg").write_text("no picture")
     with (tmp_path / "vast.jpg").open("wb") as file:
         file.truncate(65_000_000)
-    with served("face") as address:
+    with served_by_a_process("face") as address:
         visit(page, address)
         for name, message in ("notes.jpg", "notes.jpg is damaged"), ("vast.jpg", "too large"):
             page.set_input_files("#file", tmp_path / name)
@@ -60,12 +60,10 @@ def test_names_stay_text_and_uploads_outlive_the_data(hoglbp, stripes, page):
         expect(page.locator("#verdict")).to_have_text("Right: it is <b>x")
         expect(page.locator("figure")).to_have_count(5)
         expect(page.locator("b")).to_have_count(0)
-        for request in (
-            f"{address}thumbnails/4",
-            Request(address, headers={"Host": "elsewhere.test"}),
-        ):
-            with pytest.raises(HTTPError, match=r"40[04]"):
-                urlopen(request)
+        with pytest.raises(HTTPError, match="404"):
+            urlopen(f"{address}thumbnails/4")
+        with pytest.raises(HTTPError, match="400"):
+            urlopen(Request(address, headers={"Host": "elsewhere.test"}))
     moved = stripes.rename("moved")
     with served() as address:
         visit(page, address)
@@ -98,10 +96,8 @@ def test_evidence_lies_where_the_classes_differ(stripes):
         images[index, :, :40] = read_image(file)[:, :40]
     model = Classifier(read_config("human", {"learner": "svm"}), ["no", "yes"], "yes")
     model.fit(images, ["yes"] * 10 + ["no"] * 10)
-    assert (
-        evidence(model.network, images[0])[:3].mean()
-        > 5 * evidence(model.network, images[0])[5:].abs().mean()
-    )
+    pushes = evidence(model.network, images[0])
+    assert pushes[:3].mean() > 5 * pushes[5:].abs().mean()
     assert evidence(model.network, images[-1])[:3].mean() < 0
 
 

@@ -31,7 +31,8 @@ def address(folder):
 
 
 def scroll_down(page):
-    assert page.locator("#gallery").evaluate("list => (list.scrollTop = 500, list.scrollTop)")
+    page.locator("#gallery").evaluate("list => list.scrollTo(0, 500)")
+    expect(page.locator("#gallery")).not_to_have_js_property("scrollTop", 0)
 
 
 def test_test_all_and_next_start_at_the_top(page, address):

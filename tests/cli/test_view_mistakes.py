@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 from hoglbp_torch.data.convert import to_pil
@@ -20,8 +20,12 @@ def address(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faces")
     (folder / "images").mkdir()
     crowd = torch.cat([portrait(shift)[:, 40:190, 70:220] for shift in range(0, 30, 10)], 2)
-    images = {"crowd": torch.cat([crowd] * 3, 1), "right": portrait()}
-    for name, image in (images | {"wrong": torch.cat([portrait()] * 2, 2)}).items():
+    images = {
+        "crowd": torch.cat([crowd] * 3, 1),
+        "right": portrait(),
+        "wrong": torch.cat([portrait()] * 2, 2),
+    }
+    for name, image in images.items():
         to_pil(image).save(folder / f"images/{name}.png")
     face = "95 70 195 170"
     lines = [f"right.png {face}", f"wrong.png {face}", "wrong.png 230 10 310 90"]
@@ -106,13 +110,15 @@ def test_a_crowd_can_be_zoomed_and_a_row_lights_its_box(page, address):
     expect(page.locator(".box span:visible")).to_have_count(1)
     before = page.locator("#photo").bounding_box()["width"]
     page.click("#zoom-in")
-    assert page.locator("#photo").bounding_box()["width"] == pytest.approx(2 * before, rel=0.05)
+    assert page.locator("#photo").bounding_box()["width"] == pytest.approx(2 * before, abs=2)
+    page.dblclick("#viewport")
+    assert page.locator("#photo").bounding_box()["width"] == pytest.approx(4 * before, abs=4)
 
 
 def test_twelve_megapixels_on_their_side_are_shown_upright(page, address, hoglbp):
     upright = to_pil(portrait()[:, :, 70:220]).resize((3000, 4000))
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[ExifTags.Base.Orientation] = 6
     upright.rotate(90, expand=True).save("phone.jpg", exif=exif)
     visit(page, address)
     page.set_input_files("#file", "phone.jpg")

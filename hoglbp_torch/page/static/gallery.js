@@ -1,11 +1,11 @@
 // The test images: their tiles, the filters, and what "Test all" found.
 
-import { $, arrowKeys, element, enable, onClick, refill, say, tableRow } from "./dom.js";
+import { $, addArrowKeys, element, enable, onClick, refill, say, tableRow } from "./dom.js";
 import { moveTo, place } from "./place.js";
-import { address, request, run } from "./server.js";
+import { request, run, urlOf } from "./server.js";
 
-const PAGE = 60;
-const MOST_COLUMNS = 6; // of a whole confusion matrix; with more classes, confusions are listed
+const TILES_PER_PAGE = 60;
+const MAX_COLUMNS = 6; // of a whole confusion matrix; with more classes, confusions are listed
 
 const classes = [...new Set(run.images.flatMap((image) => image.classes))];
 classes.sort(new Intl.Collator("en", { numeric: true }).compare);
@@ -13,49 +13,49 @@ classes.sort(new Intl.Collator("en", { numeric: true }).compare);
 let outcome = null; // of "Test all"
 let listeners = null;
 
-function matching() {
-  const wanted = place.search.toLowerCase();
-  const indices = [...run.images.keys()].filter(
-    (index) =>
-      run.images[index].name.toLowerCase().includes(wanted) &&
-      (!place.class || run.images[index].classes.includes(place.class)) &&
-      (!place.verdict || outcome?.verdicts?.[index] === place.verdict),
-  );
-  return outcome ? indices.sort((a, b) => outcome.right[a] - outcome.right[b]) : indices;
+function passesFilters(index) {
+  const image = run.images[index];
+  if (place.class && !image.classes.includes(place.class)) return false;
+  if (place.verdict && outcome?.verdicts?.[index] !== place.verdict) return false;
+  return image.name.toLowerCase().includes(place.search.toLowerCase());
 }
 
 function tile(index) {
+  const key = String(index);
   const { name } = run.images[index];
-  const [className, mark] = { true: ["right", "✓ "], false: ["wrong", "✗ "] }[outcome?.right[index]] ?? ["", ""];
-  const picture = element("img", { src: address(`/thumbnails/${index}`), alt: "", loading: "lazy" });
+  const picture = element("img", { src: urlOf(`/thumbnails/${key}`), alt: "", loading: "lazy" });
   picture.onerror = () => {
     picture.hidden = true;
-    request(`/thumbnails/${index}`).catch(listeners.onError); // to learn why
+    request(`/thumbnails/${key}`).catch(listeners.onError); // to learn why
   };
-  const made = element(
-    "button",
-    { className, title: name, ariaCurrent: `${index}` === place.photo, onclick: () => listeners.onPick(`${index}`) },
-    picture,
-    element("span", {}, mark + name.split("/").pop()),
-  );
-  made.dataset.key = index;
-  return made;
+  const caption = element("span", {}, name.split("/").pop());
+  const button = element("button", { title: name, ariaCurrent: key === place.photo }, picture, caption);
+  button.dataset.key = key;
+  button.onclick = () => listeners.onPick(key);
+  if (outcome) {
+    button.className = outcome.right[index] ? "right" : "wrong";
+    caption.prepend(outcome.right[index] ? "✓ " : "✗ ");
+  }
+  return button;
 }
 
 function showTiles() {
-  const indices = matching();
-  const pages = Math.max(Math.ceil(indices.length / PAGE), 1);
+  const indices = [...run.images.keys()].filter(passesFilters);
+  if (outcome) indices.sort((a, b) => outcome.right[a] - outcome.right[b]); // mistakes first
+  const pages = Math.max(Math.ceil(indices.length / TILES_PER_PAGE), 1);
   const page = Math.min(Math.floor(place.page), pages - 1);
-  const some = indices.slice(page * PAGE, (page + 1) * PAGE);
-  refill($("gallery"), some.length ? some.map(tile) : [element("p", {}, "No image matches.")], "button");
+  const first = page * TILES_PER_PAGE;
+  const tiles = indices.slice(first, first + TILES_PER_PAGE).map(tile);
+  refill($("gallery"), tiles.length ? tiles : [element("p", {}, "No image matches.")], "button");
   $("pages").hidden = pages === 1;
-  $("shown").textContent = `${page * PAGE + 1} to ${page * PAGE + some.length} of ${indices.length}`;
+  $("shown").textContent = `${first + 1} to ${first + tiles.length} of ${indices.length}`;
   enable("previous", page > 0);
   enable("next", page < pages - 1);
   $("class").value = place.class;
-  say("verdict-filter", place.verdict && `called ${place.verdict} ×`);
+  say("verdict-filter", place.verdict ? `called ${place.verdict} ×` : null);
 }
 
+// Changes the filters or the page, and shows the tiles from the top.
 function turnTo(changes) {
   moveTo({ page: 0, ...changes });
   showTiles();
@@ -63,35 +63,35 @@ function turnTo(changes) {
 }
 
 export function markChosen() {
-  for (const each of $("gallery").children) each.ariaCurrent = each.dataset.key === place.photo;
+  for (const button of $("gallery").children) button.ariaCurrent = button.dataset.key === place.photo;
 }
 
-// Pictures that failed may load now that something else has.
-export function retryPictures() {
+// Thumbnails that failed may load, now that another request has worked.
+export function retryThumbnails() {
   if ($("gallery").querySelector("img[hidden]")) showTiles();
 }
 
-function filterButton(text, filters, isMistake) {
-  const className = isMistake ? "count mistake" : "count";
-  const made = element("button", { className, onclick: () => turnTo({ search: "", verdict: "", ...filters }) }, text);
-  made.dataset.key = JSON.stringify(filters);
-  return made;
+function filterButton(text, filters, isMistake = false) {
+  const button = element("button", { className: isMistake ? "count mistake" : "count" }, text);
+  button.dataset.key = JSON.stringify(filters);
+  button.onclick = () => turnTo({ search: "", verdict: "", ...filters });
+  return button;
 }
 
 function confusionRows(verdicts) {
   const counts = new Map(classes.map((truth) => [truth, new Map()]));
   verdicts.forEach((verdict, index) => {
-    const own = counts.get(run.images[index].classes[0]);
-    own.set(verdict, (own.get(verdict) ?? 0) + 1);
+    const row = counts.get(run.images[index].classes[0]);
+    row.set(verdict, (row.get(verdict) ?? 0) + 1);
   });
   const cell = (truth, verdict) => {
     const count = counts.get(truth).get(verdict);
-    return count ? filterButton(`${count}`, { class: truth, verdict }, truth !== verdict) : "";
+    return count ? filterButton(String(count), { class: truth, verdict }, truth !== verdict) : "";
   };
 
   const columns = [...new Set([...classes, ...verdicts])];
-  if (columns.length <= MOST_COLUMNS) {
-    const rows = classes.map((truth) => tableRow("td", [truth, ...columns.map((each) => cell(truth, each))]));
+  if (columns.length <= MAX_COLUMNS) {
+    const rows = classes.map((truth) => tableRow("td", [truth, ...columns.map((verdict) => cell(truth, verdict))]));
     return [tableRow("th", ["True \\ called", ...columns]), ...rows];
   }
   const mistakes = classes
@@ -103,26 +103,28 @@ function confusionRows(verdicts) {
 }
 
 function countRows(counts) {
-  const rows = Object.entries(counts).map(([name, each]) => {
-    const figures = [each.true, each.right, each.true - each.right, each.found - each.right];
+  const rows = Object.entries(counts).map(([name, { true: objects, right, found }]) => {
+    const figures = [objects, right, objects - right, found - right];
     return tableRow("td", [filterButton(name, { class: name }), ...figures.map(String)]);
   });
   return [tableRow("th", ["Class", "True", "Right", "Missed", "False"]), ...rows];
 }
 
-export function showOutcome(tested, isFresh) {
-  outcome = tested;
+export function showOutcome(newOutcome, fromTheTop) {
+  outcome = newOutcome;
   $("figures").replaceChildren(...outcome.figures.map((text) => element("li", {}, text)));
-  const rows = outcome.verdicts ? confusionRows(outcome.verdicts) : outcome.counts ? countRows(outcome.counts) : [];
+  let rows = [];
+  if (outcome.verdicts) rows = confusionRows(outcome.verdicts);
+  else if (outcome.counts) rows = countRows(outcome.counts);
   refill($("confusion-table"), rows, "button");
   $("confusion-title").textContent = outcome.verdicts ? "Confusions" : "Counts";
   $("confusion").hidden = !rows.length;
-  if (isFresh) turnTo({});
+  if (fromTheTop) turnTo({});
   else showTiles();
 }
 
-export function setUpGallery(given) {
-  listeners = given;
+export function setUpGallery({ onPick, onError }) {
+  listeners = { onPick, onError };
   $("tests").hidden = !run.images.length;
   $("count").textContent = `${run.images.length.toLocaleString("en")} test images`;
   $("class").append(new Option("All classes", ""), ...classes.map((name) => new Option(name, name)));
@@ -136,7 +138,7 @@ export function setUpGallery(given) {
   });
   onClick("previous", () => turnTo({ page: place.page - 1 }));
   onClick("next", () => turnTo({ page: place.page + 1 }));
-  arrowKeys($("gallery"), "button");
-  arrowKeys($("confusion-table"), "button");
+  addArrowKeys($("gallery"), "button");
+  addArrowKeys($("confusion-table"), "button");
   showTiles();
 }

@@ -1,89 +1,91 @@
-// Joins the parts. Each control moves `place`, and the page then catches up with it.
+// The page's entry point. Each control changes `place`, and the page then catches up with it.
 
 import { $, enable, onClick, say } from "./dom.js";
-import { markChosen, retryPictures, setUpGallery, showOutcome } from "./gallery.js";
+import { markChosen, retryThumbnails, setUpGallery, showOutcome } from "./gallery.js";
 import { moveTo, place } from "./place.js";
 import { showResult } from "./result.js";
-import { lines, oneAtATime, request, run } from "./server.js";
+import { jsonLines, oneAtATime, request, run } from "./server.js";
 
-let drawn = null; // the photo whose pictures are on the page
-let choices = 0; // an upload that ends after a later choice is dropped
-let jobs = 0;
-let isFreshTest = false;
+let shownPhoto = null; // the photo whose pictures are on the page
+let latestChoice = 0; // an upload that ends after a later choice is dropped
+let runningJobs = 0;
+let wasTestAllClicked = false; // the test is also repeated whenever the threshold moves
 
-function report(error) {
+function showError(error) {
   say("error", error.message);
 }
 
-function succeeded() {
+function countJobs(change) {
+  runningJobs += change;
+  document.body.classList.toggle("busy", runningJobs > 0);
+  $("working").hidden = runningJobs === 0;
+}
+
+// Shows that a job is running, and shows its error if it fails.
+async function whileBusy(job) {
+  countJobs(1);
+  await job().catch(showError);
+  countJobs(-1);
+}
+
+async function loadResult() {
+  const { photo, threshold } = place;
+  if (!photo) return;
+  const isNew = photo !== shownPhoto;
+  const response = await request(`/results/${encodeURIComponent(photo)}`, { threshold, pictures: isNew });
+  const answer = await response.json();
+  if (photo !== place.photo) return;
+  showResult(answer);
+  if (isNew && $("stage").getBoundingClientRect().top < 0) $("stage").scrollIntoView();
+  shownPhoto = photo;
   say("error", null);
-  retryPictures();
+  retryThumbnails();
 }
 
-// Show that work is going on, and report it if it fails.
-async function working(job) {
-  const count = (change) => {
-    jobs += change;
-    document.body.classList.toggle("busy", jobs > 0);
-    $("working").hidden = !jobs;
-  };
-  count(1);
-  await job().catch(report);
-  count(-1);
+async function loadTests() {
+  const response = await request("/test-all", { threshold: place.threshold }, { method: "PUT" });
+  for await (const update of jsonLines(response)) {
+    if (update.error) throw new Error(update.error);
+    if (update.done) {
+      Object.assign($("progress"), { hidden: false, max: run.images.length, value: update.done });
+    } else {
+      showOutcome(update, wasTestAllClicked);
+      if (wasTestAllClicked) say("error", null);
+      wasTestAllClicked = false;
+    }
+  }
 }
 
-const refreshResult = oneAtATime(() =>
-  working(async () => {
-    const { photo, threshold } = place;
-    if (!photo) return;
-    const response = await request(`/results/${encodeURIComponent(photo)}`, { threshold, pictures: photo !== drawn });
-    const answer = await response.json();
-    if (photo !== place.photo) return;
-    showResult(answer);
-    if (photo !== drawn && $("stage").getBoundingClientRect().top < 0) $("stage").scrollIntoView();
-    drawn = photo;
-    succeeded();
-  }),
-);
+const refreshResult = oneAtATime(() => whileBusy(loadResult));
 
 const refreshTests = oneAtATime(async () => {
   if (!place.tested) return;
   enable("test-all", false);
-  try {
-    const response = await request("/test-all", { threshold: place.threshold }, { method: "PUT" });
-    for await (const update of lines(response)) {
-      if (update.error) throw new Error(update.error);
-      if (update.done) Object.assign($("progress"), { hidden: false, max: run.images.length, value: update.done });
-      if (!update.figures) continue;
-      showOutcome(update, isFreshTest);
-      if (isFreshTest) say("error", null);
-      isFreshTest = false;
-    }
-  } catch (error) {
-    report(error);
-  }
+  await loadTests().catch(showError);
   enable("test-all", true);
   $("progress").hidden = true;
 });
 
 function choose(photo) {
-  choices += 1;
+  latestChoice += 1;
   moveTo({ photo });
   markChosen();
   return refreshResult();
 }
 
 function upload(file) {
-  const choice = (choices += 1);
-  return working(async () => {
-    if (file.size > run.most_megabytes * 1e6) {
-      throw new Error(`${file.name} is too large: the limit is ${run.most_megabytes} MB.`);
+  latestChoice += 1;
+  const choice = latestChoice;
+  return whileBusy(async () => {
+    if (file.size > run.max_megabytes * 1e6) {
+      throw new Error(`${file.name} is too large: the limit is ${run.max_megabytes} MB.`);
     }
     const body = await file.arrayBuffer().catch(() => {
       throw new Error(`${file.name} cannot be read. If it is a folder, drop one of its photos.`);
     });
-    const { key } = await (await request("/upload", { name: file.name }, { method: "PUT", body })).json();
-    if (choice === choices) await choose(key);
+    const response = await request("/upload", { name: file.name }, { method: "PUT", body });
+    const { key } = await response.json();
+    if (choice === latestChoice) await choose(key);
   });
 }
 
@@ -108,7 +110,7 @@ $("kind").textContent = run.kind;
 $("name").textContent = run.name;
 if (run.images.length) $("hint").textContent = "or pick a test image. Nothing leaves this computer.";
 say("notice", run.notices.join("\n"));
-setUpGallery({ onPick: choose, onError: report });
+setUpGallery({ onPick: choose, onError: showError });
 
 $("slider").hidden = run.threshold === null;
 if (run.threshold !== null) showThreshold();
@@ -119,12 +121,16 @@ $("threshold").oninput = () => {
   refreshTests();
 };
 onClick("test-all", () => {
-  isFreshTest = true;
+  wasTestAllClicked = true;
   moveTo({ tested: 1 });
-  return refreshTests();
+  refreshTests();
 });
-$("choose").onclick = $("drop").onclick = () => $("file").click();
-$("file").onchange = () => $("file").files[0] && upload($("file").files[0]).finally(() => ($("file").value = ""));
+for (const id of ["choose", "drop"]) onClick(id, () => $("file").click());
+$("file").onchange = async () => {
+  const [file] = $("file").files;
+  if (file) await upload(file);
+  $("file").value = ""; // so that the same file can be chosen again
+};
 for (const type of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(type, (event) => {
     event.preventDefault();
@@ -135,4 +141,4 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 
 refreshResult();
 refreshTests();
-document.body.classList.add(run.kind, "ready");
+document.body.classList.add("ready");

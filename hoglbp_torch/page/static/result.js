@@ -1,25 +1,30 @@
 // One photo's result: its verdict, its table, and the pictures that explain it.
 
-import { $, arrowKeys, element, onClick, refill, say, tableRow } from "./dom.js";
-import { light, showBoxes, showPhoto } from "./scene.js";
+import { $, addArrowKeys, element, onClick, refill, say, tableRow } from "./dom.js";
+import { highlight, showBoxes, showPhoto } from "./scene.js";
 
-function enlarge(src, caption) {
-  Object.assign($("enlarged-picture"), { src, alt: caption });
-  $("enlarged-caption").textContent = caption;
+function enlarge(src, alt) {
+  Object.assign($("enlarged-picture"), { src, alt });
+  $("enlarged-caption").textContent = alt;
   $("enlarged").showModal();
 }
 
+function figure({ caption, url }, title) {
+  const alt = caption || title;
+  const button = element("button", { title: "Enlarge" }, element("img", { src: url, alt }));
+  button.onclick = () => enlarge(url, alt);
+  return element("figure", {}, button, element("figcaption", {}, caption));
+}
+
+// A picture without a caption is its group's only one. Other groups are small, after the first.
 function showGroups(groups) {
-  const figure = (title, [caption, src]) => {
-    const alt = caption || title;
-    const button = element("button", { title: "Enlarge", onclick: () => enlarge(src, alt) }, element("img", { src, alt }));
-    return element("figure", {}, button, element("figcaption", {}, caption));
-  };
-  const pieces = groups.flatMap(({ title, pictures }, place) => {
-    const className = `pictures ${pictures[0][0] ? (place ? "small" : "") : "single"}`;
-    return [element("h3", {}, title), element("div", { className }, ...pictures.map((each) => figure(title, each)))];
+  const children = groups.flatMap(({ title, pictures }, index) => {
+    const grid = element("div", { className: "pictures" }, ...pictures.map((picture) => figure(picture, title)));
+    if (!pictures[0].caption) grid.classList.add("single");
+    else if (index > 0) grid.classList.add("small");
+    return [element("h3", {}, title), grid];
   });
-  refill($("groups"), pieces, "button");
+  refill($("groups"), children, "button");
 }
 
 function showTable({ table, boxes, judgement }) {
@@ -36,8 +41,8 @@ function showTable({ table, boxes, judgement }) {
     const line = tableRow("td", cells);
     if (boxes) {
       line.dataset.key = index;
-      line.onpointerenter = line.onfocus = () => light(index);
-      line.onpointerleave = line.onblur = () => light(null);
+      line.onpointerenter = line.onfocus = () => highlight(index);
+      line.onpointerleave = line.onblur = () => highlight(null);
     }
     return line;
   });
@@ -51,8 +56,9 @@ export function showResult(answer) {
   $("result").hidden = false;
   $("source").textContent = answer.name;
   $("headline").textContent = answer.headline;
-  say("verdict", judgement && `${judgement.is_right ? "Right" : "Wrong"}: ${judgement.summary}`);
-  $("verdict").className = judgement?.is_right ? "right" : "wrong";
+  const verdict = judgement?.is_right ? "Right" : "Wrong";
+  say("verdict", judgement ? `${verdict}: ${judgement.summary}` : null);
+  $("verdict").className = verdict.toLowerCase();
   $("scene").hidden = !answer.boxes;
   if (answer.photo) showPhoto(answer.photo);
   if (answer.boxes) showBoxes(answer);
@@ -67,6 +73,6 @@ onClick("copy", async () => {
   await navigator.clipboard.writeText($("command").textContent);
   $("copy").textContent = "Copied";
 });
-arrowKeys($("table"), "tr[data-key]");
-arrowKeys($("groups"), "button");
+addArrowKeys($("table"), "tr[data-key]");
+addArrowKeys($("groups"), "button");
 $("enlarged").onclick = () => $("enlarged").close();

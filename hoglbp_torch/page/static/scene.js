@@ -1,73 +1,83 @@
-// The photo with its boxes, which can be zoomed, dragged and lit.
+// The photo with its boxes, which can be zoomed, dragged and highlighted.
 
 import { $, element, enable, onClick } from "./dom.js";
 
-const MOST_ZOOM = 16;
-const MOST_TAGS = 6; // for each unit of zoom; more would hide what they name
-const MEANINGS = { right: "right", false: "false", missed: "missed", ignored: "not judged" };
+const MAX_ZOOM = 16;
+const MAX_TAGS = 6; // on a photo that is not zoomed; more would hide what they name
 
-let size = [1, 1];
+let photo = null;
 let zoom = 1;
 
 // Keeps one point of the viewport still: by default, its middle.
 function zoomTo(wanted, x = $("viewport").clientWidth / 2, y = $("viewport").clientHeight / 2) {
   const { scrollLeft, scrollTop } = $("viewport");
-  const factor = Math.min(Math.max(wanted, 1), MOST_ZOOM) / zoom;
+  const factor = Math.min(Math.max(wanted, 1), MAX_ZOOM) / zoom;
   zoom *= factor;
   $("canvas").style.width = `${100 * zoom}%`;
   $("viewport").scrollTo((scrollLeft + x) * factor - x, (scrollTop + y) * factor - y);
-  $("boxes").classList.toggle("crowded", $("boxes").children.length > MOST_TAGS * zoom ** 2);
+  $("boxes").classList.toggle("crowded", $("boxes").children.length > MAX_TAGS * zoom ** 2);
   enable("zoom-out", zoom > 1);
-  enable("zoom-in", zoom < MOST_ZOOM);
+  enable("zoom-in", zoom < MAX_ZOOM);
 }
 
-export function showPhoto(photo) {
-  size = photo.size;
-  $("photo").src = photo.address;
-  $("viewport").style.setProperty("--shape", size[0] / size[1]);
+export function showPhoto(newPhoto) {
+  photo = newPhoto;
+  $("photo").src = photo.url;
+  $("viewport").style.setProperty("--shape", photo.width / photo.height);
   zoomTo(1);
 }
 
-function outline([x1, y1, x2, y2], tag, state, colour) {
-  const made = element("div", { className: `box ${state ?? ""}` }, element("span", {}, tag));
-  const share = (length, axis) => `${(100 * length) / size[axis]}%`;
-  Object.assign(made.style, { left: share(x1, 0), top: share(y1, 1), width: share(x2 - x1, 0), height: share(y2 - y1, 1) });
-  if (!state) made.style.setProperty("--mark", colour);
-  return made;
+// A box or a legend's entry has the colour of its state if it was judged, and else of its class.
+function coloured(node, state, classColour) {
+  if (state) node.classList.add(state);
+  else node.style.setProperty("--mark", classColour);
+  return node;
+}
+
+function outline([x1, y1, x2, y2], tag) {
+  const box = element("div", { className: "box" }, element("span", {}, tag));
+  box.style.left = `${(100 * x1) / photo.width}%`;
+  box.style.top = `${(100 * y1) / photo.height}%`;
+  box.style.width = `${(100 * (x2 - x1)) / photo.width}%`;
+  box.style.height = `${(100 * (y2 - y1)) / photo.height}%`;
+  return box;
 }
 
 function legend(boxes, judgement) {
-  const entry = (text, state, colour) => {
-    const made = element("li", { className: state }, text);
-    if (colour) made.style.setProperty("--mark", colour);
-    return made;
-  };
+  const entry = (name, count) => element("li", {}, `${name}: ${count}`);
   if (!judgement) {
-    const groups = [...Map.groupBy(boxes, (box) => box.name)];
-    return groups.map(([name, own]) => entry(`${name}: ${own.length}`, "", own[0].colour));
+    const classes = [...Map.groupBy(boxes, (box) => box.name)];
+    return classes.map(([name, own]) => coloured(entry(name, own.length), null, own[0].colour));
   }
-  const states = [...judgement.states, ...judgement.missed.map(() => "missed")];
-  return Object.entries(MEANINGS).flatMap(([state, meaning]) => {
-    const count = states.filter((each) => each === state).length;
-    return count || state !== "ignored" ? [entry(`${meaning}: ${count}`, state)] : [];
-  });
+  const count = (state) => judgement.states.filter((each) => each === state).length;
+  const entries = [
+    coloured(entry("right", count("right")), "right"),
+    coloured(entry("false", count("false")), "false"),
+    coloured(entry("missed", judgement.missed.length), "missed"),
+  ];
+  if (count("ignored")) entries.push(coloured(entry("not judged", count("ignored")), "ignored"));
+  return entries;
 }
 
 // The found boxes come first and then the missed, as the table's rows do.
-export function showBoxes({ boxes, judgement, table }) {
-  const found = boxes.map(({ corners, name, colour }, index) =>
-    outline(corners, `${name} ${table[index + 1][1]}`, judgement?.states[index], colour),
+export function showBoxes({ boxes, judgement }) {
+  const outlines = boxes.map(({ corners, name, score, colour }, index) =>
+    coloured(outline(corners, `${name} ${score}`), judgement?.states[index], colour),
   );
-  const missed = (judgement?.missed ?? []).map(([corners, name]) => outline(corners, `missed ${name}`, "missed"));
-  $("boxes").replaceChildren(...found, ...missed);
+  for (const [corners, name] of judgement?.missed ?? []) {
+    outlines.push(coloured(outline(corners, `missed ${name}`), "missed"));
+  }
+  $("boxes").replaceChildren(...outlines);
   $("legend").replaceChildren(...legend(boxes, judgement));
   zoomTo(zoom);
 }
 
-export function light(index) {
-  [...$("boxes").children].forEach((box, own) => box.classList.toggle("lit", own === index));
+// Highlights one box and scrolls to it. An index of null highlights none.
+export function highlight(index) {
+  $("boxes").querySelector(".lit")?.classList.remove("lit");
   const box = $("boxes").children[index];
   if (!box) return;
+  box.classList.add("lit");
   const { clientWidth, clientHeight } = $("viewport");
   $("viewport").scrollTo(
     box.offsetLeft + (box.offsetWidth - clientWidth) / 2,
@@ -78,14 +88,16 @@ export function light(index) {
 onClick("zoom-in", () => zoomTo(2 * zoom));
 onClick("zoom-out", () => zoomTo(zoom / 2));
 
-function zoomAt(event, factor) {
+function zoomAtPointer(event, wanted) {
   const { left, top } = $("viewport").getBoundingClientRect();
   event.preventDefault();
-  zoomTo(zoom * factor, event.clientX - left, event.clientY - top);
+  zoomTo(wanted, event.clientX - left, event.clientY - top);
 }
 
-$("viewport").ondblclick = (event) => zoomAt(event, zoom < MOST_ZOOM ? 2 : 0);
-$("viewport").onwheel = (event) => event.ctrlKey && zoomAt(event, event.deltaY < 0 ? 1.25 : 0.8);
+$("viewport").ondblclick = (event) => zoomAtPointer(event, zoom < MAX_ZOOM ? 2 * zoom : 1);
+$("viewport").onwheel = (event) => {
+  if (event.ctrlKey) zoomAtPointer(event, event.deltaY < 0 ? zoom * 1.25 : zoom / 1.25);
+};
 $("viewport").onpointermove = (event) => {
   if (event.buttons && event.pointerType === "mouse") $("viewport").scrollBy(-event.movementX, -event.movementY);
 };

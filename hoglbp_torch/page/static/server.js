@@ -1,36 +1,39 @@
-// Questions to the server. Every failure becomes an Error whose message names its cause.
+// Requests to the server. Every failure becomes an Error whose message names its cause.
 
 export const run = await (await fetch("/run")).json();
 
-export function address(path, options = {}) {
+export function urlOf(path, options = {}) {
   const given = Object.entries({ run: run.id, ...options }).filter(([, value]) => value !== null);
   return `${path}?${new URLSearchParams(given)}`;
 }
 
 export async function request(path, options, init) {
-  const response = await fetch(address(path, options), init).catch(() => {
+  const response = await fetch(urlOf(path, options), init).catch(() => {
     throw new Error("No answer. Is hoglbp view still running?");
   });
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({ error: "That failed: the terminal has the details." }));
   if (answer.stale) {
-    // The place in this tab's address belongs to the run that has gone.
+    // The place in this tab's URL belongs to the run that has gone.
     history.replaceState(null, "", "/");
     location.reload();
   }
   throw new Error(answer.error);
 }
 
-export async function* lines(response) {
+export async function* jsonLines(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", part; !(part = await reader.read()).done; ) {
-    const whole = (rest + part.value).split("\n");
-    rest = whole.pop();
-    yield* whole.map((line) => JSON.parse(line));
+  let unfinished = "";
+  while (true) {
+    const { value, done } = await reader.read();
+    if (done) return;
+    const lines = (unfinished + value).split("\n");
+    unfinished = lines.pop();
+    yield* lines.map((line) => JSON.parse(line));
   }
 }
 
-// Runs `work` one at a time. Calls that come meanwhile make it run once more, with the latest state.
+// Wraps `work` so that it never overlaps itself. Calls that come meanwhile make it run once more.
 export function oneAtATime(work) {
   let running = null;
   let isWanted = false;
@@ -43,6 +46,7 @@ export function oneAtATime(work) {
   }
   return () => {
     isWanted = true;
-    return (running ??= drain());
+    running ??= drain();
+    return running;
   };
 }
