@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 import hoglbp_torch as hl
-from hoglbp_torch.classify.parts import part_class, settings_of
+from hoglbp_torch.classify.catalogue import listed_class
+from hoglbp_torch.classify.classifier_config import parameters_of
 from hoglbp_torch.compat import sklearn
 from hoglbp_torch.core.settings import Settings
 from hoglbp_torch.runs.tasks import task_of
@@ -117,9 +118,9 @@ def setting_rows(table: type[Settings], prefix: str = "") -> Iterator[tuple[str,
 
 def part_rows() -> Iterator[tuple[str, Any, str]]:
     for name in hl.FEATURES | hl.LEARNERS:
-        part = part_class(name)
-        meanings = parsed(part)[1] | (parsed(part.fit)[1] if hasattr(part, "fit") else {})
-        for key, parameter in settings_of(part).items():
+        part = listed_class(name)
+        meanings = parsed(part)[1] | (parsed(part.fit)[1] if name in hl.LEARNERS else {})
+        for key, parameter in parameters_of(name).items():
             yield f"{name}.{key}", parameter.default, meanings.get(key, "")
 
 

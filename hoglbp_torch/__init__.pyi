@@ -1,9 +1,9 @@
 from .classify.catalogue import FEATURES as FEATURES
 from .classify.catalogue import LEARNERS as LEARNERS
 from .classify.classifier import Classifier as Classifier
+from .classify.encoders import VLAD as VLAD
+from .classify.encoders import BagOfWords as BagOfWords
 from .classify.verdict import Verdict as Verdict
-from .classify.vlad import VLAD as VLAD
-from .classify.words import BagOfWords as BagOfWords
 from .core.errors import InputError as InputError
 from .data.dataset import Dataset as Dataset
 from .data.images import read_image as read_image
@@ -12,6 +12,7 @@ from .detect.detections import Detections as Detections
 from .detect.detector import Detector as Detector
 from .features.colour import Lab as Lab
 from .features.colour import YCbCr as YCbCr
+from .features.feature import Feature as Feature
 from .features.fhog import FHOG as FHOG
 from .features.gradients import Sobel as Sobel
 from .features.histogram import ColourHistogram as ColourHistogram
@@ -26,6 +27,7 @@ from .features.sift import DenseSIFT as DenseSIFT
 from .features.steerable import Steerable as Steerable
 from .features.thumbnail import Thumbnail as Thumbnail
 from .learners.kmeans import KMeans as KMeans
+from .learners.learner import Learner as Learner
 from .learners.mixture import GaussianMixture as GaussianMixture
 from .learners.pairwise import PairwiseSVM as PairwiseSVM
 from .learners.perceptron import Perceptron as Perceptron
@@ -51,5 +53,6 @@ from .runs.sweeps import Sweep as Sweep
 from .runs.tasks import read_config as read_config
 from .runs.training import train as train
 from .runs.vectors import write_features as write_features
+from .task.model import BoxModel as BoxModel
 from .task.model import Model as Model
 from .task.report import Report as Report

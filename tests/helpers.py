@@ -4,7 +4,6 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 import torch
@@ -143,9 +142,10 @@ def patchwork(rng, height, width, channels):
 
 def write_video(path, images, times=None, codec="libx264", turn=0, mirror=False, **options):
     """From uint8 C x H x W images, ten a second unless `times` says otherwise."""
+    av = pytest.importorskip("av", reason="the video extra is not installed")
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=10, options={"g": "5"})
-        stream.height, stream.width = images[0].shape[1:]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[1:]
         if times:
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if turn or mirror:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import grimp
@@ -61,6 +62,11 @@ def test_there_is_no_import_circle(imports):
 def test_numba_is_met_in_the_kernels_alone(imports):
     users = {package_of(module) for module in imports if imports[module] & {"numba", "llvmlite"}}
     assert users == {"kernels"}
+
+
+def test_no_two_modules_have_one_name():
+    names = Counter(file.name for file in (ROOT / "hoglbp_torch").rglob("*.py"))
+    assert [name for name, count in names.items() if count > 1] == ["__init__.py"]
 
 
 def test_the_commands_stay_thin():

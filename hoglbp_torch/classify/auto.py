@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,44 +12,44 @@ from hoglbp_torch.classify.blend import Blend, Ingredient
 from hoglbp_torch.classify.crops import Crops
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.data.inputs import Picture, as_image
 from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.learners.calibration import calibrate
 from hoglbp_torch.learners.products import gram
-from hoglbp_torch.learners.ridge import (
-    MOST_IN_MEMORY,
-    USUAL_GAIN,
-    solve_dual,
-    targets_of,
-)
+from hoglbp_torch.learners.ridge import MOST_IN_MEMORY, USUAL_GAIN, solve_dual, targets_of
 from hoglbp_torch.learners.validation import balanced_accuracy, fold_rows, spread_sample
 
 _LEAST_SIDE, _MOST_SIDE = 48, 128  # of a square with the working size's area
 _MOST_PIXELS = 400_000_000  # of all the training images together
-_MOST_IMAGES, _MOST_CLASSES = 600, 60  # that the choice is made on
-_FOLDS, _STEPS, _LEAST_WEIGHT = 4, 3, 0.035
+_IMAGES_MEASURED = 48  # to find their usual shape
+_MOST_IMAGES, _MOST_CLASSES = 600, 60  # that the features are chosen on
+_FOLDS = 4
+_STEPS = 3  # of gradient descent on the weights
+_LEAST_WEIGHT = 0.035
+_LEAST_SPREAD = 1e-3
 _PENALTY = 0.2  # firm, so that the weights follow less of the noise
-_MOST_INPUTS = 11_000  # for a large set, whose learner squares this
+_MOST_INPUTS = 11_000  # for a large set, whose learner needs memory for the square of this
 
 
-def choose_size(images: Sequence[Any]) -> tuple[int, int]:
+def choose_size(images: Sequence[Picture]) -> tuple[int, int]:
     """The images' usual shape, large enough for the features and small enough to be quick."""
-    some = [images[index] for index in range(0, len(images), len(images) // 48 + 1)]
-    height, width = np.median(
-        [*read_ahead(lambda image: as_image(image).shape[1:], some, 8)], axis=0
-    )
+    measured = images[:: len(images) // _IMAGES_MEASURED + 1]
+    sizes = read_ahead(lambda image: as_image(image).shape[1:], measured, 8)
+    height, width = np.median(list(sizes), axis=0)
     most = min(_MOST_SIDE, math.sqrt(_MOST_PIXELS / len(images)))
-    return _shaped((height, width), max(min(math.sqrt(height * width), most), _LEAST_SIDE))
+    side = max(min(math.sqrt(height * width), most), _LEAST_SIDE)
+    return _shaped((height, width), side)
 
 
 def _shaped(size: Sequence[float], side: float) -> tuple[int, int]:
-    """This shape, up to 4 to 1, with the area of a square of this side, in whole cells."""
+    """This shape, up to 4 to 1, in whole cells and with the area of a square of this side."""
     stretch = float(np.clip(math.sqrt(size[0] / size[1]), 0.5, 2))
     return 8 * round(side * stretch / 8), 8 * round(side / stretch / 8)
 
 
 def candidates(size: tuple[int, int]) -> list[Ingredient]:
-    """What is tried, with weights to start from.
+    """The features that are tried, with weights to start from.
 
     Colours and pixels start low, since near copies among the training images flatter them.
     """
@@ -94,62 +93,75 @@ def choose_features(
 ) -> Blend:
     """Weigh the candidates by how ridge regression on their blend does on held-out images."""
     rows = spread_sample(labels, _MOST_IMAGES, _MOST_CLASSES)
-    pixels = crops.take(rows.tolist()).pixels().to(labels.device)
+    sample = crops.take(rows.tolist())
     tried = candidates(crops.size)
-    everything = Blend(tried, [each.layer(backend).to(labels.device) for each in tried], backend)
-
-    products, lengths = [], []
-    parts = zip(tried, everything.layers, everything.inputs(pixels), strict=True)
-    layer: Any
-    for ingredient, layer, inputs in counted(parts, len(tried), "Trying features", progress):
-        if hasattr(layer, "fit"):
-            layer.fit(inputs, seed)
-        vectors = torch.cat(
-            [
-                layer(some).flatten(1)
-                for some in inputs.split(100 if inputs.is_cpu else _MOST_IMAGES)
-            ]
+    layers = [each.make(backend).to(labels.device) for each in tried]
+    inputs = Blend(tried, layers, backend).inputs(sample.pixels().to(labels.device))
+    vectors = [
+        _fitted_vectors(layer, images, seed)
+        for layer, images in counted(
+            zip(layers, inputs, strict=True), len(tried), "Trying features", progress
         )
-        vectors -= vectors.mean(dim=0)
-        spread = vectors.norm().item() / len(vectors) ** 0.5
-        # A feature that is the same for all these images would only magnify noise in others.
-        ingredient.spread = max(spread, 1e-3)
-        ingredient.weight = ingredient.weight * (spread > 1e-3)
-        products.append(gram(vectors) / ingredient.spread**2)
-        lengths.append(vectors.shape[1])
+    ]
 
-    trial = _Trial(labels[rows].unique(return_inverse=True)[1])
-    weights = torch.tensor([each.weight for each in tried], device=labels.device) + 1e-6
-    if len(trial.tested):
-        for ingredient, own in zip(tried, products, strict=True):
-            ingredient.accuracy = round(trial.accuracy(own), 4)
-        weights = trial.improved(weights / weights.sum(), torch.stack(products))
-
-    room = _MOST_INPUTS if len(labels) > MOST_IN_MEMORY else math.inf
-    for ingredient, weight in zip(tried, _pruned(weights.tolist(), lengths, room), strict=True):
+    weights = _weigh(tried, vectors, labels[rows].unique(return_inverse=True)[1])
+    lengths = [each.shape[1] for each in vectors]
+    most_inputs = _MOST_INPUTS if len(labels) > MOST_IN_MEMORY else math.inf
+    for ingredient, weight in zip(tried, _pruned(weights, lengths, most_inputs), strict=True):
         ingredient.weight = round(weight, 3)
-    layers = [layer for layer, each in zip(everything.layers, tried, strict=True) if each.weight]
-    return Blend(tried, layers, backend)
+
+    kept = [index for index, each in enumerate(tried) if each.weight]
+    blend = Blend(tried, [layers[index] for index in kept], backend)
+    blended = torch.cat([vectors[index] * tried[index].scale for index in kept], dim=1)
+    sample.adopt_vectors(blend, blended, progress)
+    return blend
 
 
-def _pruned(weights: list[float], lengths: list[int], room: float) -> list[float]:
-    """Shares that add up to 1, without the slight ones or those for which there is no room."""
+def _fitted_vectors(layer: Feature, images: Tensor, seed: int) -> Tensor:
+    layer.fit(images, seed)
+    batches = images.split(100 if images.is_cpu else _MOST_IMAGES)
+    return torch.cat([layer(batch).flatten(1) for batch in batches])
+
+
+def _weigh(tried: list[Ingredient], vectors: list[Tensor], labels: Tensor) -> list[float]:
+    """A weight for each ingredient. Their spreads and their accuracies are filled in."""
+    products, starts = [], []
+    for ingredient, own in zip(tried, vectors, strict=True):
+        centred = own - own.mean(dim=0)
+        spread = centred.norm().item() / len(centred) ** 0.5
+        ingredient.spread = max(spread, _LEAST_SPREAD)
+        products.append(gram(centred) / ingredient.spread**2)
+        # A feature that is the same for all these images would only magnify noise in others.
+        starts.append(ingredient.weight if spread > _LEAST_SPREAD else 0.0)
+
+    weights = torch.tensor(starts, device=labels.device) + 1e-6
+    validation = _CrossValidation(labels)
+    if len(validation.tested):
+        for ingredient, own in zip(tried, products, strict=True):
+            ingredient.accuracy = round(validation.accuracy(own), 4)
+        weights = validation.improved(weights / weights.sum(), torch.stack(products))
+    return weights.tolist()
+
+
+def _pruned(weights: list[float], lengths: list[int], most_inputs: float) -> list[float]:
+    """Shares that add up to 1, without the slight ones or those that make the vector too long."""
     kept = np.zeros(len(weights))
     for index in np.argsort(weights)[::-1]:
-        if weights[index] >= _LEAST_WEIGHT * sum(weights) and lengths[index] <= room:
-            kept[index], room = weights[index], room - lengths[index]
+        if weights[index] >= _LEAST_WEIGHT * sum(weights) and lengths[index] <= most_inputs:
+            kept[index] = weights[index]
+            most_inputs -= lengths[index]
     return (kept / kept.sum()).tolist()
 
 
-class _Trial:
-    """Cross-validates ridge regression, given the products of the images' vectors."""
+class _CrossValidation:
+    """Cross-validates ridge regression, given the Gram matrix of the images' vectors."""
 
     def __init__(self, labels: Tensor) -> None:
         self.labels, self.counts = labels, labels.bincount()
         self.targets = targets_of(labels, len(self.counts))
         self.folds = fold_rows(labels, _FOLDS)
         self.sizes = self.counts[labels] / self.counts.float().mean()
-        # A class's only image cannot be told once it is out.
+        # A class's only image cannot be recognised once it is held out.
         self.tested = (self.counts[labels] > 1).nonzero()[:, 0]
         self.is_even = bool(self.counts.min() == self.counts.max())
 
@@ -159,9 +171,8 @@ class _Trial:
 
     def logits(self, products: Tensor) -> Tensor:
         outputs = self.outputs(products)
-        return calibrate(
-            outputs.detach(), self.labels[self.tested], self.counts, USUAL_GAIN
-        ).logits(outputs)
+        calibration = calibrate(outputs.detach(), self.labels[self.tested], self.counts, USUAL_GAIN)
+        return calibration.logits(outputs)
 
     def accuracy(self, products: Tensor) -> float:
         """With even classes, calibration would change no answer."""
@@ -169,7 +180,7 @@ class _Trial:
         return balanced_accuracy(outputs.argmax(dim=1), self.labels[self.tested])
 
     def improved(self, weights: Tensor, products: Tensor) -> Tensor:
-        """A few steps down the held-out loss. Its minimum would fit the folds' noise."""
+        """Take a few steps down the held-out loss. Its minimum would fit the folds' noise."""
         evidence = int(self.counts.sum() - self.counts.max())  # a few rare images prove little
         rate = 0.4 * min(evidence / 60, 1)
         for _ in range(_STEPS):

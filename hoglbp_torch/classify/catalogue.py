@@ -1,12 +1,12 @@
 """The features and learners that a config can name. To add one, write its class and list it here.
 
-A class is given by its place, so that `--help` need not import torch. Its settings and their
-defaults are the keyword arguments of its constructor and of its `fit`.
+Ours are listed by where they are defined, so that `--help` need not import torch.
 """
 
-from typing import Any
+import pkgutil
+from collections.abc import Mapping
 
-FEATURES: dict[str, Any] = {
+FEATURES: dict[str, str | type] = {
     "hog": "hoglbp_torch.features.hog:HOG",
     "lbp": "hoglbp_torch.features.lbp:LBP",
     "fhog": "hoglbp_torch.features.fhog:FHOG",
@@ -15,14 +15,28 @@ FEATURES: dict[str, Any] = {
     "invariant-lbp": "hoglbp_torch.features.invariant_lbp:RotationInvariantLBP",
     "colour-histogram": "hoglbp_torch.features.histogram:ColourHistogram",
     "thumbnail": "hoglbp_torch.features.thumbnail:Thumbnail",
-    "vlad": "hoglbp_torch.classify.vlad:VLAD",
-    "bow": "hoglbp_torch.classify.words:BagOfWords",
+    "vlad": "hoglbp_torch.classify.encoders:VLAD",
+    "bow": "hoglbp_torch.classify.encoders:BagOfWords",
 }
 
-LEARNERS: dict[str, Any] = {
+LEARNERS: dict[str, str | type] = {
     "perceptron": "hoglbp_torch.learners.perceptron:Perceptron",
     "ridge": "hoglbp_torch.learners.ridge:Ridge",
     "svm": "hoglbp_torch.learners.svm:LinearSVM",
     "rbf-svm": "hoglbp_torch.learners.rbf:RBFSVM",
     "pairwise-svm": "hoglbp_torch.learners.pairwise:PairwiseSVM",
 }
+
+
+def listed_class(name: str) -> type:
+    """The class of the feature or the learner that has this name."""
+    entry = (FEATURES | LEARNERS)[name]
+    return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+
+
+def listed_name(kind: object, catalogue: Mapping[str, str | type]) -> str | None:
+    """The name under which a catalogue lists this class, if it does."""
+    for name in catalogue:
+        if listed_class(name) is kind:
+            return name
+    return None

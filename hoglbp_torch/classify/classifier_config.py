@@ -1,11 +1,18 @@
 """A classifier's settings."""
 
-from typing import Any
+from inspect import Parameter
+from typing import Any, Self
 
-from hoglbp_torch.classify.catalogue import FEATURES, LEARNERS
-from hoglbp_torch.classify.parts import part_class, settings_of
+from hoglbp_torch.classify.catalogue import FEATURES, LEARNERS, listed_class
 from hoglbp_torch.core.errors import require_choice
-from hoglbp_torch.core.settings import Auto, Config, PositiveShare, Side, flattened, nested
+from hoglbp_torch.core.settings import (
+    Auto,
+    Config,
+    PositiveShare,
+    Side,
+    nested,
+    settings_of,
+)
 
 
 class ClassifierConfig(Config, frozen=True, tag="classifier"):
@@ -37,8 +44,9 @@ class ClassifierConfig(Config, frozen=True, tag="classifier"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in self.feature.split("+") if self.feature != "auto" else ():
-            require_choice("feature", name, [*FEATURES, "hoglbp"])
+        if self.feature != "auto":
+            for name in self.feature.split("+"):
+                require_choice("feature", name, [*FEATURES, "hoglbp"])
         require_choice("learner", self.learner, LEARNERS)
 
     @property
@@ -46,38 +54,58 @@ class ClassifierConfig(Config, frozen=True, tag="classifier"):
         """The layers that `feature` names, in order."""
         if self.feature == "auto":
             return []
-        names = ("hog+lbp" if name == "hoglbp" else name for name in self.feature.split("+"))
-        return list(dict.fromkeys("+".join(names).split("+")))
+        names = []
+        for name in self.feature.split("+"):
+            names += ["hog", "lbp"] if name == "hoglbp" else [name]
+        return list(dict.fromkeys(names))
 
     def table(self, name: str) -> dict[str, Any]:
         """All the settings of one feature or learner."""
-        defaults = {key: each.default for key, each in settings_of(part_class(name)).items()}
+        defaults = {key: parameter.default for key, parameter in parameters_of(name).items()}
         return defaults | self.tables.get(name, {})
+
+    def constructor_settings(self) -> dict[str, Any]:
+        """Those of the learner's settings that its constructor takes."""
+        table = self.table(self.learner)
+        return {key: table[key] for key in settings_of(listed_class(self.learner))}
+
+    def fit_settings(self) -> dict[str, Any]:
+        """Those of the learner's settings that its `fit` takes."""
+        table = self.table(self.learner)
+        return {key: table[key] for key in _fit_parameters(self.learner)}
 
     @classmethod
     def annotations(cls) -> dict[str, Any]:
         found = super().annotations()
         del found["tables"]
         for name in FEATURES | LEARNERS:
-            for key, parameter in settings_of(part_class(name)).items():
+            for key, parameter in parameters_of(name).items():
                 is_typed = parameter.annotation is not parameter.empty
                 found[f"{name}.{key}"] = parameter.annotation if is_typed else Any
         return found
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "ClassifierConfig":
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
         """The tables in use are filled in, so that a saved model outlives a change of default."""
-        own = {key: value for key, value in settings.items() if "." not in key}
-        given = nested({key: value for key, value in settings.items() if "." in key})
-        config = super().from_settings(own)
-        config.tables.update(given)
-        config.tables.update(
-            {name: config.table(name) for name in [*config.features, config.learner]}
-        )
+        plain = {key: value for key, value in settings.items() if "." not in key}
+        tables = nested({key: value for key, value in settings.items() if "." in key})
+        config = super().from_settings(plain)
+        config.tables.update(tables)
+        for name in *config.features, config.learner:
+            config.tables[name] = config.table(name)
         return config
 
     def settings(self) -> dict[str, Any]:
-        own = {key: value for key, value in super().settings().items() if "." not in key}
-        return own | {
-            key: value for key, value in flattened(self.tables).items() if value is not None
-        }
+        """A table's keys are "hog.cell" and the like, with no "tables." before them."""
+        return {key.removeprefix("tables."): value for key, value in super().settings().items()}
+
+
+def parameters_of(name: str) -> dict[str, Parameter]:
+    """The arguments that a config may set for the feature or the learner of this name."""
+    parameters = settings_of(listed_class(name))
+    return parameters | _fit_parameters(name) if name in LEARNERS else parameters
+
+
+def _fit_parameters(learner: str) -> dict[str, Parameter]:
+    kind: Any = listed_class(learner)  # it need not be a `Learner`, but it has a `fit`
+    return settings_of(kind.fit)

@@ -1,13 +1,15 @@
 """Score a classifier's results against the true classes."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
+from torch.nn import functional
 
 from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN
@@ -16,11 +18,14 @@ from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.classes import Labelled, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_picture
+from hoglbp_torch.learners.perceptron import Perceptron
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.report import Judgement, Report
 from hoglbp_torch.task.result import Result
 
-_MOST_LISTED, _MOST_DRAWN, _MOST_COLUMNS = 50, 32, 10
+_MOST_LISTED = 50  # of more images, only the mistakes are listed
+_MOST_DRAWN = 32
+_MOST_COLUMNS = 10
 
 
 def test_set(
@@ -33,9 +38,9 @@ def test_set(
     if chosen:
         raise InputError("--class is for detectors, and this is a classifier")
     classes = [str(name) for name in model.classes]
-    two_sided = model.positive is not None
-    stranger = None if two_sided or threshold is None else UNKNOWN
-    return dataset.but(test=match_classes(dataset.test, classes, two_sided, stranger))
+    has_positive = model.positive is not None
+    stranger = None if has_positive or threshold is None else UNKNOWN
+    return dataset.but(test=match_classes(dataset.test, classes, has_positive, stranger))
 
 
 def assess(
@@ -44,91 +49,127 @@ def assess(
     results: Sequence[Result],
     threshold: float | None,
 ) -> Report:
-    """Accuracy, in which borderline is not correct; mean error; and the confusion matrix."""
-    samples, known = dataset.test, [str(name) for name in model.classes]
-    two_sided = model.positive is not None
-    classes = list(dict.fromkeys(known + [sample.label for sample in samples]))
-    others = [BORDERLINE] * model.has_borderline + [UNKNOWN] * (
-        threshold is not None and not two_sided
-    )
-    verdicts = list(dict.fromkeys(classes + others))
-    number = {name: index for index, name in enumerate(verdicts)}
-    truth = [number[sample.label] for sample in samples]
-    counts = np.zeros((len(classes), len(verdicts)), int)
-    np.add.at(counts, (truth, [number[str(result["label"])] for result in results]), 1)
-    sizes = counts.sum(axis=1)
-    balanced = float(np.mean(counts.diagonal()[sizes > 0] / sizes[sizes > 0]))
+    """Score the results. A borderline or an unknown answer is a mistake, but for a stranger."""
+    samples = dataset.test
+    confusion = _Confusion(model, samples, results, threshold)
     pairs = list(zip(samples, results, strict=True))
     right = [sample.label == str(result["label"]) for sample, result in pairs]
-    accuracy = sum(right) / len(right)
+    metrics = {
+        "count": len(samples),
+        "accuracy": sum(right) / len(right),
+        "balanced_accuracy": confusion.balanced_accuracy(),
+    }
+    text = _image_table(samples, results, right)
 
-    few = len(samples) <= _MOST_LISTED
-    rows = [
-        (sample.file, sample.label, result["label"], f"{result['score']:.4f}", "wrong" * (not ok))
-        for (sample, result), ok in zip(pairs, right, strict=True)
-        if few or not ok
-    ]
-    text: list[RenderableType] = []
-    if rows:
-        title = "Image" if few else "Mistake"
-        text += [table([title, "True class", "Verdict", "Output", ""], rows, labels=3), ""]
+    accuracy, balanced = f"{metrics['accuracy']:.1%}", f"{metrics['balanced_accuracy']:.1%}"
     if dataset.synthetic:
         text.append(line(f"Synthetic check: {sum(right)} of {len(right)} drawings told apart"))
     else:
-        text.append(line(f"Accuracy: {accuracy:.1%} ({sum(right):,} of {len(right):,})"))
-    figures = {"count": len(samples), "accuracy": accuracy, "balanced_accuracy": balanced}
-    if f"{balanced:.1%}" != f"{accuracy:.1%}" and not dataset.synthetic:
-        text.append(line(f"Balanced accuracy: {balanced:.1%} (the mean over the classes)"))
-    if len(classes) > len(known):
-        refused, strangers = counts[-1, len(known)], sizes[-1]
-        named, others_count = sum(right) - refused, len(samples) - strangers
-        figures["strangers_refused"] = float(refused / strangers)
-        text.append(
-            line(
-                f"Strangers called unknown: {refused:,} of {strangers:,}; "
-                f"known images named: {named:,} of {others_count:,}"
-            )
-        )
-    if two_sided or model.config.learner == "perceptron":  # votes are not meant to reach 0
+        text.append(line(f"Accuracy: {accuracy} ({sum(right):,} of {len(right):,})"))
+        if balanced != accuracy:
+            text.append(line(f"Balanced accuracy: {balanced} (the mean over the classes)"))
+
+    if len(confusion.classes) > len(model.classes):  # the last class is the strangers'
+        strangers, refused = confusion.counts[-1].sum(), confusion.counts.diagonal()[-1]
+        metrics["strangers_refused"] = float(refused / strangers)
+        refusals = f"Strangers called unknown: {refused:,} of {strangers:,}"
+        names = f"known images named: {sum(right) - refused:,} of {len(samples) - strangers:,}"
+        text.append(line(f"{refusals}; {names}"))
+
+    # Other learners' scores for many classes are not meant to reach 0 and 1.
+    if model.positive is not None or isinstance(model.learner, Perceptron):
         outputs = torch.stack([result["outputs"] for result in results])
-        targets = torch.nn.functional.one_hot(torch.tensor(truth), len(classes))[:, : len(known)]
-        figures["mean_error"] = (targets[:, -outputs.shape[1] :] - outputs).abs().mean().item()
-        text.append(line(f"Mean error: {figures['mean_error']:.4f}"))
-    text += ["", _confusion_table(counts, classes, verdicts)]
+        targets = functional.one_hot(torch.tensor(confusion.truths), len(confusion.classes))
+        targets = targets[:, : len(model.classes)][:, -outputs.shape[1] :]
+        metrics["mean_error"] = (targets - outputs).abs().mean().item()
+        text.append(line(f"Mean error: {metrics['mean_error']:.4f}"))
+    text += ["", confusion.as_table()]
 
-    def pictures() -> dict[str, Image.Image]:
-        from hoglbp_torch.pictures.charts import confusion_chart
-
-        wrong = [index for index, ok in enumerate(right) if not ok]
-        spaced = range(0, len(samples), -(-len(samples) // _MOST_DRAWN))
-        drawn = {"confusion": confusion_chart(counts, classes, verdicts)}
-        for name, chosen in ("verdicts", spaced), ("mistakes", wrong[:_MOST_DRAWN]):
-            if cards := [_card(samples[index], results[index]) for index in chosen]:
-                drawn[name] = drawing.sheet(cards, columns=5 if len(cards) <= 10 else 8)
-        return drawn
-
-    ranking = [(sample.label == classes[1], result["score"]) for sample, result in pairs]
-    outcomes = [
+    rows = [
         {"true class": sample.label, "verdict": result["label"], "output": result["score"]}
         for sample, result in pairs
     ]
+    plots = partial(_plots, confusion, samples, results, right)
     judged = [Judgement(sample.truth, ok) for sample, ok in zip(samples, right, strict=True)]
-    return Report(
-        figures, samples, results, right, outcomes, text, pictures, judged, ranking * two_sided
-    )
+    report = Report(metrics, samples, results, right, rows, text, plots, judged)
+    if model.positive is not None:
+        positive = str(model.positive)
+        report.ranking = [(sample.label == positive, result["score"]) for sample, result in pairs]
+    return report
 
 
-def _confusion_table(counts: NDArray, classes: list[str], verdicts: list[str]) -> RenderableType:
-    """The whole matrix if it fits a screen, and otherwise each class's commonest mistake."""
+class _Confusion:
+    """The confusion matrix, with a row for each true class and a column for each verdict."""
+
+    def __init__(
+        self,
+        model: Classifier,
+        samples: Sequence[Labelled],
+        results: Sequence[Result],
+        threshold: float | None,
+    ) -> None:
+        names = [str(name) for name in model.classes] + [sample.label for sample in samples]
+        self.classes = list(dict.fromkeys(names))
+        if model.borderline:
+            names.append(BORDERLINE)
+        if threshold is not None and model.positive is None:
+            names.append(UNKNOWN)
+        self.verdicts = list(dict.fromkeys(names))
+
+        numbers = {name: number for number, name in enumerate(self.verdicts)}
+        self.truths = [numbers[sample.label] for sample in samples]
+        answers = [numbers[str(result["label"])] for result in results]
+        self.counts = np.zeros((len(self.classes), len(self.verdicts)), int)
+        np.add.at(self.counts, (self.truths, answers), 1)
+
+    def balanced_accuracy(self) -> float:
+        sizes = self.counts.sum(axis=1)
+        return float(np.mean(self.counts.diagonal()[sizes > 0] / sizes[sizes > 0]))
+
+    def as_table(self) -> RenderableType:
+        """The whole matrix if it fits a screen, and otherwise each class's commonest mistake."""
+        fits = len(self.verdicts) <= _MOST_COLUMNS
+        rows = []
+        for number, (name, row) in enumerate(zip(self.classes, self.counts, strict=True)):
+            cells = list(row) if fits else [row.sum(), self._commonest_mistake(number)]
+            share = f"{row[number] / row.sum():.1%}" if row.any() else "-"
+            rows.append([name, *cells, share])
+        if fits:
+            return table(["True \\ verdict", *self.verdicts, "Right"], rows)
+        return table(["Class", "Images", "Most taken for", "Right"], rows)
+
+    def _commonest_mistake(self, number: int) -> str:
+        mistakes = self.counts[number].copy()
+        mistakes[number] = 0
+        return f"{self.verdicts[mistakes.argmax()]} ({mistakes.max()})" if mistakes.any() else ""
+
+
+def _image_table(
+    samples: Sequence[Labelled], results: Sequence[Result], right: list[bool]
+) -> list[RenderableType]:
+    """A row for each image if they are few, and otherwise for each mistake."""
+    are_few = len(samples) <= _MOST_LISTED
     rows = []
-    whole = len(verdicts) <= _MOST_COLUMNS
-    for index, (name, row) in enumerate(zip(classes, counts, strict=True)):
-        mistakes = np.where(np.arange(len(row)) == index, 0, row)
-        commonest = f"{verdicts[mistakes.argmax()]} ({mistakes.max()})" if mistakes.any() else ""
-        share = f"{row[index] / row.sum():.1%}" if row.any() else "-"
-        rows.append([name, *(row if whole else [row.sum(), commonest]), share])
-    columns = verdicts if whole else ["Images", "Most taken for"]
-    return table(["True \\ verdict" if whole else "Class", *columns, "Right"], rows)
+    for sample, result, is_right in zip(samples, results, right, strict=True):
+        if are_few or not is_right:
+            score, remark = f"{result['score']:.4f}", "" if is_right else "wrong"
+            rows.append([sample.file, sample.label, result["label"], score, remark])
+    header = ["Image" if are_few else "Mistake", "True class", "Verdict", "Output", ""]
+    return [table(header, rows, labels=3), ""] if rows else []
+
+
+def _plots(
+    confusion: _Confusion, samples: Sequence[Labelled], results: Sequence[Result], right: list[bool]
+) -> dict[str, Image.Image]:
+    from hoglbp_torch.pictures.charts import confusion_chart  # matplotlib is slow to import
+
+    spread = range(0, len(samples), math.ceil(len(samples) / _MOST_DRAWN))
+    wrong = [index for index, ok in enumerate(right) if not ok][:_MOST_DRAWN]
+    plots = {"confusion": confusion_chart(confusion.counts, confusion.classes, confusion.verdicts)}
+    for name, chosen in ("verdicts", spread), ("mistakes", wrong):
+        if cards := [_card(samples[index], results[index]) for index in chosen]:
+            plots[name] = drawing.sheet(cards, columns=5 if len(cards) <= 10 else 8)
+    return plots
 
 
 def _card(sample: Labelled, result: Result) -> Image.Image:

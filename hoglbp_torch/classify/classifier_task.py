@@ -1,8 +1,9 @@
-"""From class folders to trained classifiers, with what a user should hear along the way."""
+"""Classification as `train` sees it: from class folders to trained classifiers."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from rich.console import RenderableType
@@ -14,20 +15,28 @@ from hoglbp_torch.classify.classifier_scoring import assess, test_set
 from hoglbp_torch.classify.crops import Crops
 from hoglbp_torch.classify.learner_fitting import check_job
 from hoglbp_torch.classify.network import build_features
+from hoglbp_torch.classify.request import default_config
 from hoglbp_torch.classify.verdict import Verdict
+from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, both, log
-from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.core.settings import Backend, Config
 from hoglbp_torch.core.text import line, table
+from hoglbp_torch.data import names
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import originals
+from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.inputs import prepared
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.learners.perceptron import History
+from hoglbp_torch.learners.ridge import Ridge
 from hoglbp_torch.pictures.feature_pictures import feature_pictures
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
+
+_IMAGES_CHECKED = 500  # of the training images, to see whether anything was learnt
+_MOST_CLASSES_NAMED = 6
 
 
 class ClassifierTrainer:
@@ -41,26 +50,26 @@ class ClassifierTrainer:
         backend: Backend,
         progress: Progress,
     ) -> None:
-        config, self.device, self.backend = configs[0], device, backend
+        self.device, self.backend = device, backend
+        config = configs[0]
         self.classes, self.positive = choose_classes(
             dataset.train, config.positive, config.pos_neg_names
         )
-        train, test = (
-            match_classes(part, self.classes, bool(self.positive))
-            for part in (dataset.train, dataset.test)
-        )
+        train = match_classes(dataset.train, self.classes, bool(self.positive))
+        test = match_classes(dataset.test, self.classes, bool(self.positive))
         self.dataset = dataset.but(train=train, test=test)
         self.rows = {sample.file: row for row, sample in enumerate(train + test)}
-        self.said: set[str] = set()
+        self.crops: Crops | None = None
+        self.logged: set[str] = set()
 
         # The images are kept as all the experiments' features together need them.
         self.features = Joined()
         for each in configs:
-            self.features.update(dict(build_features(each, backend).items()))
-            self._check(each)
-        self.crops: dict[tuple[int, int], Crops] = {}
+            features = build_features(each, backend)
+            self._check(each, features)
+            self.features.update(dict(features.items()))
 
-    def _check(self, config: ClassifierConfig) -> None:
+    def _check(self, config: ClassifierConfig, features: Joined) -> None:
         """Refuse what cannot work, before any image is read."""
         if len(self.classes) == 2 and not self.positive and config.learner == "perceptron":
             first, second = self.classes
@@ -68,25 +77,10 @@ class ClassifierTrainer:
                 f"which of {first} and {second} is the positive class? "
                 f"Give --positive {first} or --positive {second}"
             )
-        held = 0 if self.dataset.test or config.folds else config.test_share
-        samples = round(len(self.dataset.train) * (1 - held))
         if config.size != "auto":
-            check_job(
-                config,
-                build_features(config, self.backend),
-                config.size,
-                samples,
-                len(self.classes),
-            )
-
-    def _read(self, config: ClassifierConfig, progress: Progress) -> Crops:
-        """All the images at this config's size."""
-        size, samples = config.size, self.dataset.train + self.dataset.test
-        if size == "auto":  # from training images alone
-            size = choose_size(self.dataset.split(config, _label).train)
-        if size not in self.crops:
-            self.crops = {size: Crops(samples, size, self.features, progress)}
-        return self.crops[size]
+            held_share = 0 if self.dataset.test or config.folds else config.test_share
+            samples = round(len(self.dataset.train) * (1 - held_share))
+            check_job(config, features, config.size, samples, len(self.classes))
 
     def train(self, config: ClassifierConfig, progress: Progress, on_picture: OnPicture) -> Trained:
         crops = self._read(config, progress)
@@ -94,63 +88,85 @@ class ClassifierTrainer:
         def crops_of(samples: Sequence[Labelled]) -> Crops:
             return crops.take([self.rows[sample.file] for sample in samples])
 
-        contents = dict(zip(self.rows, crops.fingerprints()["digest"].tolist(), strict=True))
-        dataset = self.dataset.split(config, _label, contents)
+        digests = dict(zip(self.rows, crops.fingerprints()["digest"].tolist(), strict=True))
+        dataset = self.dataset.split(config, _label, digests)
         self._introduce(dataset)
         train = crops_of(dataset.train)
-        copies = originals(crops_of(dataset.test).fingerprints(), train.fingerprints()) >= 0
-        dataset = dataset.without_copies(copies.tolist())
+        is_copy = originals(crops_of(dataset.test).fingerprints(), train.fingerprints()) >= 0
+        dataset = dataset.without_copies(is_copy.tolist())
         test = crops_of(dataset.test)
         labels = [sample.label for sample in dataset.train]
         watched = (test, [sample.label for sample in dataset.test]) if dataset.test else None
 
-        curves: dict[str, list[float]] = {}
-
-        def record(task: str, done: int, total: int, **figures: float) -> None:
-            for name, value in figures.items():
-                curves.setdefault(name.replace("_", " "), []).append(value)
-
+        curves = _Curves()
         model = Classifier(config, self.classes, self.positive, self.backend).to(self.device)
-        model.fit(train, labels, both(progress, record), watched)
+        model.fit_crops(config, train, labels, both(progress, curves), watched)
+        trained = Trained(model, dataset, _results(model, test, progress))
+        trained.text = _what_it_chose(model)
 
-        def results(crops: Crops) -> list[Verdict]:
-            batches = (crops.take(rows) for rows in batched(range(len(crops)), 2048))
-            vectors = (some.vectors(model.features, self.device, progress) for some in batches)
-            return [result for some in vectors for result in model.decide(some)]
-
-        trained = Trained(model, dataset, list(results(test)), text=_what_it_chose(model))
         example = prepared(dataset.train[labels.index(self.classes[-1])], model.prepare)
         for name, picture in feature_pictures(example, model.features).items():
             trained.plots[name.lower().replace(" ", "-")] = picture
         if history := model.history:
-            from hoglbp_torch.pictures.charts import learning_curve
+            from hoglbp_torch.pictures.charts import learning_curve  # matplotlib is slow to import
 
             log.info(_why_it_stopped(history, config))
             trained.metrics = {"epochs": len(history.errors), "training_error": history.errors[-1]}
-            trained.plots["error"] = learning_curve(curves, "epoch")
-        some = range(0, len(labels), len(labels) // 500 + 1)
-        _warn_if_nothing_was_learnt(results(train.take(some)), labels[:: some.step], bool(history))
+            trained.plots["error"] = learning_curve(curves.values, "epoch")
+
+        step = len(labels) // _IMAGES_CHECKED + 1
+        results = _results(model, train.take(range(0, len(labels), step)), progress)
+        _warn_if_nothing_was_learnt(results, labels[::step], has_epochs=bool(history))
         return trained
+
+    def _read(self, config: ClassifierConfig, progress: Progress) -> Crops:
+        """All the images at this config's size. "auto" goes by the training images alone."""
+        size = config.size
+        if size == "auto":
+            size = choose_size(self.dataset.split(config, _label).train)
+        if self.crops is None or self.crops.size != size:
+            samples = self.dataset.train + self.dataset.test
+            self.crops = Crops(samples, size, self.features, self.backend, progress)
+        return self.crops
 
     def _introduce(self, dataset: Dataset[Labelled]) -> None:
         """Say how the data was divided, unless an earlier experiment has said the same."""
-        names = ", ".join(self.classes[::-1] if self.positive else self.classes)
-        lines = [
-            *dataset.notes,
-            f"{len(dataset.train):,} training and {len(dataset.test):,} test images in "
-            f"{len(self.classes)} classes{f': {names}' * (len(self.classes) <= 6)}.",
-        ]
+        classes = f"{len(self.classes)} classes"
+        if len(self.classes) <= _MOST_CLASSES_NAMED:
+            classes += ": " + ", ".join(self.classes[::-1] if self.positive else self.classes)
+        counts = f"{len(dataset.train):,} training and {len(dataset.test):,} test images"
+        messages = [*dataset.notes, f"{counts} in {classes}."]
+
         tested = {sample.label for sample in dataset.test}
-        if dataset.notes and (alone := [name for name in self.classes if name not in tested]):
-            lines.append(f"With one distinct image, these are not tested: {', '.join(alone)}.")
-        for said in lines:
-            if said not in self.said:
-                log.info(said)
-        self.said.update(lines)
+        untested = ", ".join(name for name in self.classes if name not in tested)
+        if dataset.notes and untested:
+            messages.append(f"With one distinct image, these are not tested: {untested}.")
+        for message in messages:
+            if message not in self.logged:
+                log.info(message)
+        self.logged.update(messages)
+
+
+class _Curves:
+    """A `Progress` that keeps the figures that it is told, by name."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, list[float]] = {}
+
+    def __call__(self, task: str, done: int, total: int, **figures: float) -> None:
+        for name, value in figures.items():
+            self.values.setdefault(name.replace("_", " "), []).append(value)
 
 
 def _label(sample: Labelled) -> str:
     return sample.label
+
+
+def _results(model: Classifier, crops: Crops, progress: Progress) -> list[Verdict]:
+    results = []
+    for rows in batched(range(len(crops)), 2048):
+        results += model.decide(crops.take(rows).vectors(model.features, model.device, progress))
+    return results
 
 
 def _what_it_chose(model: Classifier) -> list[RenderableType]:
@@ -167,11 +183,9 @@ def _what_it_chose(model: Classifier) -> list[RenderableType]:
             ]
             for each in sorted(model.ingredients, key=lambda each: -(each.accuracy or 0))
         ]
-        text += [
-            table(["What it sees", "Feature", "Size", "Accuracy alone", "Weight"], rows, 2),
-            "",
-        ]
-    if hasattr(model.learner, "penalty_"):
+        header = ["What it sees", "Feature", "Size", "Accuracy alone", "Weight"]
+        text += [table(header, rows, labels=2), ""]
+    if isinstance(model.learner, Ridge):
         text.append(line(f"Penalty: {float(model.learner.penalty_):.3g}"))
     if model.positive is None and (threshold := model.suggested_threshold):
         least = math.floor(threshold * 1000) / 1000
@@ -180,22 +194,21 @@ def _what_it_chose(model: Classifier) -> list[RenderableType]:
     return [*text, ""] if text else []
 
 
-def _warn_if_nothing_was_learnt(results: list[Verdict], labels: list[str], by_epochs: bool) -> None:
-    right = Counter(
-        label for result, label in zip(results, labels, strict=True) if result["label"] == label
+def _warn_if_nothing_was_learnt(
+    results: list[Verdict], labels: list[str], has_epochs: bool
+) -> None:
+    pairs = zip(results, labels, strict=True)
+    right = Counter(label for result, label in pairs if result["label"] == label)
+    recalls = [right[label] / size for label, size in Counter(labels).items()]
+    if sum(recalls) > 1:  # always giving one answer gets exactly 1
+        return
+    remedy = "try another --feature"
+    if has_epochs:
+        remedy = "lower --tolerance, raise --max-epochs or change --learning-rate"
+    log.warning(
+        f"The model learnt nothing: it gets {right.total():,} of {len(labels):,} training "
+        f"images right, no better than always giving one answer. Check the labels, or {remedy}."
     )
-    sizes = Counter(labels)
-    if sum(right[label] / size for label, size in sizes.items()) <= 1:
-        remedy = (
-            "lower --tolerance, raise --max-epochs or change --learning-rate"
-            if by_epochs
-            else "try another --feature"
-        )
-        log.warning(
-            f"The model learnt nothing: it gets {right.total():,} of {len(labels):,} training "
-            "images right, no better than always giving one answer. "
-            f"Check the labels, or {remedy}."
-        )
 
 
 def _why_it_stopped(history: History, config: ClassifierConfig) -> str:
@@ -206,4 +219,35 @@ def _why_it_stopped(history: History, config: ClassifierConfig) -> str:
     return f"Stopped at epoch {len(history.errors)}, at error {history.errors[-1]:.4f}: {reason}."
 
 
-TASK = Task(ClassifierConfig, Classifier, ClassifierTrainer, test_set, assess)
+def suitable_config(dataset: Dataset[Labelled], asked: Mapping[str, Any]) -> tuple[str, Config]:
+    """The config for a user who names none, and its name."""
+    name = default_config({sample.label for sample in dataset.train}, asked)
+    config = as_config(ClassifierConfig, name)
+    if not _may_use_class_names(dataset, config.size):
+        config = override(config, {"pos_neg_names": ("positive", "negative")})
+    return name, config
+
+
+def _may_use_class_names(dataset: Dataset[Labelled], size: Sequence[int] | str) -> bool:
+    """Whether a config that the user did not name may say what Pos and Neg folders hold.
+
+    It may only for data in the form that its method was published with: folders named like
+    `Training images (Pos)`, with crops of its own size.
+    """
+    if not dataset.train or names.sign_of(dataset.train[0].label) is None:
+        return True
+    first = dataset.train[0]
+    folders = first.path.parts[:-1]
+    is_named = any(names.part_of(name) and names.sign_of(name) is not None for name in folders)
+    width, height = stored_shape(first)[0]
+    return is_named and (height, width) == tuple(size)
+
+
+TASK = Task(
+    ClassifierConfig,
+    Classifier,
+    ClassifierTrainer,
+    test_set,
+    assess,
+    suitable_config=suitable_config,
+)

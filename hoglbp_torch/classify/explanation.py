@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from hoglbp_torch.classify.encoder import Encoder
+from hoglbp_torch.classify.encoders import Encoder
 from hoglbp_torch.classify.network import Network
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.errors import InputError
@@ -25,11 +25,15 @@ _FOR, _AGAINST = (255, 140, 0), (30, 110, 255)
 def what_it_sees(
     network: Network, crop: Tensor, classes: Sequence, result: Verdict
 ) -> dict[str, Image.Image]:
-    """With the evidence for the better of its two best classes, or for the positive one."""
-    seen = feature_pictures(crop, network.features)
-    rivals = [classes.index(match["label"]) for match in result.get("matches", [])[:2]] or [1, 0]
+    """Pictures of the features, and of the evidence for the best class against the next."""
+    pictures = feature_pictures(crop, network.features)
+    if "matches" in result:
+        rivals = [classes.index(match["label"]) for match in result["matches"][:2]]
+    else:
+        rivals = [1, 0]  # the positive class comes second
     caption = f"orange speaks for {classes[rivals[0]]}, blue for {classes[rivals[1]]}"
-    return seen | {caption: evidence_picture(network, crop, seen["image"].size, rivals)}
+    pictures[caption] = evidence_picture(network, crop, pictures["image"].size, rivals)
+    return pictures
 
 
 def examples(result: Verdict, data: Dataset | None, most: int = 10) -> dict[str, Image.Image]:
@@ -72,28 +76,30 @@ def evidence(network: Network, crop: Tensor, rivals: Sequence[int] = (1, 0)) -> 
     blurred = resize(resize(crop, (max(rows // 2, 1), max(columns // 2, 1))), (height, width))
 
     def windows(count: int, length: int) -> Tensor:
-        """Soft, since a hard edge would itself be a feature."""
+        """A weight for each region and pixel. They are soft, since a hard edge is a feature."""
         offsets = (torch.arange(length) + 0.5) * count / length - torch.arange(count)[:, None] - 0.5
         return (2 - 2 * offsets.abs()).clamp(0, 1)
 
     masks = torch.einsum("ry,cx->rcyx", windows(rows, height), windows(columns, width))
     hidden = crop.float().lerp(blurred.float(), masks.view(-1, 1, height, width)).round().byte()
     device = next((each.device for each in network.state_dict().values()), crop.device)
-    margins = network.margins(torch.cat([crop[None], hidden]).to(device)).cpu()
-    odds = margins[:, 0] if margins.shape[1] == 1 else margins[:, rivals[0]] - margins[:, rivals[1]]
-    return (odds[0] - odds[1:]).view(rows, columns)
+    margins = network.raw_scores(torch.cat([crop[None], hidden]).to(device)).cpu()
+    if margins.shape[1] == 1:
+        lead = margins[:, 0]
+    else:
+        lead = margins[:, rivals[0]] - margins[:, rivals[1]]
+    return (lead[0] - lead[1:]).view(rows, columns)
 
 
 def evidence_picture(
     network: Network, crop: Tensor, size: tuple[int, int], rivals: Sequence[int]
 ) -> Image.Image:
-    """The crop in grey, tinted orange where it speaks for the first rival, and else blue."""
-    pushes = evidence(network, crop, rivals)
-    pushes = pushes / pushes.abs().max().clamp(min=1e-6)
-    pushes = functional.interpolate(pushes[None, None], size[::-1], mode="bilinear")[0, 0]
+    """The crop in grey, tinted orange where it speaks for the first rival, and blue elsewhere."""
+    strengths = evidence(network, crop, rivals)
+    strengths = strengths / strengths.abs().max().clamp(min=1e-6)
+    strengths = functional.interpolate(strengths[None, None], size[::-1], mode="bilinear")[0, 0]
     picture = to_pil(crop).convert("L").resize(size, Image.Resampling.BICUBIC).convert("RGB")
-    for colour, strength in (_FOR, pushes), (_AGAINST, -pushes):
-        picture.paste(
-            colour, mask=Image.fromarray((strength.clamp(0, 1) ** 0.7 * 220).byte().numpy())
-        )
+    for colour, strength in (_FOR, strengths), (_AGAINST, -strengths):
+        opacity = (strength.clamp(0, 1) ** 0.7 * 220).byte()
+        picture.paste(colour, mask=Image.fromarray(opacity.numpy()))
     return picture

@@ -1,88 +1,82 @@
-"""A classifier's tensor part, and how a config or a caller's own modules make one."""
+"""A classifier's tensor part, and how a config makes one."""
 
 from copy import deepcopy
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.adapters import make_feature, make_learner
+from hoglbp_torch.classify.catalogue import listed_class
 from hoglbp_torch.classify.classifier_config import ClassifierConfig
-from hoglbp_torch.classify.foreign import EstimatorLearner
-from hoglbp_torch.classify.parts import call_with, part_class
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.features.resize import resize
+from hoglbp_torch.learners.learner import Learner, Sizes
 from hoglbp_torch.learners.perceptron import Perceptron
 from hoglbp_torch.learners.projections import LDA, Standardise
 
 
 class Network(nn.Module):
-    """N x C x H x W images to scores from 0 to 1: N x classes, or N x 1 for the second of two."""
+    """N x C x H x W images to scores from 0 to 1: N x classes, or N x 1 for the second of two.
+
+    Attributes:
+        steps: what is done to the features' vectors before the learner gets them.
+        shifts: what is added to each class's log odds, if the classes were very uneven.
+    """
 
     shifts: Tensor | None
 
     def __init__(
-        self, size: tuple[int, int], features: Joined, steps: nn.Sequential, learner: nn.Module
+        self, size: tuple[int, int], features: Joined, steps: nn.Sequential, learner: Learner
     ) -> None:
         super().__init__()
-        self.size, self.features, self.steps = size, features, steps
-        self.learner: Any = learner
-        self.register_buffer("shifts", None)  # of each class's log odds, if they are very uneven
+        self.size, self.features, self.steps, self.learner = size, features, steps, learner
+        self.register_buffer("shifts", None)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.scores(self._vectors(images))
 
-    def margins(self, images: Tensor) -> Tensor:
-        """The learner's outputs before they are squashed, which still move when it is very sure."""
-        vectors = self._vectors(images)
-        if isinstance(self.learner, Perceptron):
-            return self.learner[:-1](self.steps(vectors))
-        if isinstance(self.learner, EstimatorLearner):
-            return self.own_scores(vectors).logit(eps=1e-7)
-        return self.learner(self.steps(vectors)).reshape(len(images), -1)
-
-    def _vectors(self, images: Tensor) -> Tensor:
-        check_images(images)
-        images = resize(images, self.size)
-        return self.features(images.expand(-1, 3, -1, -1) if self.features.sees_colour else images)
+    def raw_scores(self, images: Tensor) -> Tensor:
+        """The scores before they are squashed, which still move when the learner is very sure."""
+        vectors = self.steps(self._vectors(images))
+        return self.learner.raw_scores(vectors).reshape(len(images), -1)
 
     def scores(self, vectors: Tensor) -> Tensor:
-        scores = self.own_scores(vectors)
+        """The scores for vectors from `features`."""
+        with without_autocast(vectors.device):
+            scores = self.learner.scores(self.steps(vectors))
         if self.shifts is None:
             return scores
         shifts = self.shifts if scores.shape[1] > 1 else self.shifts[1:] - self.shifts[:1]
         return (scores.logit(eps=1e-7) + shifts).sigmoid()
 
-    def own_scores(self, vectors: Tensor) -> Tensor:
-        """The learner's, before any shift."""
-        with without_autocast(vectors.device):
-            vectors = self.steps(vectors)
-            if hasattr(self.learner, "scores"):
-                return self.learner.scores(vectors)
-            outputs = self.learner(vectors).float()
-        if outputs.ndim != 2 or outputs.shape[1] < 2:
-            raise InputError(
-                f"{type(self.learner).__name__} must give N x classes values, or have a method "
-                "`scores` that gives values from 0 to 1"
-            )
-        are_shares = (outputs.amin(dim=1) >= 0) & ((outputs.sum(dim=1) - 1).abs() < 1e-4)
-        return torch.where(are_shares[:, None], outputs, outputs.softmax(dim=1))
+    def _vectors(self, images: Tensor) -> Tensor:
+        check_images(images)
+        images = resize(images, self.size)
+        if self.features.sees_colour:
+            images = images.expand(-1, 3, -1, -1)
+        return self.features(images)
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether it can learn from vectors that are made on demand."""
+        return self.learner.takes_batches and len(self.steps) == 0
 
 
-def build_features(config: ClassifierConfig, backend: Backend, own: Any = None) -> Joined:
-    """Unfitted layers: those that the config names, or else the caller's `own`."""
-    if config.feature == "auto" and own is None:
-        layers = {"auto": nn.Identity()}  # until training has chosen
-    elif own is None:
-        layers = {
-            name: call_with(part_class(name), **config.table(name), backend=backend)
-            for name in config.features
-        }
+def build_features(
+    config: ClassifierConfig, backend: Backend, own: dict[str, Feature] | None = None
+) -> Joined:
+    """Unfitted features: those that the config names, or else copies of the caller's `own`."""
+    if own is not None:
+        layers = deepcopy(own)
+    elif config.feature == "auto":
+        layers = {"auto": Feature()}  # it holds the place until training has chosen
     else:
-        layers = {name: deepcopy(layer) for name, layer in own.items()}
+        layers = {name: make_feature(name, config.table(name), backend) for name in config.features}
+
     features = Joined(layers).eval()
     if config.size != "auto" and min(config.size) < features.smallest:
         raise InputError(
@@ -93,32 +87,28 @@ def build_features(config: ClassifierConfig, backend: Backend, own: Any = None) 
 
 
 def build_network(
-    config: ClassifierConfig, features: Joined, facts: dict[str, Any], own: Any = None
+    config: ClassifierConfig,
+    features: Joined,
+    size: tuple[int, int],
+    sizes: Sizes,
+    own_learner: object = None,
 ) -> Network:
-    """An unfitted network, with the learner that the config names or else the caller's `own`.
-
-    `facts` has the `classes`, the `size` of an image, and the learner's `inputs` and `outputs`.
-    """
-    inputs, classes, steps = facts["inputs"], len(facts["classes"]), nn.Sequential()
+    """An unfitted network, with the learner that the config names or else the caller's own."""
+    steps = nn.Sequential()
     if config.lda:
-        steps.append(lda := LDA(inputs, classes, config.shrinkage))
-        inputs = lda.outputs
+        lda = LDA(sizes.inputs, sizes.classes, config.shrinkage)
+        steps.append(lda)
+        sizes = sizes._replace(inputs=lda.outputs)
     if config.standardise:
-        steps.append(Standardise(inputs))
+        steps.append(Standardise(sizes.inputs))
 
-    sizes = {"inputs": inputs, "classes": classes, "outputs": facts["outputs"], "seed": config.seed}
-    if own is None:
-        learner = call_with(part_class(config.learner), **sizes, **config.table(config.learner))
-    elif isinstance(own, type) or not hasattr(own, "fit"):  # something that makes a learner
-        learner = call_with(own, **sizes)
+    if own_learner is None:
+        settings = config.constructor_settings()
+        learner = make_learner(listed_class(config.learner), sizes, config.seed, settings)
     else:
-        learner = deepcopy(own)
-    if not hasattr(learner, "fit"):
-        raise InputError(f"a learner needs a method fit(vectors, labels), and {learner} has none")
-    if not isinstance(learner, nn.Module):
-        learner = EstimatorLearner(learner)
+        learner = make_learner(own_learner, sizes, config.seed, {})
 
-    # Many outputs start on a plateau, which short vectors never leave.
+    # With many outputs, a perceptron starts on a plateau that short vectors never get it off.
     if isinstance(learner, Perceptron) and learner[2].out_features > 1:
-        steps.append(Standardise(inputs, length=6))
-    return Network(tuple(facts["size"]), features, steps, learner)
+        steps.append(Standardise(sizes.inputs, length=6))
+    return Network(size, features, steps, learner)

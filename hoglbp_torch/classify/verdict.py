@@ -6,6 +6,7 @@ from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.labels import Label
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.result import Result
 
@@ -20,8 +21,8 @@ class Verdict(Result):
     `outputs` is a tensor of all the learner's scores.
     """
 
-    positive: Any = None
-    negative: Any = None
+    positive: Label | None = None
+    negative: Label | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in self.items() if key != "outputs"}
@@ -29,24 +30,32 @@ class Verdict(Result):
     def as_text(self) -> str:
         best = self.get("matches", [self])[:3]
         listed = ", ".join(f"{match['label']} ({match['score']:.3f})" for match in best)
-        return (
-            listed if best[0]["label"] == self["label"] else f"{self['label']}; nearest: {listed}"
-        )
+        if best[0]["label"] == self["label"]:
+            return listed
+        return f"{self['label']}; nearest: {listed}"
 
     def as_table(self) -> tuple[str, list[list[str]]]:
         """The headline has the score of the class that it names, so a sure "no" reads as sure."""
-        label, score = self["label"], self["score"]
         if "matches" in self:
-            best = [(match["label"], match["score"]) for match in self["matches"]]
+            scores = {match["label"]: match["score"] for match in self["matches"]}
         else:
-            best = sorted([(self.positive, score), (self.negative, 1 - score)], key=lambda x: -x[1])
-        name, score = next((each for each in best if each[0] == label), best[0])
-        share = "over 99.9%" if score > 0.999 else f"{score:.1%}"
-        headline = f"{label} ({share})" if name == label else f"{label} (nearest: {name}, {share})"
-        return headline, [["Class", "Output"], *([str(k), f"{value:.3f}"] for k, value in best)]
+            scores = {self.positive: self["score"], self.negative: 1 - self["score"]}
+        ranked = sorted(scores, key=lambda name: -scores[name])
+
+        label = self["label"]
+        if label in scores:
+            headline = f"{label} ({_percentage(scores[label])})"
+        else:
+            headline = f"{label} (nearest: {ranked[0]}, {_percentage(scores[ranked[0]])})"
+        rows = [[str(name), f"{scores[name]:.3f}"] for name in ranked]
+        return headline, [["Class", "Output"], *rows]
 
     def draw(self, image: Tensor) -> Image.Image:
         return drawing.captioned(to_pil(image), [self.as_table()[0]])
 
     def draw_on(self, picture: Image.Image) -> Image.Image:
         return drawing.with_banner(picture, self.as_table()[0])
+
+
+def _percentage(score: float) -> str:
+    return "over 99.9%" if score > 0.999 else f"{score:.1%}"

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from hoglbp_torch.cli import commands
+from hoglbp_torch.cli.commands import COMMANDS
 from hoglbp_torch.cli.console import is_worker, messages_shown, say
 from hoglbp_torch.cli.parser import parse
 from hoglbp_torch.core.errors import InputError
@@ -25,14 +25,13 @@ def main(arguments: Sequence[str]) -> int:
         if is_worker() and command not in ("predict", "features"):
             raise InputError(f"{command} runs as one process: start it without torchrun")
         with messages_shown():
-            return getattr(commands, command)(**options) or 0
+            return COMMANDS[command](**options) or 0
     except InputError as error:
         say(f"error: {error}")
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        remedy = "; make room and run it again" * (error.errno in (errno.ENOSPC, errno.EFBIG))
-        say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}{remedy}")
+        say(f"error: {_described(error)}")
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
             raise
@@ -43,17 +42,27 @@ def main(arguments: Sequence[str]) -> int:
     return 1
 
 
+def _described(error: OSError) -> str:
+    message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if error.errno in (errno.ENOSPC, errno.EFBIG):
+        message += "; make room and run it again"
+    return message
+
+
+def _on_thread_error(fault: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread also hands a failed write to the main one, which reports it."""
+    if not isinstance(fault.exc_value, OSError):
+        threading.__excepthook__(fault)
+
+
 def run(*command: str) -> NoReturn:
-    """`main` as a whole process, which may therefore change global state."""
+    """Run `main` as a whole process. It may therefore change signals, warnings and the like."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks
     warnings.filterwarnings("ignore", module="PIL")  # a file that cannot be used gets an error
     warnings.filterwarnings("ignore", message="Glyph .* missing")
-    # TensorBoard's thread hands a failed write to the main one, which reports it.
-    threading.excepthook = lambda fault: (
-        isinstance(fault.exc_value, OSError) or threading.__excepthook__(fault)
-    )
+    threading.excepthook = _on_thread_error
     # Imports make a great many lasting objects. Searching them for cycles, as they come and again
     # at exit, would take a third of a short command's time.
     gc.set_threshold(500_000)

@@ -4,16 +4,19 @@ import json as json_format
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import hoglbp_torch as hl
 from hoglbp_torch.cli.console import is_worker, progress_display, say, show
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import listed_counts, printable
+
+if TYPE_CHECKING:
+    from hoglbp_torch.task.result import Result
 
 
 def inspect(json: bool, **options: Any) -> None:
@@ -42,6 +45,8 @@ def evaluate(json: bool, **options: Any) -> None:
 
 
 def predict(json: bool, **options: Any) -> int:
+    from hoglbp_torch.task.result import Objects  # only now, since it imports torch
+
     done = failed = 0
     has_frames = False
 
@@ -55,16 +60,17 @@ def predict(json: bool, **options: Any) -> int:
         for source, own in groupby(results, lambda result: result.source):
             for result in own:
                 print(_as_line(result, json), file=output)
-                done, has_frames = done + 1, has_frames or result.frame is not None
-            if (tracked := getattr(result, "tracked", None)) is not None:
-                summary = f"{source}: counted {listed_counts(tracked)}"
+                done += 1
+                has_frames |= result.frame is not None
+            if isinstance(result, Objects) and result.tracked is not None:
+                summary = f"{source}: counted {listed_counts(result.tracked)}"
                 print(printable(summary), file=sys.stderr if json else output)
     if failed and done + failed > 1 and not has_frames:
         say(f"{failed:,} of {done + failed:,} images could not be used.")
     return int(failed > 0)
 
 
-def _as_line(result: Any, json: bool) -> str:
+def _as_line(result: "Result", json: bool) -> str:
     if json:
         return json_format.dumps(result.origin | result.as_json())
     frame = "" if result.frame is None else f", frame {result.frame}"
@@ -97,3 +103,10 @@ def export(**options: Any) -> None:
 
 def view(**options: Any) -> None:
     hl.view(**options, on_ready=partial(print, flush=True))
+
+
+# Each takes the options of its command, and gives an exit status or None for 0.
+COMMANDS: dict[str, Callable[..., int | None]] = {
+    command.__name__: command
+    for command in (inspect, train, evaluate, predict, features, export, view)
+}

@@ -65,10 +65,10 @@ def progress_display(bar: bool = True) -> Iterator[Progress]:
         transient=True,
         redirect_stdout=False,
     )
-    only = display.add_task("Starting", total=None)
+    bar_id = display.add_task("Starting", total=None)
 
     def update(task: str, done: int, total: int, **figures: float) -> None:
-        display.update(only, description=_described(task, figures), completed=done, total=total)
+        display.update(bar_id, description=_described(task, figures), completed=done, total=total)
 
     with display:
         yield update

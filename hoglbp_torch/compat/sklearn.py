@@ -6,6 +6,7 @@ Pixels are uint8, or floats in [0, 1].
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.adapters import as_features
 from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
-from hoglbp_torch.classify.foreign import as_layers
-from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError, needs_extra
-from hoglbp_torch.data.inputs import as_image, each_picture
+from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import HOGLBP, Joined
 from hoglbp_torch.features.resize import resize
@@ -46,29 +46,27 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
     ) -> None:
         self.layer, self.size, self.device = layer, size, device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Pictures, y: object = None) -> Self:
         images = _pictures(X)
-        layers = as_layers(HOGLBP() if self.layer is None else deepcopy(self.layer))[0]
+        layers = as_features(HOGLBP() if self.layer is None else deepcopy(self.layer))
         self.layer_ = Joined(layers).to(check_device(self.device)).eval()
         height, width = self.size or as_image(images[0]).shape[1:]
         self.size_ = int(height), int(width)
-        part: Any
-        for part in self.layer_.values():
-            if hasattr(part, "fit"):
-                part.fit(self._batch(images))
+        if self.layer_.learns:
+            self.layer_.fit(self._batch(images))
         return self
 
     @torch.no_grad()
-    def transform(self, X: Any) -> NDArray:
+    def transform(self, X: Pictures) -> NDArray:
         check_is_fitted(self)
         step = _PIXELS_AT_A_TIME // (self.size_[0] * self.size_[1]) + 1
         batches = (self._batch(some).to(self.device) for some in batched(_pictures(X), step))
         return np.concatenate([self.layer_(batch).cpu().numpy() for batch in batches])
 
-    def _batch(self, pictures: Sequence) -> Tensor:
+    def _batch(self, pictures: Sequence[Picture]) -> Tensor:
         images = [as_image(picture).cpu() for picture in pictures]
-        for image in images if self.size is None else ():
-            if image.shape[1:] != self.size_:
+        for image in images:
+            if self.size is None and image.shape[1:] != self.size_:
                 raise InputError(
                     f"images of {tuple(image.shape[1:])} and of {self.size_} would give vectors "
                     "that do not compare: give size=(height, width)"
@@ -81,8 +79,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     """A `Classifier` as an estimator. It always picks a class, so nothing is borderline.
 
     Args:
-        config: a config's name or file. By default it is `auto`, or `human` if you give a feature,
-            a learner or hidden units.
+        config: a config's name or file. Without one, `fit` chooses as `Classifier` does.
         feature: a feature's name, or any module.
         learner: a learner's name, or anything else that `Classifier` takes.
         size: the height and width that images are resized to.
@@ -98,9 +95,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        config: Any = None,
+        config: ClassifierConfig | str | Path | None = None,
         feature: str | nn.Module | None = None,
-        learner: Any = None,
+        learner: object = None,
         size: Sequence[int] | None = None,
         hidden: int | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -110,21 +107,19 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.config, self.feature, self.learner, self.size = config, feature, learner, size
         self.hidden, self.settings, self.seed, self.device = hidden, settings, seed, device
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Pictures, y: ArrayLike) -> Self:
         given = {"size": self.size, "perceptron.hidden": self.hidden, "seed": self.seed}
         changes = {key: value for key, value in given.items() if value is not None}
-        is_open = self.feature is None and self.learner is None and self.hidden is None
-        config = override(
-            as_config(ClassifierConfig, self.config or ("auto" if is_open else "human")),
-            {**(self.settings or {}), **changes},
+        settings = {**(self.settings or {}), **changes}
+        model = Classifier(
+            self.config, feature=self.feature, learner=self.learner, settings=settings
         )
-        model = Classifier(config, feature=self.feature, learner=self.learner)
         classes, numbers = np.unique(y, return_inverse=True)
         self.model_ = model.to(check_device(self.device)).fit(_pictures(X), numbers.ravel())
         self.classes_ = classes
         return self
 
-    def predict_proba(self, X: Any) -> NDArray:
+    def predict_proba(self, X: Pictures) -> NDArray:
         """The learner's scores, scaled to add up to 1 for each image."""
         check_is_fitted(self)
         scores = torch.stack([each["outputs"] for each in self.model_(_pictures(X))]).double()
@@ -133,12 +128,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         scores = scores.clamp(min=1e-30)
         return (scores / scores.sum(dim=1, keepdim=True)).numpy()
 
-    def predict(self, X: Any) -> NDArray:
+    def predict(self, X: Pictures) -> NDArray:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
 
-def _pictures(X: Any) -> list:
+def _pictures(X: Pictures) -> list[Picture]:
     """The first axis of an array always counts the images."""
     if isinstance(X, np.ndarray) and X.ndim == 2:
         raise InputError(

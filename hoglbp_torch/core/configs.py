@@ -40,7 +40,8 @@ def read_settings(source: str | Path) -> dict[str, Any]:
 
 def parse_config(kind: type[C], settings: Mapping[str, Any], origin: object) -> C:
     """Check settings. An error starts with `origin`, and names the key."""
-    name, annotations = kind.__struct_config__.tag, kind.annotations()
+    name = kind.__struct_config__.tag
+    annotations = kind.annotations()
     if settings.get("kind", name) != name:
         raise InputError(f"{origin} is the config of a {settings['kind']}, not of a {name}")
     values = {}
@@ -48,14 +49,18 @@ def parse_config(kind: type[C], settings: Mapping[str, Any], origin: object) -> 
         if key in annotations:
             values[key] = check_setting(f"{origin}: {key}", value, annotations[key])
         elif key != "kind":
-            alike = [known for known in annotations if known.endswith(f".{key}")]
-            alike = alike or difflib.get_close_matches(key, annotations, n=1, cutoff=0.8)
-            hint = f"did you mean {alike[0]}?" if alike else "the reference lists those it has"
+            hint = _hint(key, list(annotations))
             raise InputError(f"{origin}: a {name} has no setting {key}; {hint}")
     try:
         return kind.from_settings(values)
     except msgspec.ValidationError as error:
         raise InputError(f"{origin}: {error}") from None
+
+
+def _hint(key: str, known: list[str]) -> str:
+    alike = [each for each in known if each.endswith(f".{key}")]
+    alike += difflib.get_close_matches(key, known, n=1, cutoff=0.8)
+    return f"did you mean {alike[0]}?" if alike else "the reference lists those it has"
 
 
 def as_config(kind: type[C], source: C | str | Path) -> C:

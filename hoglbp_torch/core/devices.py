@@ -14,18 +14,20 @@ from hoglbp_torch.core.errors import InputError
 Device = str | torch.device
 
 _STEPS_BETWEEN_CHECKS = 8
-_CONSTANTS_KEPT = 160
+_CONSTANTS_CACHED = 160
 
 
 def check_device(name: Device) -> torch.device:
     """`auto` is the first of CUDA, Apple's MPS and the CPU that is there."""
     if name == "auto":
-        has_mps = torch.backends.mps.is_available()
-        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     kind, _, index = str(name).partition(":")
     if kind not in ("cpu", "cuda", "mps") or not (index or "0").isdecimal():
         raise InputError(f"device must be cpu, cuda, cuda:N, mps or auto, not {str(name)!r}")
-    if kind == "cuda" and int(index or 0) >= (gpus := torch.cuda.device_count()):
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        gpus = torch.cuda.device_count()
         raise InputError(f"device {name} is not available (torch sees {gpus} CUDA GPUs): use cpu")
     if kind == "mps" and not torch.backends.mps.is_available():
         raise InputError("device mps is not available (it needs a Mac with Apple's GPU): use cpu")
@@ -38,7 +40,7 @@ def runs_on_cpu(tensor: Tensor) -> bool:
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """`tensor.to(device)`, which on CUDA would first wait for all the work that is queued."""
+    """As `tensor.to(device)`, but on CUDA it does not wait for the work that is queued."""
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -63,8 +65,8 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
     It is made and uploaded once, and so must never be changed.
     """
 
-    @lru_cache(_CONSTANTS_KEPT)
-    def kept(device: torch.device, kind: type, *settings: Hashable) -> Tensor:
+    @lru_cache(_CONSTANTS_CACHED)
+    def cached(device: torch.device, kind: type, *settings: Hashable) -> Tensor:
         with torch.inference_mode(False):  # or autograd could never use it
             return upload(torch.from_numpy(make(*settings)), device)
 
@@ -72,7 +74,7 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
         tensor = torch.from_numpy(make(*settings))
         return tuple(tensor.flatten().tolist()), tuple(tensor.shape), tensor.dtype
 
-    # As `torch.compiler.assume_constant_result` does, which takes a second to import.
+    # `torch.compiler.assume_constant_result` sets this mark, but takes a second to import.
     vars(as_plain_values)["_dynamo_marked_constant"] = True
 
     @wraps(make)
@@ -82,9 +84,8 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
             return torch.tensor(values, dtype=dtype, device=like.device).view(shape)
         is_traced = torch.compiler.is_compiling() or isinstance(like, FakeTensor)
         if is_traced or torch._C._are_functorch_transforms_active():
-            return torch.tensor(
-                make(*settings), device=like.device
-            )  # these must not outlive a trace
-        return kept(like.device, type(like), *settings)
+            # A tensor that is made in a trace must not outlive it, so it is not cached.
+            return torch.tensor(make(*settings), device=like.device)
+        return cached(like.device, type(like), *settings)
 
     return table

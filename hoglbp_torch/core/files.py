@@ -12,7 +12,7 @@ from ftfy import guess_bytes
 
 
 def read_text(path: str | Path) -> str:
-    """As UTF-8, or as Windows editors and spreadsheets save it."""
+    """Read UTF-8, or text as Windows editors and spreadsheets save it."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         text, _ = guess_bytes(file.read())
     return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
@@ -29,7 +29,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
         yield partial
         partial.replace(path)
     except OSError as error:
-        error.filename = path if error.filename in (None, str(partial)) else error.filename
+        if error.filename in (None, str(partial)):
+            error.filename = path  # the user has never heard of the partial file
         raise
     finally:
         partial.unlink(missing_ok=True)

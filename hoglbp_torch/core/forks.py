@@ -7,6 +7,7 @@ child's first parallel operator then waits for them for ever.
 import ctypes
 import os
 import sys
+from contextlib import suppress
 
 _STOP_THREADS = 1  # omp_pause_soft; the next parallel operator starts them again
 
@@ -15,15 +16,15 @@ def protect_forks() -> None:
     if sys.platform != "linux":
         return
     os.register_at_fork(before=_stop_threads)
-    if "torch" in sys.modules and _is_forked_worker():  # too late to stop them, so do without
+    # In a worker that has been forked already it is too late to stop them, so it does without.
+    if "torch" in sys.modules and _is_forked_worker():
         sys.modules["torch"].set_num_threads(1)
 
 
 def _stop_threads() -> None:
     if extension := sys.modules.get("torch._C"):
-        pause = getattr(ctypes.CDLL(extension.__file__), "omp_pause_resource_all", None)
-        if pause:
-            pause(_STOP_THREADS)
+        with suppress(AttributeError):  # this torch was built without OpenMP
+            ctypes.CDLL(extension.__file__).omp_pause_resource_all(_STOP_THREADS)
 
 
 def _is_forked_worker() -> bool:

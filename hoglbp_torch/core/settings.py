@@ -3,8 +3,8 @@
 import inspect
 import math
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
+from functools import wraps
+from typing import Annotated, Any, Literal, Self, TypeVar, cast, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -15,9 +15,8 @@ Function = TypeVar("Function", bound=Callable)
 
 # A model fills these arguments in by itself, so no config sets them.
 _NOT_SETTINGS = {
-    *("inputs", "classes", "outputs", "backend", "seed"),
-    *("progress", "test", "on_epoch", "weights"),
-}
+    "inputs", "classes", "outputs", "backend", "seed", "progress", "test", "on_epoch", "weights"
+}  # fmt: skip
 
 
 def up_to(most: int) -> Meta:
@@ -70,8 +69,8 @@ class Config(Settings, frozen=True, tag_field="kind"):
         return _annotations(cls)
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> Any:
-        """From checked values, under the keys of `annotations`."""
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        """A config from checked values, under the keys of `annotations`."""
         return msgspec.convert(nested(settings), cls)
 
     def settings(self) -> dict[str, Any]:
@@ -106,7 +105,10 @@ def nested(settings: dict[str, Any]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in settings.items():
         section, _, name = key.rpartition(".")
-        (table.setdefault(section, {}) if section else table)[name] = value
+        if section:
+            table.setdefault(section, {})[name] = value
+        else:
+            table[name] = value
     return table
 
 
@@ -130,13 +132,12 @@ def check_setting(name: str, value: Any, annotation: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's and torch's numbers as Python's."""
+    """NumPy's and torch's numbers as Python's. This module imports neither, so it asks."""
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-@cache
 def settings_of(function: Callable) -> dict[str, inspect.Parameter]:
     """The arguments of a constructor or a `fit` that a config may set: those with a default."""
     return {

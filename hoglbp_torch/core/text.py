@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -37,9 +37,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int =
     """The first `labels` columns are aligned left and the others, for numbers, right."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
-        result.add_column(
-            line(title), justify="left" if index < labels else "right", overflow="fold"
-        )
+        side: Literal["left", "right"] = "left" if index < labels else "right"
+        result.add_column(line(title), justify=side, overflow="fold")
     for row in rows:
         result.add_row(*(line(str(cell)) for cell in row))
     return result
@@ -58,6 +57,8 @@ def count_notes(files: Mapping[str, Sequence[str]]) -> list[str]:
     notes = []
     for remark, cases in files.items():
         distinct = list(dict.fromkeys(cases))
-        more = f" and {len(distinct) - 5:,} more" * (len(distinct) > 5)
-        notes.append(f"{remark} ({len(cases):,}): {', '.join(distinct[:5])}{more}.")
+        named = ", ".join(distinct[:5])
+        if len(distinct) > 5:
+            named += f" and {len(distinct) - 5:,} more"
+        notes.append(f"{remark} ({len(cases):,}): {named}.")
     return notes

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeGuard, TypeVar, cast
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import Pixels, from_memory
 from hoglbp_torch.data.dataset import Sample
@@ -24,28 +24,27 @@ Picture = Pixels | File
 Pictures = Iterable[Picture]
 
 
-def is_path(picture: object) -> bool:
+def is_path(picture: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(picture, str | os.PathLike)
 
 
-def _is_file(picture: object) -> bool:
+def _is_file(picture: object) -> TypeGuard[File]:
+    """A path, or an open file. Python's files have no base class in common, only `read`."""
     return is_path(picture) or hasattr(picture, "read")
 
 
-def as_image(picture: Any) -> Tensor:
+def as_image(picture: Picture) -> Tensor:
     """One picture as a uint8 C x H x W tensor, with C = 1 or 3."""
-    return read_image(picture) if _is_file(picture) else from_memory(picture)
+    return read_image(picture) if _is_file(picture) else from_memory(cast(Pixels, picture))
 
 
-def prepared(picture: Any, prepare: Callable[[Tensor], A]) -> A:
-    """`prepare(as_image(picture))`, naming the file if `prepare` refuses the image."""
+def prepared(picture: Picture, prepare: Callable[[Tensor], A]) -> A:
+    """`prepare(as_image(picture))`. If `prepare` refuses the image, the error names its file."""
     image = as_image(picture)
-    try:
+    if not _is_file(picture):
         return prepare(image)
-    except InputError as error:
-        if _is_file(picture):
-            raise InputError(f"{name_of(picture)}: {error}") from None
-        raise
+    with naming(name_of(picture)):
+        return prepare(image)
 
 
 def is_one_picture(given: object) -> bool:
@@ -57,11 +56,11 @@ def is_one_picture(given: object) -> bool:
     return isinstance(given, Image.Image) or _is_file(given)
 
 
-def each_picture(pictures: Any) -> Iterator[Any]:
+def each_picture(pictures: object) -> Iterator[Picture]:
     """The items of a list, or the images along the first axis of a batch."""
     if isinstance(pictures, Tensor):
         check_images(pictures)
-        if not pictures.is_cpu:  # once, since a look at each image's values would stall its device
+        if not pictures.is_cpu:  # all at once, since a check of each image would stall the GPU
             pictures = as_uint8(pictures)
     elif is_one_picture(pictures) or not isinstance(pictures, Iterable):
         raise InputError("this takes a list of images: for one image, pass [image]")
@@ -73,21 +72,33 @@ def each_picture(pictures: Any) -> Iterator[Any]:
     return iter(pictures)
 
 
-def as_sequence(pictures: Any) -> Sequence[Any]:
+def as_sequence(pictures: Pictures) -> Sequence[Picture]:
     """As `each_picture`, but a sequence stays as it is, since it may read its items lazily."""
-    is_lazy = isinstance(pictures, Sequence) and not isinstance(pictures, str)
-    return pictures if is_lazy else list(each_picture(pictures))
+    if isinstance(pictures, Sequence) and not isinstance(pictures, str):
+        return pictures
+    return list(each_picture(pictures))
 
 
-def expanded(inputs: Any) -> Iterator[Any]:
+def expanded(inputs: Picture | Pictures) -> Iterator[Picture]:
     """One picture or several, with each folder replaced by its images in natural order."""
-    for each in [inputs] if is_one_picture(inputs) else each_picture(inputs):
-        if not is_path(each):
-            yield each
-        elif Path(path := os.fspath(each)).is_file():
-            yield each if isinstance(each, Sample) else path
+    pictures = [cast(Picture, inputs)] if is_one_picture(inputs) else each_picture(inputs)
+    for picture in pictures:
+        if not is_path(picture) or (isinstance(picture, Sample) and picture.path.is_file()):
+            yield picture
         else:
-            yield from (os.path.join(path, name) for name in _contents(Path(path)))  # noqa: PTH118
+            yield from files_in([picture])
+
+
+def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """The paths, with each folder replaced by its files. They stay spelt as they were given."""
+    files = []
+    for given in paths:
+        path = os.fspath(given)
+        if Path(path).is_file():
+            files.append(path)
+        else:
+            files += [os.path.join(path, name) for name in _contents(Path(path))]  # noqa: PTH118
+    return files
 
 
 def _contents(folder: Path) -> list[str]:

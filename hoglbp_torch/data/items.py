@@ -1,89 +1,114 @@
 """Everything that a model is to answer, in order: images, videos' frames and stacks' pages."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.data.dataset import Sample
 from hoglbp_torch.data.images import StackError, read_pages
-from hoglbp_torch.data.inputs import as_image, is_path, prepared
+from hoglbp_torch.data.inputs import Picture, as_image, is_path, prepared
 from hoglbp_torch.data.streams import in_background, read_ahead
 from hoglbp_torch.data.video import Frame, is_video, read_frames
 
-_FRAMES_AHEAD, _MOST_BYTES = 4, 100_000_000  # of whole frames in a batch
+Prepare = Callable[[Tensor], Tensor]
+
+_FRAMES_AHEAD = 4
+_MOST_BYTES = 100_000_000  # of whole frames in a batch
 
 
-@dataclass
-class Item:
-    """One image that is ready for a model, or else the `error` of a file."""
+class Item(NamedTuple):
+    """One image, frame or page that is ready for a model."""
 
-    number: int  # of its input
-    source: str | None
-    ready: Any = None
-    size: tuple[int, int] = (0, 0)  # before it was made ready
+    number: int  # of the input that it came from
+    source: str | None  # that input's path
+    ready: Tensor
+    size: tuple[int, int]  # before it was made ready
     frame: Frame | None = None
-    error: InputError | None = None
 
     def whole(self) -> Tensor:
         """The image at its own size. A photo that has shrunk is read again."""
         if self.frame:
             return self.frame.image
-        return self.ready if self.ready.shape[1:] == self.size else as_image(self.source)
+        if self.source and self.ready.shape[1:] != self.size:
+            return as_image(self.source)
+        return self.ready
 
 
-def read_items(
-    pictures: Iterable[tuple[int, Any]], prepare: Callable[[Tensor], Tensor], batch: int
-) -> Iterator[Item]:
-    """From numbered pictures. Files are decoded on other threads, a little ahead."""
+class Failure(NamedTuple):
+    """An input that could not be read, or not to its end."""
 
-    def read(numbered: tuple[int, Any]) -> Item:
-        number, picture = numbered
-        item = Item(number, os.fspath(picture) if is_path(picture) else None)
-        try:
-            if not is_video(picture):
-                item.ready, item.size = prepared(picture, lambda x: (prepare(x), _size(x)))
-        except InputError as error:
-            has_pages = isinstance(error, StackError) and item.source
-            item.error = None if has_pages and not isinstance(picture, Sample) else error
-        return item
+    number: int
+    error: InputError
 
-    for item in read_ahead(read, pictures, batch):
-        if item.ready is None and item.error is None:
-            with closing(_frames(item.number, str(item.source), prepare)) as frames:
+
+class _Frames(NamedTuple):
+    """A video or a stack. It may be very long, so it is read only when its turn comes."""
+
+    number: int
+    source: str
+
+
+def read_batches(
+    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, most: int
+) -> Iterator[list[Item | Failure]]:
+    """The items of numbered pictures: `most` at a time, and fewer of large frames."""
+    batch: list[Item | Failure] = []
+    held_bytes = 0
+    for item in _read_items(pictures, prepare, most):
+        batch.append(item)
+        if isinstance(item, Item) and item.frame:
+            held_bytes += item.frame.image.numel()
+        if len(batch) == most or held_bytes > _MOST_BYTES:
+            yield batch
+            batch, held_bytes = [], 0
+    if batch:
+        yield batch
+
+
+def _read_items(
+    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, ahead: int
+) -> Iterator[Item | Failure]:
+    """Files are decoded on other threads, a little ahead of the model."""
+    for opened in read_ahead(lambda each: _open(*each, prepare), pictures, ahead):
+        if isinstance(opened, _Frames):
+            with closing(_read_frames(opened, prepare)) as frames:
                 yield from in_background(frames, _FRAMES_AHEAD)
         else:
-            yield item
+            yield opened
 
 
-def _size(image: Tensor) -> tuple[int, int]:
-    return image.shape[1], image.shape[2]
-
-
-def _frames(number: int, source: str, prepare: Callable[[Tensor], Tensor]) -> Any:
+def _open(number: int, picture: Picture, prepare: Prepare) -> Item | Failure | _Frames:
+    source = os.fspath(picture) if is_path(picture) else None
+    if source and is_video(source):
+        return _Frames(number, source)
     try:
-        pages = (Frame(page, count, None) for count, page in enumerate(read_pages(source)))
-        for frame in read_frames(source) if is_video(source) else pages:
+        return prepared(picture, lambda image: Item(number, source, prepare(image), _size(image)))
+    except InputError as error:
+        # A data set's sample has one label, so it cannot be a stack.
+        if source and isinstance(error, StackError) and not isinstance(picture, Sample):
+            return _Frames(number, source)
+        return Failure(number, error)
+
+
+def _read_frames(frames: _Frames, prepare: Prepare) -> Generator[Item | Failure, None, None]:
+    number, source = frames
+    try:
+        for frame in read_frames(source) if is_video(source) else _pages(source):
             with naming(source):
                 ready = prepare(frame.image)
             yield Item(number, source, ready, _size(frame.image), frame)
     except InputError as error:
-        yield Item(number, source, error=error)
+        yield Failure(number, error)
 
 
-def in_batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
-    """Up to `most` at a time, and fewer of large frames."""
-    batch: list[Item] = []
-    held = 0
-    for item in items:
-        batch.append(item)
-        held += item.frame.image.numel() if item.frame else 0
-        if len(batch) == most or held > _MOST_BYTES:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
+def _pages(source: str) -> Iterator[Frame]:
+    for number, page in enumerate(read_pages(source)):
+        yield Frame(page, number, None)
+
+
+def _size(image: Tensor) -> tuple[int, int]:
+    return image.shape[1], image.shape[2]

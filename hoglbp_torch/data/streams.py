@@ -24,9 +24,13 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A], batch: int = 1) -> It
     """`map(read, items)` on torch's number of threads, a few batches ahead of the caller."""
     threads = torch.get_num_threads()
     waiting: deque[Future[list[B]]] = deque()
+
+    def read_all(some: list[A]) -> list[B]:
+        return [read(item) for item in some]
+
     with ThreadPoolExecutor(threads, initializer=work_alone) as pool:
         for some in batched(items, batch):
-            waiting.append(pool.submit(lambda some: [read(item) for item in some], some))
+            waiting.append(pool.submit(read_all, some))
             if len(waiting) > threads:
                 yield from waiting.popleft().result()
         while waiting:
@@ -35,8 +39,13 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A], batch: int = 1) -> It
 
 def in_background(items: Iterator[A], ahead: int) -> Iterator[A]:
     """The same items, made on another thread while the caller works on earlier ones."""
+
+    def take_one() -> list[A]:
+        """The next item in a list, which is empty at the end."""
+        return list(islice(items, 1))
+
     with ThreadPoolExecutor(1, initializer=work_alone) as pool:
-        waiting = deque(pool.submit(lambda: list(islice(items, 1))) for _ in range(ahead))
-        while made := waiting.popleft().result():
-            waiting.append(pool.submit(lambda: list(islice(items, 1))))
-            yield made[0]
+        waiting = deque(pool.submit(take_one) for _ in range(ahead))
+        while taken := waiting.popleft().result():
+            waiting.append(pool.submit(take_one))
+            yield taken[0]

@@ -18,22 +18,24 @@ def apply_rules(
 def _rules_kernel(
     sums: NDArray,
     overlaps: NDArray,
-    labels: NDArray,
+    targets: NDArray,
     w: NDArray,
     b: NDArray,
     a: float,
     steps: NDArray,
 ) -> float:
-    units, error = sums.shape[1], 0.0
+    units = sums.shape[1]
+    error = 0.0
     for i in range(len(sums)):
-        hidden, d = np.maximum(sums[i], 0), np.zeros_like(sums[i])
+        hidden = np.maximum(sums[i], 0)
+        d = np.zeros_like(sums[i])
         for o in range(len(w)):
             activation = b[o]
             for j in range(units):
                 activation += w[o, j] * hidden[j]
             out = 1 / (1 + np.exp(-np.float64(activation)))
 
-            err = labels[i, o] - out
+            err = targets[i, o] - out
             d_out = err * out * (1 - out)
             for j in range(units):
                 d[j] += (sums[i, j] > 0) * w[o, j] * d_out

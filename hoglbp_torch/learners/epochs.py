@@ -9,6 +9,7 @@ adds 1 to every `x · x'`.
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -25,11 +26,15 @@ class Samples(NamedTuple):
     targets: Tensor  # N x outputs
 
 
+@dataclass
 class PlainLoop:
-    """The lecture's loop: one `step` for each sample, on the network itself."""
+    """The textbook's loop: one `step` for each sample, on the network itself."""
 
-    def __init__(self, net: Any, training: Samples, test: Any, a: float, block: int) -> None:
-        self.net, self.training, self.test, self.a, self.block = net, training, test, a, block
+    net: Any  # a Perceptron, whose module imports this one
+    training: Samples
+    test_vectors: Tensor | None
+    a: float  # the learning rate
+    block: int  # how many samples the fast forms take at a time
 
     def epoch(self, order: Tensor) -> float:
         """Learn from the samples in this order, and return their mean of |err|."""
@@ -38,7 +43,8 @@ class PlainLoop:
         return torch.stack(errors).abs().mean().item()
 
     def test_outputs(self) -> Tensor:
-        return self.net(self.test.vectors)
+        """The outputs for the test vectors, under the weights as they now are."""
+        return self.net(self.test_vectors)
 
     def read(self) -> None:
         """Take the network's weights, if this form works on copies."""
@@ -92,7 +98,7 @@ class _Blocked(PlainLoop):
     def epoch(self, order: Tensor) -> float:
         vectors, _, targets = self.training
         apply = kernel_for("perceptron_kernels:apply_rules", vectors, "auto") or apply_rules
-        error: Any = 0.0
+        error: Tensor | float = 0.0
         for rows in upload(order, vectors.device).split(self.block):
             sums, overlaps = self.begin(rows)
             steps = sums.new_zeros(sums.shape)
@@ -117,15 +123,15 @@ class _Blocked(PlainLoop):
         raise NotImplementedError
 
     def settle(self) -> None:
-        """An epoch is whole."""
+        """Keep the weights of the epoch that has just ended, in case the next is interrupted."""
         raise NotImplementedError
 
     def _outputs(self, sums: Tensor) -> Tensor:
         return nn.functional.linear(sums.relu(), self.w, self.b).sigmoid()
 
-    def _give(self, *values: Tensor) -> None:
+    def _set_weights(self, *values: Tensor) -> None:
         layers = self.first.weight, self.first.bias, self.second.weight, self.second.bias
-        torch._foreach_copy_(layers, values)  # one call, so that Ctrl-C cannot fall between them
+        torch._foreach_copy_(layers, values)  # in one call, so that Ctrl-C cannot fall between them
 
 
 class BlockForm(_Blocked):
@@ -144,10 +150,11 @@ class BlockForm(_Blocked):
         self.bias += steps.sum(dim=0)
 
     def settle(self) -> None:
-        self._give(self.weight, self.bias, self.w, self.b)
+        self._set_weights(self.weight, self.bias, self.w, self.b)
 
     def test_outputs(self) -> Tensor:
-        return self._outputs(dense(self.test.vectors, self.weight, self.bias))
+        assert self.test_vectors is not None
+        return self._outputs(dense(self.test_vectors, self.weight, self.bias))
 
 
 class RunForm(_Blocked):
@@ -156,11 +163,13 @@ class RunForm(_Blocked):
     A sample then costs one product with all samples, in place of two with all of W.
     """
 
-    def __init__(self, net: Any, training: Samples, test: Any, a: float, block: int) -> None:
-        super().__init__(net, training, test, a, block)
+    def __init__(
+        self, net: Any, training: Samples, test_vectors: Tensor | None, a: float, block: int
+    ) -> None:
+        super().__init__(net, training, test_vectors, a, block)
         self.overlaps = gram(training.vectors).add_(1)
-        if test:
-            self.test_overlaps = dense(test.vectors, training.vectors).add_(1)
+        if test_vectors is not None:
+            self.test_overlaps = dense(test_vectors, training.vectors).add_(1)
         self.settled: tuple[Tensor, Tensor, Tensor] | None = None
 
     def read(self) -> None:
@@ -168,8 +177,8 @@ class RunForm(_Blocked):
         weight, bias = self.first.weight, self.first.bias
         self.sums = dense(self.training.vectors, weight, bias)
         self.steps = torch.zeros_like(self.sums)
-        if self.test:
-            self.test_sums = dense(self.test.vectors, weight, bias)
+        if self.test_vectors is not None:
+            self.test_sums = dense(self.test_vectors, weight, bias)
 
     def begin(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         overlaps = self.overlaps.index_select(0, rows)
@@ -184,28 +193,30 @@ class RunForm(_Blocked):
 
     def write(self) -> None:
         if self.settled:
-            (steps, w, b), self.settled = self.settled, None
+            steps, w, b = self.settled
+            self.settled = None
             weight = weighted_sums(steps.T, self.training.vectors).add_(self.first.weight)
-            self._give(weight, self.first.bias + steps.sum(dim=0), w, b)
+            self._set_weights(weight, self.first.bias + steps.sum(dim=0), w, b)
 
     def test_outputs(self) -> Tensor:
         return self._outputs(self.test_sums + dense(self.test_overlaps, self.steps.T))
 
 
 def choose_form(
-    net: Any, training: Samples, test: Samples | None, a: float, block: int, epochs: int
+    net: Any, training: Samples, test_vectors: Tensor | None, a: float, block: int, epochs: int
 ) -> PlainLoop:
     """The fastest form that suits this network and this many samples."""
     kinds = nn.Linear, nn.ReLU, nn.Linear, nn.Sigmoid
     is_usual = all(map(is_untouched, net, kinds)) and training.vectors.element_size() >= 4
     if block == 1 or not is_usual:
-        return PlainLoop(net, training, test, a, block)
+        return PlainLoop(net, training, test_vectors, a, block)
 
     # Compare the multiplications for each sample, over a run of modest length.
-    (samples, inputs), hidden = training.vectors.shape, net[0].out_features
+    samples, inputs = training.vectors.shape
+    hidden = net[0].out_features
     epochs = min(epochs, 20)
     for_run = (samples / 2 + 2 * hidden) * inputs + epochs * samples * hidden
     for_blocks = epochs * (3 * hidden + block) * inputs
     form = RunForm if samples <= inputs and for_run < for_blocks else BlockForm
     with without_autocast(training.vectors.device):
-        return form(net, training, test, a, block)
+        return form(net, training, test_vectors, a, block)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core.devices import has_settled
 from hoglbp_torch.core.settings import Count, checked
-from hoglbp_torch.learners.checks import check_vectors
+from hoglbp_torch.learners.learner import check_vectors
 from hoglbp_torch.learners.products import dense
 
 _SCORES_AT_A_TIME = 2**21  # few enough to stay in a CPU's cache
@@ -43,7 +43,8 @@ class KMeans(nn.Module):
         mean = vectors.mean(dim=0)
         vectors = vectors - mean  # distances from products are only accurate near the origin
         centres = _starts(vectors, len(self.centres), torch.Generator().manual_seed(seed))
-        scatter, ones = vectors.square().sum(), torch.ones_like(vectors[:, :1])
+        ones = torch.ones_like(vectors[:, :1])
+        scatter = vectors.square().sum()
         inertia = torch.full_like(scatter, math.inf)
         for step in range(max_steps):
             labels = _nearest(vectors, centres)
@@ -63,21 +64,22 @@ def _nearest(vectors: Tensor, centres: Tensor) -> Tensor:
     offsets = -centres.square().sum(dim=1) / 2
     if torch.compiler.is_exporting():
         return dense(vectors, centres, offsets).argmax(1)
-    rows = max(256, _SCORES_AT_A_TIME // len(centres)) * (1 if vectors.is_cpu else 32)
+    rows = max(256, _SCORES_AT_A_TIME // len(centres))
     labels = []
-    for some in vectors.detach().split(rows):
-        scores = dense(some, centres, offsets).float()
-        # NumPy's argmax is vectorised, and ten times as fast as torch's on a CPU.
-        labels.append(
-            torch.from_numpy(scores.numpy().argmax(1)) if some.is_cpu else scores.argmax(1)
-        )
+    for batch in vectors.detach().split(rows if vectors.is_cpu else 32 * rows):
+        scores = dense(batch, centres, offsets).float()
+        if batch.is_cpu:  # NumPy's argmax is vectorised, and ten times as fast as torch's
+            labels.append(torch.from_numpy(scores.numpy().argmax(1)))
+        else:
+            labels.append(scores.argmax(1))
     return torch.cat(labels)
 
 
 def _starts(vectors: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """Draw a few candidates by their squared distance from the centres so far; keep the best."""
     sample = vectors[torch.randperm(len(vectors), generator=generator)[: max(10 * count, 4096)]]
-    squares, trials = sample.square().sum(dim=1), 2 + int(math.log(count))
+    squares = sample.square().sum(dim=1)
+    trials = 2 + int(math.log(count))
     chosen = [sample[:1]]
     nearest = (sample - sample[0]).square().sum(dim=1)
     for draws in torch.rand(count - 1, trials, generator=generator).to(sample):
@@ -85,7 +87,7 @@ def _starts(vectors: Tensor, count: int, generator: torch.Generator) -> Tensor:
         picks = torch.searchsorted(running, draws * running[-1]).clamp(max=len(sample) - 1)
         distances = torch.addmm(squares + squares[picks, None], sample[picks], sample.T, alpha=-2)
         distances = distances.clamp_(min=0).minimum(nearest)
-        best = distances.sum(dim=1).argmin(dim=0, keepdim=True)  # a bare number would be fetched
+        best = distances.sum(dim=1).argmin(dim=0, keepdim=True)  # keepdim keeps it on the GPU
         chosen.append(sample[picks[best]])
         nearest = distances[best][0]
     return torch.cat(chosen)

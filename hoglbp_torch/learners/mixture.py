@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from hoglbp_torch.core.devices import has_settled
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Count, Positive, checked
-from hoglbp_torch.learners.checks import check_vectors
 from hoglbp_torch.learners.kmeans import KMeans
+from hoglbp_torch.learners.learner import check_vectors
 
 
 class GaussianMixture(nn.Module):
@@ -43,16 +43,15 @@ class GaussianMixture(nn.Module):
         return self._joint(vectors.to(self.means)).logsumexp(dim=0)
 
     def shares(self, vectors: Tensor) -> Tensor:
-        """Components x N: how far each explains each vector."""
+        """Components x N: the share of each vector that each component explains."""
         return self._joint(vectors.to(self.means)).softmax(dim=0)
 
     def _joint(self, vectors: Tensor) -> Tensor:
         """Components x N: log(weight x density)."""
         roots = torch.linalg.cholesky_ex(self.covariances).L
         whitened = torch.linalg.inv_ex(roots).inverse @ (vectors.T - self.means[:, :, None])
-        volumes = roots.diagonal(dim1=1, dim2=2).log().sum(dim=1) + vectors.shape[1] / 2 * math.log(
-            math.tau
-        )
+        half_log_determinants = roots.diagonal(dim1=1, dim2=2).log().sum(dim=1)
+        volumes = half_log_determinants + vectors.shape[1] / 2 * math.log(math.tau)
         return (self.weights.log() - volumes)[:, None] - whitened.square().sum(dim=1) / 2
 
     def fit(
@@ -63,7 +62,7 @@ class GaussianMixture(nn.Module):
         max_steps: int = 100,
         on_step: Callable[[int, float], None] | None = None,
     ) -> Self:
-        """From a k-means start, until the mean log-likelihood gains less than `tolerance`.
+        """Start from k-means, and stop when the mean log-likelihood gains less than `tolerance`.
 
         `on_step` is then called with each step's number, from 1, and that mean.
         """
@@ -72,13 +71,13 @@ class GaussianMixture(nn.Module):
         if len(vectors) < components:
             raise InputError(f"{len(vectors)} samples are too few for {components} components")
         clusters = KMeans(inputs, components).to(vectors).fit(vectors, seed, tolerance=1e-2)
-        shares = (clusters(vectors) == torch.arange(components, device=vectors.device)[:, None]).to(
-            vectors
-        )
+        numbers = torch.arange(components, device=vectors.device)
+        shares = (clusters(vectors) == numbers[:, None]).to(vectors)
         likelihoods = [vectors.new_full((), -math.inf)]
         for step in range(max_steps):
             totals = shares.sum(dim=1) + 1e-12
-            self.weights, self.means = totals / totals.sum(), shares @ vectors / totals[:, None]
+            self.weights = totals / totals.sum()
+            self.means = shares @ vectors / totals[:, None]
             offsets = vectors.T - self.means[:, :, None]
             self.covariances = (offsets * shares[:, None]) @ offsets.mT / totals[:, None, None]
             self.covariances.diagonal(dim1=1, dim2=2).add_(self.floor)
@@ -89,7 +88,7 @@ class GaussianMixture(nn.Module):
             likelihoods.append(densities.mean())
             if has_settled(likelihoods[-1] - likelihoods[-2] < tolerance, step):
                 break
-        for step, likelihood in enumerate(torch.stack(likelihoods[1:]).tolist(), start=1):
-            if on_step:
+        if on_step:
+            for step, likelihood in enumerate(torch.stack(likelihoods[1:]).tolist(), start=1):
                 on_step(step, likelihood)
         return self

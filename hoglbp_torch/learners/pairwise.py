@@ -1,18 +1,23 @@
-"""A linear SVM for every pair of classes, trained by hinge-loss gradient steps."""
+"""A linear SVM for each pair of classes. The pairs are laid out so that all train together."""
 
 from typing import Self
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import constant
+from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Count, Positive, Share, checked
-from hoglbp_torch.learners.checks import Classes, check_samples
-from hoglbp_torch.learners.pairs import pair_samples, require_room, vote
+from hoglbp_torch.learners.learner import Classes, FitOptions, Learner, check_samples
 from hoglbp_torch.learners.projections import Standardise
 
+_MOST_VALUES = 200_000_000
 
-class PairwiseSVM(nn.Module):
+
+class PairwiseSVM(Learner):
     """Gives N x classes scores from the pairs' votes.
 
     For each sample, w shrinks by the share `learning_rate * decay`, and then gains
@@ -40,11 +45,11 @@ class PairwiseSVM(nn.Module):
         length: Positive = 15.0,
     ) -> None:
         super().__init__()
-        require_room(classes, inputs)
+        check_pairs_fit(classes, inputs)
         self.classes, self.passes, self.learning_rate = classes, passes, learning_rate
         self.decay, self.length = decay, length
-        self.register_buffer("weight", torch.zeros(classes * (classes - 1) // 2, inputs))
-        self.register_buffer("bias", torch.zeros(len(self.weight)))
+        self.register_buffer("weight", torch.zeros(count_pairs(classes), inputs))
+        self.register_buffer("bias", torch.zeros(count_pairs(classes)))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return vote(functional.linear(vectors, self.weight, self.bias), self.classes)
@@ -64,15 +69,69 @@ class PairwiseSVM(nn.Module):
         scaling = Standardise(vectors.shape[1], self.length).to(vectors).fit(vectors)
         vectors = scaling(vectors)
         rows, signs = pair_samples(labels, self.classes)
-        w, b, rate = self.weight.zero_(), self.bias.zero_(), self.learning_rate
+        w, b = self.weight.zero_(), self.bias.zero_()
+
         generator = torch.Generator().manual_seed(seed)
         for _ in range(self.passes):
             order = torch.rand(rows.shape, generator=generator).argsort(dim=1).to(rows.device)
             for sample, y in zip(rows.gather(1, order).T, signs.gather(1, order).T, strict=True):
                 x = vectors.index_select(0, sample)
-                step = rate * y * (y * (torch.linalg.vecdot(w, x) + b) < 1)
-                step = step if weights is None else step * weights[sample]
-                w.mul_(1 - rate * self.decay * y.abs()[:, None]).addcmul_(step[:, None], x)
+                is_inside_margin = y * (torch.linalg.vecdot(w, x) + b) < 1
+                step = self.learning_rate * y * is_inside_margin
+                if weights is not None:
+                    step = step * weights[sample]
+                w.mul_(1 - self.learning_rate * self.decay * y.abs()[:, None])
+                w.addcmul_(step[:, None], x)
                 b.add_(step)
-        b.sub_(w.div_(scaling.scale) @ scaling.mean)
+
+        w.div_(scaling.scale)
+        b.sub_(w @ scaling.mean)
         return self
+
+    def fit_with(self, vectors: Tensor, labels: Tensor, options: FitOptions) -> Self:
+        return self.fit(vectors, labels, options.seed, options.weights)
+
+
+def count_pairs(classes: int) -> int:
+    return classes * (classes - 1) // 2
+
+
+@constant
+def class_pairs(classes: int) -> NDArray:
+    """2 x P: each pair's lower class, which is its positive one, and its higher class."""
+    return np.array(np.triu_indices(classes, 1))
+
+
+def check_pairs_fit(classes: int, values_per_pair: int) -> None:
+    if count_pairs(classes) * values_per_pair > _MOST_VALUES:
+        raise InputError(
+            f"a model for each pair of {classes:,} classes is too large for this data: "
+            "use ridge or svm"
+        )
+
+
+def pair_samples(labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """P x M sample numbers and their signs. A pair with fewer samples is padded with sign 0."""
+    counts = labels.bincount(minlength=classes)
+    longest = int(counts.topk(2).values.sum())
+    check_pairs_fit(classes, 8 * longest)
+
+    # Each pair's row lists its first class's samples, and then its second's.
+    by_class = labels.argsort(stable=True)
+    starts = counts.cumsum(dim=0) - counts
+    first, second = class_pairs(labels, classes)[:, :, None]
+    places = torch.arange(longest, device=labels.device)
+    past_first = places - counts[first]
+    rows = torch.where(past_first < 0, starts[first] + places, starts[second] + past_first)
+    signs = torch.where(past_first < 0, 1.0, -1.0) * (past_first < counts[second])
+    return by_class[rows.clamp(max=len(by_class) - 1)], signs
+
+
+def vote(margins: Tensor, classes: int) -> Tensor:
+    """N x P margins to N x classes scores in 0 to 1: votes won, with ties broken by margin."""
+    first, second = class_pairs(margins, classes)[:, None].expand(-1, margins.shape[0], -1).unbind()
+    zeros = margins.new_zeros(margins.shape[0], classes)
+    won = (margins > 0).to(margins.dtype)
+    votes = zeros.scatter_add(1, first, won).scatter_add(1, second, 1 - won)
+    lead = zeros.scatter_add(1, first, margins).scatter_add(1, second, -margins) / (classes - 1)
+    return (votes + 0.5 + lead / (2 + 2 * lead.abs())) / classes

@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,8 @@ from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Count, NotNegative, Positive, Share, checked, up_to
-from hoglbp_torch.learners.checks import check_samples
 from hoglbp_torch.learners.epochs import Samples, choose_form
+from hoglbp_torch.learners.learner import FitOptions, Learner, Sizes, check_samples
 
 LEARNING_RATE = 0.1
 _MOST_WEIGHTS = 10**9
@@ -35,7 +35,7 @@ class History:
     converged: bool
 
 
-class Perceptron(nn.Sequential):
+class Perceptron(Learner, nn.Sequential):
     """`inputs` values, `hidden` ReLU units, and `outputs` sigmoids: one, or one for each class.
 
     Weights start uniform within ±1/sqrt(a unit's inputs). `net[1]` may be replaced by `nn.Tanh()`
@@ -74,15 +74,20 @@ class Perceptron(nn.Sequential):
         )
         self.hidden, self.accept, self.reject = hidden, accept, reject
 
+    @classmethod
+    def build(cls, sizes: Sizes, seed: int, **settings: Any) -> Self:
+        return cls(sizes.inputs, outputs=sizes.outputs, seed=seed, **settings)
+
     @torch.no_grad()
     def step(self, x: Tensor, label: Tensor | float, a: float = LEARNING_RATE) -> Tensor:
         """Learn from one sample at the learning rate `a`, and return `err`, one for each output.
 
-        The lecture's bias is a weight on a constant input of -1. Torch's is that weight's
-        negative, so here its input is +1.
+        Textbooks often write a bias as a weight on a constant input of -1. Torch's bias is that
+        weight's negative, so here its input is +1.
         """
         first, activation, second, sigmoid = self._layers()
-        x, slope = x.to(first.weight).flatten(), _SLOPES[type(activation)]
+        slope = _SLOPES[type(activation)]
+        x = x.to(first.weight).flatten()
         in_j = first(x)
         hidden = activation(in_j.clone())
         out = sigmoid(second(hidden))
@@ -131,11 +136,12 @@ class Perceptron(nn.Sequential):
             weights: how often each sample comes up in an epoch, on average. By default, once.
         """
         training = self._samples(vectors, labels)
-        watched = test and self._samples(*test)
+        watched = self._samples(*test) if test else None
         shuffler = torch.Generator().manual_seed(seed)
         if type(self).step is not Perceptron.step:
             block = 1  # the fast forms would not follow a subclass's rules
-        form = choose_form(self, training, watched, learning_rate, block, max_epochs)
+        test_vectors = watched.vectors if watched else None
+        form = choose_form(self, training, test_vectors, learning_rate, block, max_epochs)
 
         errors: list[float] = []
         converged = False
@@ -158,19 +164,33 @@ class Perceptron(nn.Sequential):
                         on_epoch(len(errors), error)
         return History(errors, converged)
 
+    def fit_with(self, vectors: Tensor, labels: Tensor, options: FitOptions) -> History:
+        return self.fit(
+            vectors,
+            labels,
+            seed=options.seed,
+            progress=options.progress,
+            test=options.test,
+            weights=options.weights,
+            **options.settings,
+        )
+
     def scores(self, vectors: Tensor) -> Tensor:
         return self(vectors)
 
+    def raw_scores(self, vectors: Tensor) -> Tensor:
+        return self[:-1](vectors)
+
     def __getitem__(self, index: int | slice) -> Any:
-        """As for any `nn.Sequential`, whose own slicing would call this class's constructor."""
+        """A slice is a plain `nn.Sequential`. Torch's own would call this class's constructor."""
         return nn.Sequential(OrderedDict(self.named_children()))[index]
 
     def _layers(self) -> tuple[nn.Linear, nn.Module, nn.Linear, nn.Module]:
         """The four layers, if they are still those that the rules were derived for."""
         kinds = [type(layer) for layer in self]
-        if any(kinds == [nn.Linear, known, nn.Linear, nn.Sigmoid] for known in _SLOPES):
-            layers: Any = tuple(self)
-            first, second = layers[::2]
+        if any(kinds == [nn.Linear, activation, nn.Linear, nn.Sigmoid] for activation in _SLOPES):
+            layers = cast(tuple[nn.Linear, nn.Module, nn.Linear, nn.Module], tuple(self))
+            first, _, second, _ = layers
             has_biases = first.bias is not None and second.bias is not None
             if has_biases and first.out_features == second.in_features:
                 return layers
@@ -203,12 +223,12 @@ class Perceptron(nn.Sequential):
 
 
 def _order(count: int, weights: Tensor | None, shuffler: torch.Generator) -> Tensor:
+    """The samples of one epoch, shuffled."""
     rows = torch.arange(count)
     if weights is not None:  # evenly spaced draws, so that no sample is long left out
         ends = (weights.cpu().double() / weights.mean().item()).cumsum(dim=0)
-        rows = torch.searchsorted(ends, rows + torch.rand((), generator=shuffler).double()).clamp(
-            max=count - 1
-        )
+        draws = rows + torch.rand((), generator=shuffler).double()
+        rows = torch.searchsorted(ends, draws).clamp(max=count - 1)
     return rows[torch.randperm(count, generator=shuffler)]
 
 

@@ -17,10 +17,10 @@ def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     uses the widest registers of any maker's processor, and is up to twice as fast as its BLAS.
     """
     is_usual = runs_on_cpu(vectors) and vectors.dtype == torch.float32
-    if not (is_usual and min(len(vectors), len(weight)) >= 32 and vectors.shape[1] >= 64):
+    if not is_usual or min(len(vectors), len(weight)) < 32 or vectors.shape[1] < 64:
         return functional.linear(vectors, weight, bias)
-    column, filters = vectors[None, :, None], weight[:, None, None]
-    column, filters = column.permute(0, 3, 1, 2), filters.permute(0, 3, 1, 2)
+    column = vectors[None, :, None].permute(0, 3, 1, 2)  # an image one pixel wide
+    filters = weight[:, None, None].permute(0, 3, 1, 2)
     products = functional.conv2d(column, filters, bias, dilation=_DILATION)
     return products[0, :, :, 0].T
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Auto, Count, Positive, PositiveShare, checked
-from hoglbp_torch.learners.checks import Classes, check_samples, check_vectors
+from hoglbp_torch.learners.learner import Classes, check_samples, check_vectors
 
 _LARGEST_SYSTEM = 12_000
 
@@ -35,7 +35,8 @@ class Standardise(nn.Module):
     def fit(self, vectors: Tensor, labels: Tensor | None = None) -> Self:
         spread, mean = torch.std_mean(check_vectors(vectors, self.mean), dim=0, correction=0)
         spread = spread.where(spread > 1e-5 * spread.max() + 1e-6 * mean.abs(), 0)
-        spread = spread.norm() / self.length if self.length else spread
+        if self.length:
+            spread = spread.norm() / self.length
         self.mean.copy_(mean)
         self.scale.copy_(spread.where(spread > 0, 1))
         return self
@@ -59,7 +60,8 @@ class LDA(nn.Module):
         self, inputs: Count, classes: Classes, shrinkage: PositiveShare | Auto = "auto"
     ) -> None:
         super().__init__()
-        self.classes, self.shrinkage, self.outputs = classes, shrinkage, min(classes - 1, inputs)
+        self.classes, self.shrinkage = classes, shrinkage
+        self.outputs = min(classes - 1, inputs)
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("directions", torch.zeros(self.outputs, inputs))
 
@@ -75,7 +77,8 @@ class LDA(nn.Module):
         self.mean.copy_(vectors.mean(dim=0))
         between = (means - self.mean) * (counts / len(vectors)).sqrt()  # classes x inputs
         # The system needs float64, so it goes to the host, once.
-        within, between = (each.cpu().double() for each in (vectors - means[labels], between))
+        within = (vectors - means[labels]).cpu().double()
+        between = between.cpu().double()
         solved = self._solve(within, between)
         # The generalised eigenvectors lie in the span of `solved`, which makes their problem small.
         gains, mixes = torch.linalg.eigh(between @ solved.T)
@@ -95,8 +98,8 @@ class LDA(nn.Module):
     def _solve(self, within: Tensor, between: Tensor) -> Tensor:
         """`between` times the inverse of the shrunk covariance, through the smaller Gram matrix."""
         count, inputs = within.shape
-        wide = inputs > count
-        gram = (within @ within.T if wide else within.T @ within) / count
+        is_wide = inputs > count
+        gram = (within @ within.T if is_wide else within.T @ within) / count
         variance = gram.trace() / inputs
         if variance <= 1e-12 * between.square().sum() / inputs:  # each class is a single point
             return between / between.square().sum().clamp(min=1e-30)
@@ -109,7 +112,7 @@ class LDA(nn.Module):
         system = gram.mul_(1 - share)
         system.diagonal().add_(ridge)
         factor = torch.linalg.cholesky(system)
-        if not wide:
+        if not is_wide:
             return torch.cholesky_solve(between.T, factor).T
         inner = torch.cholesky_solve(within @ between.T, factor)  # Woodbury's identity
         return (between - (1 - share) / count * inner.T @ within) / ridge

@@ -3,19 +3,26 @@
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Auto, Count, Positive, checked
-from hoglbp_torch.learners.checks import Classes, check_samples
-from hoglbp_torch.learners.pairs import class_pairs, pair_samples, require_room, vote
+from hoglbp_torch.learners.learner import Classes, Learner, check_samples
+from hoglbp_torch.learners.pairwise import (
+    check_pairs_fit,
+    class_pairs,
+    count_pairs,
+    pair_samples,
+    vote,
+)
 from hoglbp_torch.learners.products import dense
 
 MOST_SAMPLES = 15_000  # their kernel matrix takes 0.9 GB
+_MARGINS_AT_A_TIME = 2**22
 _TOLERANCE = 1e-3
 
 
-class RBFSVM(nn.Module):
+class RBFSVM(Learner):
     """Gives N x classes scores from the pairs' votes. The kernel is `exp(-gamma |x - x'|²)`.
 
     Args:
@@ -39,28 +46,29 @@ class RBFSVM(nn.Module):
         self, inputs: Count, classes: Classes, C: Positive = 1.0, gamma: Positive | Auto = "auto"
     ) -> None:
         super().__init__()
-        require_room(classes, 1000)
+        check_pairs_fit(classes, 1000)
         self.classes, self.C, self.gamma = classes, C, gamma
         self.register_buffer("support", torch.zeros(0, inputs))
         self.register_buffer("owners", torch.zeros(0, dtype=torch.long))
         self.register_buffer("alphas", torch.zeros(0, classes))
-        self.register_buffer("bias", torch.zeros(classes * (classes - 1) // 2))
+        self.register_buffer("bias", torch.zeros(count_pairs(classes)))
         self.register_buffer("gamma_", torch.ones(()))
         self._sizes = [0] * classes  # each class's support vectors, known without asking a device
-        self.register_load_state_dict_pre_hook(_make_room)
+        self.register_load_state_dict_pre_hook(_resize_for_state)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        is_whole = torch.compiler.is_exporting()
-        batches = [vectors] if is_whole else vectors.split(max(1, 2**22 // self.classes**2))
-        return torch.cat([vote(self.margins(some), self.classes) for some in batches])
+        if torch.compiler.is_exporting():
+            return vote(self.margins(vectors), self.classes)
+        batches = vectors.split(max(1, _MARGINS_AT_A_TIME // self.classes**2))
+        return torch.cat([vote(self.margins(batch), self.classes) for batch in batches])
 
     def margins(self, vectors: Tensor) -> Tensor:
         """N x pairs, above 0 for a pair's lower class."""
-        sizes = self._sizes
-        likeness = self._kernel(vectors, self.support).split(sizes, dim=1)
-        pulls = torch.stack([*map(torch.mm, likeness, self.alphas.split(sizes))], dim=1)
+        similarities = self._kernel(vectors, self.support).split(self._sizes, dim=1)
+        by_class = zip(similarities, self.alphas.split(self._sizes), strict=True)
+        sums = torch.stack([similarity @ alphas for similarity, alphas in by_class], dim=1)
         first, second = class_pairs(vectors, self.classes)
-        return pulls[:, first, second] - pulls[:, second, first] + self.bias
+        return sums[:, first, second] - sums[:, second, first] + self.bias
 
     def scores(self, vectors: Tensor) -> Tensor:
         return self(vectors)
@@ -69,25 +77,26 @@ class RBFSVM(nn.Module):
         """Learn from N vectors and their classes' numbers. `weights` multiply each sample's C."""
         self.check_count(len(vectors))
         vectors, labels = check_samples(vectors, labels, self.support, self.classes)
-        spread = vectors.shape[1] * float(vectors.var(correction=0)) or 1
-        self.gamma_.fill_(1 / spread if self.gamma == "auto" else self.gamma)
+        if self.gamma == "auto":
+            spread = vectors.shape[1] * float(vectors.var(correction=0))
+            self.gamma_.fill_(1 / spread if spread else 1)
+        else:
+            self.gamma_.fill_(self.gamma)
         rows, signs = pair_samples(labels, self.classes)
         costs = self.C if weights is None else self.C * weights.to(signs)[rows]
         duals, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, costs)
+
         first, second = class_pairs(vectors, self.classes)[:, :, None]
+        other_class = torch.where(signs > 0, second, first)
         alphas = vectors.new_zeros(len(vectors), self.classes)
-        alphas.index_put_(
-            (rows, torch.where(signs > 0, second, first)), duals.abs(), accumulate=True
-        )
+        alphas.index_put_((rows, other_class), duals.abs(), accumulate=True)
         kept = alphas.any(dim=1).nonzero()[:, 0]
         kept = kept[labels[kept].argsort(stable=True)]
         self.support, self.owners, self.alphas = vectors[kept], labels[kept], alphas[kept]
         self._sizes = self.owners.bincount(minlength=self.classes).tolist()
         return self
 
-    @staticmethod
-    def check_count(samples: int) -> None:
-        """Refuse too many samples. A classifier asks before it computes their features."""
+    def check_count(self, samples: int) -> None:
         if samples > MOST_SAMPLES:
             raise InputError(
                 f"rbf-svm takes at most {MOST_SAMPLES:,} training images, not {samples:,}: "
@@ -102,10 +111,11 @@ class RBFSVM(nn.Module):
         return halves.mul_(2 * self.gamma_).clamp_(-80, 0).exp_()
 
 
-def _make_room(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def _resize_for_state(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """The number of support vectors is only known from the state that is being loaded."""
-    for name in "support", "owners", "alphas":
-        setattr(module, name, getattr(module, name).new_empty(state[prefix + name].shape))
+    module.support = module.support.new_empty(state[prefix + "support"].shape)
+    module.owners = module.owners.new_empty(state[prefix + "owners"].shape)
+    module.alphas = module.alphas.new_empty(state[prefix + "alphas"].shape)
     module._sizes = state[prefix + "owners"].bincount(minlength=module.classes).tolist()
 
 
@@ -118,27 +128,31 @@ def _solve_duals(
     second-order rule of Fan, Chen and Lin (2005).
     """
     weights, biases = torch.zeros_like(y), y.new_zeros(len(y))
-    pairs, w = torch.arange(len(y), device=y.device), torch.zeros_like(y)
-    high, low, error = (C * y).clamp(min=0), (C * y).clamp(max=0), y.clone()  # y - K w
+    pairs = torch.arange(len(y), device=y.device)  # those that are unfinished
+    w = torch.zeros_like(y)
+    low, high = (C * y).clamp(max=0), (C * y).clamp(min=0)  # the bounds on w
+    error = y.clone()  # y - K w
     last = 100 * y.shape[1] + 1000
     for step in range(last + 1):
         top, i = error.masked_fill(w >= high, -torch.inf).max(dim=1, keepdim=True)
         gap = (top - error).masked_fill_(w <= low, -torch.inf)
         if step % 20 == 0:  # setting finished pairs aside stalls a GPU, so it is done seldom
             widest = gap.amax(dim=1)
-            weights[pairs], biases[pairs] = w, (top[:, 0] - widest / 2).nan_to_num(0, 0, 0)
-            going = widest > _TOLERANCE
-            if step == last or not going.any():
+            weights[pairs] = w
+            biases[pairs] = (top[:, 0] - widest / 2).nan_to_num(0, 0, 0)
+            unfinished = widest > _TOLERANCE
+            if step == last or not unfinished.any():
                 break
-            going = going.nonzero()[:, 0]
+            unfinished = unfinished.nonzero()[:, 0]
             pairs, rows, w, high, low, error, gap, i = (
-                each[going] for each in (pairs, rows, w, high, low, error, gap, i)
+                each[unfinished] for each in (pairs, rows, w, high, low, error, gap, i)
             )
+
         from_i = kernel.take(rows.gather(1, i) * len(kernel) + rows)
         curvature = (2 - 2 * from_i).clamp_(min=1e-6)
         j = (gap.clamp_(min=0).square() / curvature).max(dim=1, keepdim=True).indices
-        room = torch.minimum((high - w).gather(1, i), (w - low).gather(1, j)).clamp_(min=0)
-        moved = torch.minimum(gap.gather(1, j) / curvature.gather(1, j), room)
+        slack = torch.minimum((high - w).gather(1, i), (w - low).gather(1, j)).clamp_(min=0)
+        moved = torch.minimum(gap.gather(1, j) / curvature.gather(1, j), slack)
         w.scatter_add_(1, i, moved).scatter_add_(1, j, -moved)
         error -= moved * (from_i - kernel.take(rows.gather(1, j) * len(kernel) + rows))
     return weights, biases

@@ -1,26 +1,43 @@
 """Ridge regression onto the classes, tuned and calibrated on held-out samples."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import NamedTuple, Protocol, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Auto, Count, Positive, checked
-from hoglbp_torch.learners.calibration import Calibration, calibrate
-from hoglbp_torch.learners.checks import Classes, check_labels, check_vectors
+from hoglbp_torch.learners.calibration import NEVER, Calibration, calibrate
+from hoglbp_torch.learners.learner import Classes, FitOptions, Learner, check_labels, check_vectors
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
 from hoglbp_torch.learners.validation import fold_rows, places_in_class, spread_sample
 
 MOST_IN_MEMORY = 6000  # samples; more are taken in batches, and memory stays flat
 USUAL_GAIN = 12.0
 _PENALTIES = (0.03, 0.004, 0.2)
-_CHOOSING_SAMPLES, _FOLDS, _BATCH = 600, 5, 2048
+_CHOOSING_SAMPLES = 600  # the penalty is chosen on so many
+_FOLDS = 5
+_BATCH = 2048
 
 
-class Ridge(nn.Module):
+class Vectors(Protocol):
+    """A tensor of vectors, or something that makes its rows on demand."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Tensor, /) -> Tensor: ...
+
+
+class _Solution(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    held_out: Tensor  # the outputs for some samples, had they been left out of training
+    rows: Tensor  # the numbers of those samples
+
+
+class Ridge(Learner):
     """Gives N x classes logits, by least squares onto 1 for a sample's class and 0 for the others.
 
     Its `scores` are probabilities that are calibrated on held-out samples. With three or more
@@ -35,7 +52,8 @@ class Ridge(nn.Module):
         threshold_: after `fit`, the score that 95% of the right held-out answers reach.
     """
 
-    takes_batches = True  # `fit` only ever asks for `vectors[rows]`, so they may be made on demand
+    is_calibrated = True
+    takes_batches = True
     weight: Tensor
     bias: Tensor
     none: Tensor
@@ -60,7 +78,7 @@ class Ridge(nn.Module):
     @torch.no_grad()
     def fit(
         self,
-        vectors: Any,
+        vectors: Vectors,
         labels: Tensor,
         weights: Tensor | None = None,
         progress: Progress = silent,
@@ -71,11 +89,14 @@ class Ridge(nn.Module):
             weights: how much each sample counts. By default, all alike.
         """
         labels = check_labels(labels, len(vectors), len(self.bias), self.bias.device)
-        weights = torch.ones_like(labels) if weights is None else weights
+        if weights is None:
+            weights = torch.ones_like(labels)
         samples = _Samples(vectors, labels, weights.to(self.bias), self.weight)
-        penalty = self.penalty if self.penalty != "auto" else samples.best_penalty()
-        solve = samples.solve_at_once if len(labels) <= MOST_IN_MEMORY else samples.solve_in_batches
-        weight, bias, held_out, rows = solve(penalty, progress)
+        penalty = samples.best_penalty() if self.penalty == "auto" else self.penalty
+        if len(labels) <= MOST_IN_MEMORY:
+            weight, bias, held_out, rows = samples.solve_at_once(penalty)
+        else:
+            weight, bias, held_out, rows = samples.solve_in_batches(penalty, progress)
 
         counts = labels.bincount(minlength=len(self.bias))
         calibration, threshold = _calibrated(held_out, labels[rows], counts)
@@ -86,6 +107,13 @@ class Ridge(nn.Module):
         self.threshold_.fill_(threshold)
         return self
 
+    def fit_with(self, vectors: Vectors, labels: Tensor, options: FitOptions) -> Self:
+        return self.fit(vectors, labels, options.weights, options.progress)
+
+    @property
+    def suggested_threshold(self) -> float | None:
+        return float(self.threshold_) or None
+
 
 def _probabilities(logits: Tensor, none: Tensor) -> Tensor:
     return torch.cat([logits, none.expand(logits.shape[0], 1)], dim=1).softmax(dim=1)[:, :-1]
@@ -95,15 +123,17 @@ def _calibrated(outputs: Tensor, labels: Tensor, counts: Tensor) -> tuple[Calibr
     """The calibration, and the threshold. A class's only sample cannot be held out."""
     rows = (counts[labels] > 1).nonzero()[:, 0]
     if not len(rows):
-        return Calibration(USUAL_GAIN, torch.zeros_like(outputs[0]), -1e4), 0.0
+        return Calibration(USUAL_GAIN, torch.zeros_like(outputs[0]), NEVER), 0.0
     rows = rows[spread_sample(labels[rows], min(3000, 300_000 // len(counts)))]
     rows = rows[:: len(rows) * len(counts) // 300_000 + 1]
     calibration = calibrate(outputs[rows], labels[rows], counts, USUAL_GAIN)
-    best = _probabilities(
-        calibration.logits(outputs[rows]), outputs.new_tensor(calibration.none)
-    ).max(dim=1)
-    right = best.values[best.indices == labels[rows]].cpu()
-    return calibration, right.quantile(0.05, interpolation="lower").item() if len(right) else 0.0
+
+    logits = calibration.logits(outputs[rows])
+    best = _probabilities(logits, outputs.new_tensor(calibration.none)).max(dim=1)
+    right_scores = best.values[best.indices == labels[rows]].cpu()
+    if not len(right_scores):
+        return calibration, 0.0
+    return calibration, right_scores.quantile(0.05, interpolation="lower").item()
 
 
 def targets_of(labels: Tensor, classes: int) -> Tensor:
@@ -115,32 +145,32 @@ def solve_dual(
 ) -> tuple[Tensor, Tensor]:
     """Each sample's coefficients, and its outputs had its fold been left out of training.
 
-    `products` are the vectors' with each other, and `slack` is the penalty over each one's weight.
-    One inverse gives every fold (An, Liu and Venkatesh 2007).
+    `products` is the vectors' Gram matrix, and `slack` is the penalty divided by each sample's
+    weight. One inverse gives every fold (An, Liu and Venkatesh 2007).
     """
     # The 1 is the intercept's input. Without it, a held-out sample's label would show in the mean.
-    inverse = torch.cholesky_inverse(_root(products + 1 + slack.diag()))
+    inverse = torch.cholesky_inverse(_cholesky(products + 1 + slack.diag()))
     coefficients = inverse @ targets
     held_out = torch.zeros_like(targets)
     for rows in folds:
-        block = _root(inverse.index_select(0, rows).index_select(1, rows))
+        block = _cholesky(inverse.index_select(0, rows).index_select(1, rows))
         held_out[rows] = targets[rows] - torch.cholesky_solve(coefficients[rows], block)
     return coefficients, held_out
 
 
-def _root(matrix: Tensor) -> Tensor:
-    """On a GPU, to check Cholesky's result is to wait for it."""
+def _cholesky(matrix: Tensor) -> Tensor:
+    """It is checked only on a CPU, since a check would make the host wait for a GPU."""
     return torch.linalg.cholesky_ex(matrix, check_errors=matrix.is_cpu).L
 
 
 class _Samples:
     """The training vectors, fetched on demand, centred, and scaled to a length of about 1."""
 
-    def __init__(self, vectors: Any, labels: Tensor, weights: Tensor, like: Tensor) -> None:
+    def __init__(self, vectors: Vectors, labels: Tensor, weights: Tensor, like: Tensor) -> None:
         self.vectors, self.labels, self.weights, self.like = vectors, labels, weights, like
         self.targets = targets_of(labels, len(like)).to(like)
-        self.some = spread_sample(labels, _CHOOSING_SAMPLES, most_classes=_CHOOSING_SAMPLES // 4)
-        sample = check_vectors(vectors[self.some], like)
+        self.chosen = spread_sample(labels, _CHOOSING_SAMPLES, most_classes=_CHOOSING_SAMPLES // 4)
+        sample = check_vectors(vectors[self.chosen], like)
         self.mean = sample.mean(dim=0)
         self.sample = sample - self.mean
         self.scale = self.sample.norm().item() / len(sample) ** 0.5 or 1.0
@@ -151,39 +181,36 @@ class _Samples:
 
     def best_penalty(self) -> float:
         """The one whose held-out outputs lie closest to the targets, at their best scale."""
-        labels, targets = self.labels[self.some], self.targets[self.some]
+        labels, targets = self.labels[self.chosen], self.targets[self.chosen]
         counts = labels.bincount()[labels]
-        products, folds = gram(self.sample), fold_rows(labels, _FOLDS)
-        tested = (counts > 1) / counts.sqrt()  # so that the classes count alike
+        products = gram(self.sample)
+        folds = fold_rows(labels, _FOLDS)
+        importance = ((counts > 1) / counts.sqrt())[:, None]  # so that the classes count alike
 
         def agreement(penalty: float) -> float:
-            held_out = solve_dual(
-                products, targets, penalty * counts / counts.float().mean(), folds
-            )[1]
-            got, wanted = ((each - each.mean(0)) * tested[:, None] for each in (held_out, targets))
+            slack = penalty * counts / counts.float().mean()
+            _, held_out = solve_dual(products, targets, slack, folds)
+            got = (held_out - held_out.mean(dim=0)) * importance
+            wanted = (targets - targets.mean(dim=0)) * importance
             return functional.cosine_similarity(got.flatten(), wanted.flatten(), dim=0).item()
 
         return max(_PENALTIES, key=agreement)
 
-    def solve_at_once(
-        self, penalty: float, progress: Progress
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The weights, the bias, held-out outputs, and the rows that those are for."""
+    def solve_at_once(self, penalty: float) -> _Solution:
         rows = torch.arange(len(self.labels), device=self.labels.device)
-        vectors, folds = self.take(rows), fold_rows(self.labels, 2 * _FOLDS)
-        coefficients, held_out = solve_dual(
-            gram(vectors), self.targets, penalty / self.weights, folds
-        )
-        return weighted_sums(coefficients.T, vectors), coefficients.sum(dim=0), held_out, rows
+        vectors = self.take(rows)
+        folds = fold_rows(self.labels, 2 * _FOLDS)
+        slack = penalty / self.weights
+        coefficients, held_out = solve_dual(gram(vectors), self.targets, slack, folds)
+        weight = weighted_sums(coefficients.T, vectors)
+        return _Solution(weight, coefficients.sum(dim=0), held_out, rows)
 
-    def solve_in_batches(
-        self, penalty: float, progress: Progress
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The same, by the normal equations. Each class's last samples wait to be tested."""
+    def solve_in_batches(self, penalty: float, progress: Progress) -> _Solution:
+        """Use the normal equations. Each class's last samples are tested before they are added."""
         counts = self.labels.bincount()[self.labels]
         spared = (counts * _BATCH // len(counts)).clamp(min=1) * (counts > 1)
         is_held = places_in_class(self.labels) >= counts - spared
-        inputs = self.like.shape[1] + 1  # with the intercept's
+        inputs = self.like.shape[1] + 1  # the last is the intercept's
         products = self.like.new_zeros(inputs, inputs)
         sums = self.like.new_zeros(inputs, len(self.like))
         # Rounding in these long sums grows with their length, and must not outweigh the penalty.
@@ -194,9 +221,8 @@ class _Samples:
             columns = (functional.pad(self.take(rows), (0, 1), value=1) * roots).T.contiguous()
             sums.add_(dense(columns, (self.targets[rows] * roots).T.contiguous()))
             for start in range(0, inputs, 1024):  # Cholesky reads the lower half alone
-                products[start:, start : start + 1024] += dense(
-                    columns[start:], columns[start : start + 1024]
-                )
+                band = slice(start, start + 1024)
+                products[start:, band] += dense(columns[start:], columns[band])
 
         def solution() -> Tensor:
             return torch.cholesky_solve(sums, torch.linalg.cholesky(products)).T
@@ -204,11 +230,11 @@ class _Samples:
         for number, rows in enumerate((~is_held).nonzero()[:, 0].split(_BATCH)):
             add(rows)
             progress("Training", number * _BATCH + len(rows), len(counts))
-        held, before = is_held.nonzero()[:, 0], solution()
-        outputs = [
-            self.take(rows) @ before[:, :-1].T + before[:, -1] for rows in held.split(_BATCH)
-        ]
+        held = is_held.nonzero()[:, 0]
+        before = solution()
+        outputs = []
         for rows in held.split(_BATCH):
+            outputs.append(self.take(rows) @ before[:, :-1].T + before[:, -1])
             add(rows)
         after = solution()
-        return after[:, :-1], after[:, -1], torch.cat(outputs), held
+        return _Solution(after[:, :-1], after[:, -1], torch.cat(outputs), held)

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import has_settled
 from hoglbp_torch.core.settings import Count, Positive, checked
-from hoglbp_torch.learners.checks import check_samples
+from hoglbp_torch.learners.learner import Learner, Sizes, check_samples
 
 
-class LinearSVM(nn.Module):
+class LinearSVM(Learner):
     """Gives N x outputs margins: one output for two classes, or one for each against the rest.
 
     Each output minimises `½ (|w|² + b²) + C Σ max(0, 1 - y (w·x + b))²`, as in LIBLINEAR.
@@ -32,6 +32,10 @@ class LinearSVM(nn.Module):
         self.register_buffer("weight", torch.zeros(outputs, inputs))
         self.register_buffer("bias", torch.zeros(outputs))
 
+    @classmethod
+    def build(cls, sizes: Sizes, seed: int, **settings: Any) -> Self:
+        return cls(sizes.inputs, sizes.outputs, **settings)
+
     def forward(self, vectors: Tensor) -> Tensor:
         return functional.linear(vectors, self.weight, self.bias)
 
@@ -46,9 +50,11 @@ class LinearSVM(nn.Module):
             weights: each sample's C is multiplied by its own.
         """
         outputs = len(self.weight)
-        vectors, labels = check_samples(vectors, labels, self.weight, classes=max(outputs, 2))
-        signs = 2 * functional.one_hot(labels, max(outputs, 2))[:, -outputs:] - 1
-        signs = signs if weights is None else signs * weights[:, None]
+        classes = max(outputs, 2)
+        vectors, labels = check_samples(vectors, labels, self.weight, classes)
+        signs = 2 * functional.one_hot(labels, classes)[:, -outputs:] - 1
+        if weights is not None:
+            signs = signs * weights[:, None]
         return self.fit_signs(vectors, signs.to(vectors))
 
     @torch.no_grad()
@@ -59,9 +65,11 @@ class LinearSVM(nn.Module):
         sample out. Its size multiplies that sample's C. Training stops when a step lowers no
         output's objective by the share `tolerance`. After Keerthi and DeCoste (2005).
         """
-        y, cost = signs.sign().T, 2 * self.C * signs.abs().T  # outputs x N
+        y = signs.sign().T  # outputs x N
+        cost = 2 * self.C * signs.abs().T
         w = torch.cat([self.weight, self.bias[:, None]], dim=1)
-        slack, objective = 1 - y * _margins(w, vectors), torch.full_like(w[:, :1], torch.inf)
+        slack = 1 - y * _margins(w, vectors)
+        objective = torch.full_like(w[:, :1], torch.inf)
         length = torch.ones_like(objective)
         for number in range(200):
             curvature = cost * (slack > 0)
@@ -70,16 +78,18 @@ class LinearSVM(nn.Module):
             least_gain = tolerance * objective * length.clamp(1e-2, 1) ** 2
             if has_settled(before - objective <= least_gain, number):
                 break
+
             # Only samples inside the margin shape the step, and they are soon few.
             inside = curvature.any(dim=0)
             rows = inside if vectors.is_cpu and 2 * inside.sum() < len(vectors) else slice(None)
             x, c = vectors[rows], curvature[:, rows]
-            step = _solve(
-                partial(_hessian_times, x, c), _weighted_sum(c * (y * slack)[:, rows], x) - w
-            )
+            downhill = _weighted_sum(c * (y * slack)[:, rows], x) - w
+            step = _conjugate_gradients(partial(_hessian_times, x, c), downhill)
+
             gain = y * _margins(step, vectors)
             length = _best_length(w, step, slack, gain, cost)
-            w, slack = w + length * step, slack - length * gain
+            w = w + length * step
+            slack = slack - length * gain
         self.weight.copy_(w[:, :-1])
         self.bias.copy_(w[:, -1])
         return self
@@ -94,7 +104,7 @@ def _margins(w: Tensor, vectors: Tensor) -> Tensor:
 
 
 def _weighted_sum(weights: Tensor, vectors: Tensor) -> Tensor:
-    """With the bias's constant input as a last column."""
+    """The last column is the sum for the bias, whose input is always 1."""
     return torch.cat([weights @ vectors, weights.sum(dim=1, keepdim=True)], dim=1)
 
 
@@ -102,9 +112,10 @@ def _hessian_times(vectors: Tensor, curvature: Tensor, v: Tensor) -> Tensor:
     return v + _weighted_sum(curvature * _margins(v, vectors), vectors)
 
 
-def _solve(times: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
-    """Conjugate gradients for each row of `times(x) = target`, to a tenth of the residual."""
-    x, residual, direction = torch.zeros_like(target), target, target
+def _conjugate_gradients(times: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
+    """Solve each row of `times(x) = target`, until a tenth of the residual is left."""
+    x = torch.zeros_like(target)
+    residual = direction = target
     size = start = _dot(target, target)
     for number in range(100):
         product = times(direction)
@@ -118,8 +129,9 @@ def _solve(times: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
 
 
 def _best_length(w: Tensor, step: Tensor, slack: Tensor, gain: Tensor, cost: Tensor) -> Tensor:
-    """Newton's method on the objective along a step, kept within what is known of the answer."""
-    length, along, squared = torch.ones_like(w[:, :1]), _dot(w, step), _dot(step, step)
+    """How far to go along a step. Newton's method finds it, or bisection if that overshoots."""
+    length = torch.ones_like(w[:, :1])
+    along, squared = _dot(w, step), _dot(step, step)
     low, high = torch.zeros_like(length), torch.full_like(length, torch.inf)
     for number in range(16):
         left = slack - length * gain

@@ -33,21 +33,19 @@ def ordered_folds(labels: Tensor, folds: int) -> Tensor:
 def fold_rows(labels: Tensor, folds: int) -> list[Tensor]:
     """The samples in each of the `ordered_folds` that has any."""
     numbers = ordered_folds(labels, folds)
-    return [
-        rows
-        for rows in numbers.argsort(stable=True).split(numbers.bincount().tolist())
-        if len(rows)
-    ]
+    folds_rows = numbers.argsort(stable=True).split(numbers.bincount().tolist())
+    return [rows for rows in folds_rows if len(rows)]
 
 
 def spread_sample(labels: Tensor, most: int, most_classes: int | None = None) -> Tensor:
-    """About `most` rows, in order: as many of each class as can be, from all through its files."""
+    """About `most` rows, in order. The classes get equal quotas, spread through their samples."""
     counts = labels.bincount()
     if most_classes and (counts > 0).sum() > most_classes:
         counts[counts.argsort(descending=True, stable=True)[most_classes:]] = 0
     quotas = torch.arange(1, most + 1, device=labels.device)
     totals = counts[:, None].minimum(quotas).sum(dim=0)
-    kept = counts.clamp(max=max(int((totals <= most).sum()), 1))[labels]
+    quota = max(int((totals <= most).sum()), 1)
+    kept = counts.clamp(max=quota)[labels]
     places, sizes = places_in_class(labels), labels.bincount()[labels]
     return ((places + 1) * kept // sizes > places * kept // sizes).nonzero()[:, 0]
 

@@ -14,7 +14,7 @@ from torch.utils.tensorboard.summary import hparams
 
 
 class Board:
-    """Also a `Progress`: each figure that a task reports becomes a curve."""
+    """The writer of one run's log. It is also a `Progress`: each figure becomes a curve."""
 
     def __init__(self, folder: Path) -> None:
         self.writer = SummaryWriter(str(folder), flush_secs=5)
@@ -42,13 +42,21 @@ class Board:
         truths, scores = map(np.array, zip(*ranking, strict=True))
         self.writer.add_pr_curve("test/precision_recall", truths, scores)
 
-    def add_outcome(self, settings: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
+    def add_outcome(self, settings: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
         """One row of the HParams table. `add_hparams` would log it as a second run."""
-        plain = {k: v if isinstance(v, int | float) else str(v) for k, v in settings.items()}
+        columns = {
+            name: value if isinstance(value, int | float) else str(value)
+            for name, value in settings.items()
+        }
+        figures = {
+            f"final/{name}": value
+            for name, value in metrics.items()
+            if isinstance(value, int | float)
+        }
         assert self.writer.file_writer
-        for summary in hparams(plain, dict(metrics)):
+        for summary in hparams(columns, figures):
             self.writer.file_writer.add_summary(summary)
-        for name, value in metrics.items():
+        for name, value in figures.items():
             self.writer.add_scalar(name, value)
 
     def close(self) -> None:

@@ -4,13 +4,14 @@ import io
 import re
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hoglbp_torch.classify.classifier import Classifier
+from hoglbp_torch.classify.verdict import UNKNOWN, Verdict
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
@@ -18,10 +19,12 @@ from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.items import Item
+from hoglbp_torch.data.labels import Label
 from hoglbp_torch.features.resize import resize
+from hoglbp_torch.task.model import BoxModel, Model
 from hoglbp_torch.task.result import Objects
 
-UNKNOWN = "unknown"
+# A framing is the part of an image that is cut out, in units of a box. This is the box itself.
 _WHOLE = np.array([0.0, 0, 1, 1])
 _FRAMINGS_STUDIED = 24
 _SHIFTS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [1, 1, -1, -1]]) * 0.05  # across, down and closer
@@ -37,7 +40,7 @@ def cut(image: Tensor, corners: NDArray) -> Tensor:
 
 
 def save_crops(folder: Path, item: Item, result: Objects) -> None:
-    """Each in the folder of its class. A file that holds another picture keeps its name."""
+    """Save each box in the folder of its class. No file that holds another picture is replaced."""
     frame = "" if result.frame is None else f"-frame{result.frame}"
     numbers = result["ids"].tolist() if "ids" in result else range(1, len(result.names) + 1)
     image = item.whole()
@@ -45,13 +48,18 @@ def save_crops(folder: Path, item: Item, result: Objects) -> None:
         content = io.BytesIO()
         to_pil(cut(image, corners)).save(content, "PNG", compress_level=1)
         stem = f"{Path(str(result.source)).stem}{frame}-{number}"
-        for attempt in count(1):
-            path = folder / _folder_name(name) / f"{stem}{f'-{attempt}' * (attempt > 1)}.png"
-            if not path.exists():
-                with atomic_file(path, durable=False) as file:
-                    file.write(content.getvalue())
-            if path.is_file() and path.read_bytes() == content.getvalue():
-                break
+        _save_once(content.getvalue(), folder / _folder_name(name), stem)
+
+
+def _save_once(png: bytes, folder: Path, stem: str) -> None:
+    for attempt in count(1):
+        path = folder / (f"{stem}.png" if attempt == 1 else f"{stem}-{attempt}.png")
+        if not path.exists():
+            with atomic_file(path, durable=False) as file:
+                file.write(png)
+            return
+        if path.is_file() and path.read_bytes() == png:
+            return
 
 
 def _folder_name(name: object) -> str:
@@ -62,26 +70,32 @@ def _folder_name(name: object) -> str:
 class Namer:
     """Gives each box the class that a classifier sees in it, or "unknown"."""
 
-    def __init__(self, finder: Any, classifier: Any, threshold: float | None) -> None:
-        if classifier.config.kind != "classifier":
+    def __init__(self, finder: BoxModel, classifier: Model, threshold: float | None) -> None:
+        if not isinstance(classifier, Classifier):
             raise InputError(f"--classify takes a classifier, and not a {classifier.config.kind}")
         self.classifier = classifier
         self.classes = list(dict.fromkeys([*classifier.classes, UNKNOWN]))
-        usual = classifier.suggested_threshold if classifier.positive is None else None
-        if usual and len(self.classes) == 3 and UNKNOWN not in classifier.classes:
+        suggested = classifier.suggested_threshold if classifier.positive is None else None
+        if suggested and len(classifier.classes) == 2 and UNKNOWN not in classifier.classes:
             log.warning(
                 "With two classes, a stranger looks like one of them. "
                 f"Train with a third folder, such as {UNKNOWN}/ with some strangers."
             )
-        self.framings = _WHOLE[None]
-        if (framing := _framing(finder, classifier)) is not None:
-            # A box only roughly tells how the photo would be framed: try several, and ask less.
+
+        framing = _usual_framing(finder, classifier)
+        if framing is None:
+            self.framings = _WHOLE[None]
+        else:
+            # A box only roughly tells how a photo would be framed. The classifier is tried on
+            # seven crops of different margins, and its highest score is used.
             self.framings = np.vstack([framing, framing + _SHIFTS, framing - _SHIFTS])
-            usual = usual and min(usual, _STRICTEST_REFRAMED)
-        self.threshold = usual if threshold is None else threshold
+            if suggested:
+                suggested = min(suggested, _STRICTEST_REFRAMED)
+        self.threshold = suggested if threshold is None else threshold
 
     def __call__(self, item: Item, result: Objects) -> Objects:
-        image, labels, scores = item.whole(), [], []
+        image = item.whole()
+        labels, scores = [], []
         for corners in result["boxes"].numpy():
             label, score = self._name(image, corners)
             labels.append(self.classes.index(label))
@@ -92,37 +106,41 @@ class Namer:
         named.classes = self.classes
         return named
 
-    def _name(self, image: Tensor, corners: NDArray) -> tuple[Any, float]:
-        views = np.tile(corners[:2], 2) + np.tile(corners[2:] - corners[:2], 2) * self.framings
+    def _name(self, image: Tensor, corners: NDArray) -> tuple[Label, float]:
+        origin, size = np.tile(corners[:2], 2), np.tile(corners[2:] - corners[:2], 2)
+        views = origin + size * self.framings
         crops = [resize(cut(image, view), self.classifier.size) for view in views]
-        verdict = max(self.classifier(crops, self.threshold), key=_sureness)
-        return verdict["label"] if verdict["label"] in self.classes else UNKNOWN, _sureness(verdict)
+        verdict = max(self.classifier(crops, self.threshold), key=_confidence)
+        label = verdict["label"] if verdict["label"] in self.classes else UNKNOWN
+        return label, _confidence(verdict)
 
 
-def _sureness(verdict: Any) -> float:
+def _confidence(verdict: Verdict) -> float:
+    """The score of the class that it names."""
     return 1 - verdict["score"] if verdict["label"] == verdict.negative else verdict["score"]
 
 
-def _framing(finder: Any, classifier: Any) -> NDArray | None:
+def _usual_framing(finder: BoxModel, classifier: Classifier) -> NDArray | None:
     """Where a training image's corners lie, in units of the box that the finder puts in it.
 
     A classifier that learnt from portraits must be shown as much round a face. None means that it
     learnt from the boxes themselves, as `--crop` saves them.
     """
     samples = classifier.data.train if classifier.data else []
-    framings, chosen = [], samples[:: len(samples) // _FRAMINGS_STUDIED + 1]
-    for sample in chosen:
+    studied = samples[:: len(samples) // _FRAMINGS_STUDIED + 1]
+    framings = []
+    for sample in studied:
         try:
             image = read_image(sample)
             boxes = finder([image])[0]["boxes"].numpy()
         except InputError:
             continue
         if len(boxes):
-            own, (height, width) = boxes[box.areas(boxes).argmax(), None], image.shape[1:]
-            framings.append(
-                ([0, 0, width, height] - np.tile(own[0, :2], 2)) / np.tile(box.sizes(own)[0], 2)
-            )
-    if len(framings) <= len(chosen) / 2:
+            largest = boxes[box.areas(boxes).argmax()]
+            origin, size = np.tile(largest[:2], 2), np.tile(largest[2:] - largest[:2], 2)
+            height, width = image.shape[1:]
+            framings.append(([0, 0, width, height] - origin) / size)
+    if len(framings) <= len(studied) / 2:
         return None
     usual = np.median(framings, axis=0)
     return None if np.abs(usual - _WHOLE).max() < 0.12 else usual

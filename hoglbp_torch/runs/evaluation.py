@@ -13,15 +13,17 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend, Share, checked
 from hoglbp_torch.core.text import plain_text, table
-from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
+from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.gallery import Gallery
-from hoglbp_torch.runs.leaks import knows_its_images, unseen
 from hoglbp_torch.runs.model_files import shipped_names
-from hoglbp_torch.runs.opening import open_model
-from hoglbp_torch.runs.sweeps import comparison_table
+from hoglbp_torch.runs.opening import ModelSource, model_source, open_model
+from hoglbp_torch.runs.sweeps import Sweep, comparison_table
 from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
@@ -54,7 +56,7 @@ class Comparison:
         for name, report in self.reports.items():
             for sample, row, right in zip(report.samples, report.rows, report.right, strict=True):
                 truths[sample.file] = row.get("true class", sample.truth)
-                cells[sample.file, name] = _in_brief(row) + (" *" if not right else "  ")
+                cells[sample.file, name] = _in_brief(row) + ("  " if right else " *")
         rows = [
             [file, truth, *(cells.get((file, name), "") for name in self.reports)]
             for file, truth in truths.items()
@@ -68,7 +70,7 @@ class Comparison:
 
 @checked
 def evaluate(
-    model: Any = None,
+    model: ModelSource | Sweep | None = None,
     data: Data | None = None,
     *,
     threshold: Share | None = None,
@@ -79,8 +81,8 @@ def evaluate(
     device: Device = "cpu",
     backend: Backend = "auto",
     progress: Progress = silent,
-    **search: Any,
-) -> Any:
+    **search: float | None,
+) -> Report | Comparison:
     """Do what `hoglbp evaluate` does. Gives a `Report`, or for a sweep a `Comparison`.
 
     Args:
@@ -97,42 +99,41 @@ def evaluate(
         progress: called as `progress(task, done, total, **figures)`.
         search: a detector's `smallest`, `largest`, `step` or `scale_step`.
     """
-    source = folders.newest_run() if model is None else getattr(model, "folder", model)
+    source = model_source(model)
     experiments = [] if isinstance(source, Model) else folders.experiments_in(Path(source))
     chosen = [classes] if isinstance(classes, str) else list(classes or [])
     if csv and Path(csv).suffix.lower() != ".csv":
         raise InputError(f"--csv {csv} must end in .csv")
 
+    sources: dict[str, Model | str | Path] = {"": source}
+    if experiments:
+        sources = {folder.name: folder for folder in experiments}
     reports: dict[str, Report] = {}
     files: set[str] = set()
-    for each in experiments or [source]:
+    for experiment, each in sources.items():
         opened = open_model(each, device, backend, search)
         name = "the model" if isinstance(each, Model) else str(each)
         dataset = find_test_data(opened, name, data, chosen, threshold, include_seen)
         log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
-        if dataset.synthetic:
-            log.warning(
-                "These images are synthetic, so the figures say nothing about accuracy on photos."
-            )
-        task = task_of(opened.config.kind)
-        results = task.test(opened, dataset, threshold, progress)
-        report = task.assess(opened, dataset, results, threshold)
-        report.metrics |= {"synthetic": True} if dataset.synthetic else {}
-        reports[each.name if experiments else ""] = report
+        reports[experiment] = _score(opened, dataset, threshold, progress)
         files.update(str(sample.path) for sample in dataset.train + dataset.test)
 
     if csv:
         _save_csv(Path(csv), reports)
     if draw:
-        plots = {
-            f"{name}-{key}".removeprefix("-"): picture
-            for name, report in reports.items()
-            for key, picture in report.plots.items()
-        }
-        gallery = Gallery(Path(draw), sorted(files), list(plots))
-        for index, picture in enumerate(plots.values()):
-            gallery.save(index, picture)
+        _save_plots(Path(draw), reports, sorted(files))
     return Comparison(reports) if experiments else reports[""]
+
+
+def _score(model: Model, dataset: Dataset, threshold: float | None, progress: Progress) -> Report:
+    task = task_of(model.config.kind)
+    report = task.assess(model, dataset, task.test(model, dataset, threshold, progress), threshold)
+    if dataset.synthetic:
+        log.warning(
+            "These images are synthetic, so the figures say nothing about accuracy on photos."
+        )
+        report.metrics["synthetic"] = True
+    return report
 
 
 def find_test_data(
@@ -145,7 +146,8 @@ def find_test_data(
 ) -> Dataset:
     """The run's own test images or, from `data`, the test part or else all unseen images."""
     model.require_fitted()
-    recorded, task = model.data, task_of(model.config.kind)
+    task = task_of(model.config.kind)
+    recorded = model.data
     if data is None:
         if recorded is None or not recorded.test:
             raise InputError(f"{name} has no test images of its own: give --data DIR")
@@ -159,7 +161,8 @@ def find_test_data(
     if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
         recorded.move_to(dataset.root)
     dataset = dataset.but(test=dataset.test or dataset.train)
-    if not knows_its_images(model) and name not in shipped_names():
+    knows_its_images = model.seen is not None or (recorded and recorded.trained_on)
+    if not knows_its_images and name not in shipped_names():
         log.warning(f"{name} does not record its training images, so they cannot be left out.")
     if not include_seen:
         dataset = unseen(model, dataset)
@@ -169,6 +172,29 @@ def find_test_data(
             "or --include-seen to score them all the same"
         )
     return task.test_set(model, dataset, classes, threshold)
+
+
+def unseen(model: Model, dataset: Dataset) -> Dataset:
+    """The data without those of its test images that the model learnt from."""
+    if model.seen is not None:
+        records = read_ahead(lambda sample: fingerprint(read_image(sample)), dataset.test, 16)
+        is_copy = originals(as_fingerprints(list(records)), model.seen) >= 0
+        return dataset.without_copies(is_copy.tolist())
+    # Before format 3, only the run folder knew them, and only by their bytes.
+    if model.data and (digests := set(model.data.trained_on)):
+        return dataset.without_copies([file_digest(each.path) in digests for each in dataset.test])
+    return dataset
+
+
+def _save_plots(folder: Path, reports: dict[str, Report], inputs: list[str]) -> None:
+    plots = {
+        f"{experiment}-{name}" if experiment else name: picture
+        for experiment, report in reports.items()
+        for name, picture in report.plots.items()
+    }
+    gallery = Gallery(folder, inputs, list(plots))
+    for index, picture in enumerate(plots.values()):
+        gallery.save(index, picture)
 
 
 def _in_brief(row: dict[str, Any]) -> str:

@@ -17,7 +17,7 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, checked
 from hoglbp_torch.runs.graphs import Graph, graph_of
-from hoglbp_torch.runs.opening import open_model
+from hoglbp_torch.runs.opening import ModelSource, open_model
 from hoglbp_torch.task.model import Model
 
 _OPSET = 18
@@ -26,12 +26,12 @@ _PRODUCER = "hoglbp-torch"
 
 @checked
 def export(
-    model: Any,
+    model: ModelSource | nn.Module,
     out: str | Path,
     size: Sequence[int] | None = None,
     *,
     threshold: Share | None = None,
-    **search: Any,
+    **search: float | None,
 ) -> Path:
     """Do what `hoglbp export` does: write an ONNX file, once onnxruntime has agreed with it.
 
@@ -51,15 +51,16 @@ def export(
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out} must end in .onnx")
-    if out.is_file() and out.stat().st_size and _PRODUCER.encode() not in out.read_bytes()[:64]:
+    if out.is_file() and out.stat().st_size and not _is_an_export(out):
         raise InputError(f"{out} exists, and is not an earlier export: choose another --out")
-    if not isinstance(model, nn.Module) or isinstance(model, Model):
-        model = open_model(getattr(model, "model", model), "cpu", "auto", search)
+    if isinstance(model, Model) or not isinstance(model, nn.Module):
+        model = open_model(model, search=search)
     graph = graph_of(deepcopy(model).cpu().eval(), size, threshold)
 
     exported = _traced(graph)
     exported.producer_name = _PRODUCER
-    onnx.helper.set_model_props(exported, {k: json.dumps(v) for k, v in graph.metadata.items()})
+    metadata = {key: json.dumps(value) for key, value in graph.metadata.items()}
+    onnx.helper.set_model_props(exported, metadata)
     for each in *exported.graph.node, *exported.graph.value_info, exported.graph:
         each.ClearField("metadata_props")  # these would name this computer's files
     content = exported.SerializeToString()
@@ -68,6 +69,12 @@ def export(
         file.write(content)
     log.info(f"It takes {graph.description}, and gives the library's results in onnxruntime.")
     return out
+
+
+def _is_an_export(path: Path) -> bool:
+    """An ONNX file names its producer in its first few bytes."""
+    with path.open("rb") as file:
+        return _PRODUCER.encode() in file.read(64)
 
 
 def _traced(graph: Graph) -> Any:

@@ -54,7 +54,7 @@ def claimed(folder: Path, config: Config) -> Iterator[None]:
     require_free(folder)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    file = (folder / _CONFIG).open("xb")  # fails for all but one of several rivals
+    file = (folder / _CONFIG).open("xb")  # of two runs that race for it, only one gets it
     try:
         with file:
             file.write(as_toml(config))
@@ -66,12 +66,17 @@ def claimed(folder: Path, config: Config) -> Iterator[None]:
 
 
 def clear_unfinished(folder: Path) -> None:
-    """Take back what a run without a model wrote, and nothing else."""
-    if not (folder / MODEL_FILE).exists():
-        has_experiments = any(folder.glob(f"*/{MODEL_FILE}"))
-        for path in _contents(folder):
-            if not (has_experiments and path.name == SAMPLE):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+    """Remove what a run without a model wrote, and nothing else."""
+    if (folder / MODEL_FILE).exists():
+        return
+    has_experiments = any(folder.glob(f"*/{MODEL_FILE}"))
+    for path in _contents(folder):
+        if has_experiments and path.name == SAMPLE:
+            continue  # the experiments that did finish were trained on it
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def remove_if_empty(folder: Path) -> None:
@@ -117,7 +122,9 @@ def remember(folder: Path) -> None:
 def newest_run() -> Path:
     models = [*RUNS.glob(f"*/{MODEL_FILE}"), *RUNS.glob(f"*/*/{MODEL_FILE}")]
     if _LAST.is_file():
-        models += filter(Path.is_file, [Path(os.fsdecode(_LAST.read_bytes()), MODEL_FILE)])
+        elsewhere = Path(os.fsdecode(_LAST.read_bytes()), MODEL_FILE)
+        if elsewhere.is_file():
+            models.append(elsewhere)
     if not models:
         raise InputError(f"there is no finished run in {RUNS}/: train one, or name its folder")
     return max(models, key=lambda path: path.stat().st_mtime_ns).parent

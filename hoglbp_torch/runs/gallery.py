@@ -36,58 +36,61 @@ class Gallery:
         if folder.is_file():
             raise InputError(f"--draw {folder} is a file: name a folder")
         self.folder, self.suffixes = folder, suffixes
-        # Folded, since many file systems do not tell upper case from lower.
-        real = os.path.realpath(folder).casefold()
-        taken = {
-            name.casefold()
-            for file in files
-            for parent, name in _locations(file)
-            if parent.casefold() == real
-        }
-        kinds = {".png", ".mp4"} if any(map(is_video, files)) and not stems else {".png"}
+        self._video = ExitStack()
+        self._video_index: int | None = None
+
+        if stems:
+            self.sources = [_source_code(stem) for stem in stems]
+            wanted = [(stem, ".png") for stem in stems]
+        else:
+            self.sources = [_source_code(os.path.realpath(file)) for file in files]
+            wanted = [(Path(file).stem, ".mp4" if is_video(file) else ".png") for file in files]
+        self.stems = self._free_stems(wanted, _names_in(folder, files))
+
+    def _free_stems(self, wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
+        """For each stem and extension that is wanted, the first free one of stem, stem-2, ...
+
+        Names are compared case-folded, since many file systems do not tell upper case from lower.
+        """
+        extensions = {extension for _, extension in wanted} | {".png"}
         owners = {
             path.name.casefold(): _source_of(path)
-            for path in folder.glob("*")
-            if path.suffix.lower() in kinds
+            for path in self.folder.glob("*")
+            if path.suffix.lower() in extensions
         }
-        self.sources = [
-            hashlib.sha256(os.fsencode(each)).hexdigest()[:16]  # a path itself would be private
-            for each in stems or map(os.path.realpath, files)
-        ]
-        plain_stems = stems or [Path(file).stem for file in files]
-        numbers: dict[str, Iterator[int]] = {}
-        self.stems = []
-        self._video, self._writing = ExitStack(), -1
-        for index, (plain, source) in enumerate(zip(plain_stems, self.sources, strict=True)):
-            kind = ".mp4" if not stems and is_video(files[index]) else ".png"
+        numbers: dict[str, Iterator[int]] = {}  # each goes on from where its last search ended
+        stems = []
+        for (plain, extension), source in zip(wanted, self.sources, strict=True):
             for number in numbers.setdefault(plain.casefold(), count(1)):
                 stem = plain if number == 1 else f"{plain}-{number}"
-                names = {f"{stem}{suffix}{kind}".casefold() for suffix in suffixes}
-                if taken.isdisjoint(names) and all(owners.get(n, source) == source for n in names):
+                names = {f"{stem}{suffix}{extension}".casefold() for suffix in self.suffixes}
+                are_ours = all(owners.get(name, source) == source for name in names)
+                if are_ours and taken.isdisjoint(names):
                     break
             taken |= names
-            self.stems.append(stem)
+            stems.append(stem)
+        return stems
 
     def save(self, index: int, *pictures: Image.Image) -> None:
         """Save the pictures of input number `index`, one for each suffix."""
         for suffix, picture in zip(self.suffixes, pictures, strict=True):
-            save_drawing(
-                picture, self.folder / f"{self.stems[index]}{suffix}.png", self.sources[index]
-            )
+            path = self.folder / f"{self.stems[index]}{suffix}.png"
+            save_drawing(picture, path, self.sources[index])
 
     def save_frame(self, index: int, picture: Image.Image, frame: Frame) -> None:
         """Add to the video of input number `index`. A stack's pages get a picture each."""
         stem, source = self.stems[index], self.sources[index]
         if frame.time is None:
-            paths = (self.folder / f"{stem}{'_' * n}-page{frame.number}.png" for n in count())
-            save_drawing(
-                picture, next(p for p in paths if not p.exists() or _source_of(p) == source), source
-            )
+            while (path := self.folder / f"{stem}-page{frame.number}.png").exists():
+                if _source_of(path) == source:
+                    break
+                stem += "_"
+            save_drawing(picture, path, source)
             return
-        if index != self._writing:
+        if index != self._video_index:
             self._video.close()
             self._add = self._video.enter_context(video_file(self.folder / f"{stem}.mp4", source))
-            self._writing = index
+            self._video_index = index
         self._add(picture, frame.time)
 
     def __enter__(self) -> Self:
@@ -98,7 +101,7 @@ class Gallery:
 
 
 def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
-    """Marked as this package's own, so that it is never taken for data."""
+    """Save a PNG that is marked as this package's own, so that it is never taken for data."""
     text = PngImagePlugin.PngInfo()
     text.add_text(*MAKER)
     text.add_text("Source", source)
@@ -107,7 +110,13 @@ def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
         picture.save(file, "PNG", compress_level=1, pnginfo=text)
 
 
+def _source_code(name: str) -> str:
+    """What a drawing records of its input. The path itself would be private."""
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+
+
 def _source_of(path: Path) -> str | None:
+    """The code of the input that a file is a drawing of, if it is a drawing."""
     if is_video(path):
         return comment_of(path)
     with suppress(InputError):
@@ -116,7 +125,15 @@ def _source_of(path: Path) -> str | None:
     return None
 
 
-def _locations(file: str) -> list[tuple[str, str]]:
-    """The folder and name of a file, and of its target if it is a link."""
-    parent, name = os.path.split(file)
-    return [(os.path.realpath(parent), name), os.path.split(os.path.realpath(file))]
+def _names_in(folder: Path, files: Sequence[str]) -> set[str]:
+    """The case-folded names of those files, and of their links' targets, that are in a folder."""
+    real_folder = os.path.realpath(folder).casefold()
+    names = set()
+    for file in files:
+        parent, name = os.path.split(file)
+        if os.path.realpath(parent).casefold() == real_folder:
+            names.add(name.casefold())
+        parent, name = os.path.split(os.path.realpath(file))
+        if parent.casefold() == real_folder:
+            names.add(name.casefold())
+    return names

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from hoglbp_torch.classify.adapters import EstimatorLearner
 from hoglbp_torch.classify.classifier import Classifier
-from hoglbp_torch.classify.foreign import EstimatorLearner
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Side, check_setting

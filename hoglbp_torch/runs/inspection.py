@@ -1,5 +1,6 @@
 """Show what training would read from a folder, without training."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,7 +27,8 @@ from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.tasks import read_config
 
-_UNNAMED, _IGNORED = "object", "#9aa0a6"
+_UNNAMED = "object"
+_IGNORED_COLOUR = "#9aa0a6"
 
 
 @dataclass(repr=False)
@@ -43,14 +45,7 @@ class Inspection:
     def rows(self) -> Iterator[dict[str, Any]]:
         """Each image that would be used, as `hoglbp inspect --json` prints it."""
         for sample in self.dataset.train + self.dataset.test:
-            part = "val" if sample.part == "validation" else sample.part
-            row = {"image": sample.__fspath__(), "part": part}
-            if isinstance(sample, Labelled):
-                yield row | {"label": sample.label}
-                continue
-            row |= {"boxes": sample.boxes, "labels": [name or _UNNAMED for name in sample.labels]}
-            row |= {"ignored": sample.ignored} if sample.ignored else {}
-            yield row | ({"crop": True} if sample.is_crop else {})
+            yield _row(sample)
 
     @property
     def text(self) -> list[RenderableType]:
@@ -65,7 +60,8 @@ class Inspection:
         ]
         unit = "Images" if dataset.kind == "classifier" else "Objects"
         header = ["Class", *(part.title() if part else unit for part in parts)]
-        header += ["Smallest", "Median", "Largest"] * bool(sizes)
+        if sizes:
+            header += ["Smallest", "Median", "Largest"]
         text: list[RenderableType] = [line(f"{dataset.summary} They suit a {dataset.kind}.")]
         if rows:
             text += "", table(header, rows), ""
@@ -99,26 +95,34 @@ def inspect(
 
         dataset = as_boxed(dataset)
     if draw:
-        samples, classes = dataset.train + dataset.test, in_order(dataset.classes)
-        gallery = Gallery(Path(draw), [str(sample.path) for sample in samples])
-        saved = read_ahead(
-            lambda i: gallery.save(i, _drawn(samples[i], classes)), range(len(samples))
-        )
-        for _ in counted(saved, len(samples), "Drawing", progress):
-            pass
-        log.info(f"Saved {len(samples):,} drawings in {draw}.")
+        _save_drawings(Path(draw), dataset, progress)
     return Inspection(dataset)
 
 
-def _box_sizes(samples: list) -> dict[str, list[str]]:
+def _row(sample: Labelled | Boxed) -> dict[str, Any]:
+    part = "val" if sample.part == "validation" else sample.part
+    row: dict[str, Any] = {"image": os.fspath(sample), "part": part}
+    if isinstance(sample, Labelled):
+        return row | {"label": sample.label}
+    row["boxes"] = sample.boxes
+    row["labels"] = [name or _UNNAMED for name in sample.labels]
+    if sample.ignored:
+        row["ignored"] = sample.ignored
+    if sample.is_crop:
+        row["crop"] = True
+    return row
+
+
+def _box_sizes(samples: list[Labelled | Boxed]) -> dict[str, list[str]]:
     """For each class, the width and height of its smallest, middle and largest box."""
     boxes = defaultdict(list)
     for sample in samples:
-        for corners, name in zip(getattr(sample, "boxes", ()), sample.names, strict=False):
-            boxes[name].append(corners)
+        if isinstance(sample, Boxed):
+            for corners, name in zip(sample.boxes, sample.labels, strict=True):
+                boxes[name].append(corners)
     found = {}
-    for name, corners in boxes.items():
-        sizes = box.sizes(np.array(corners))
+    for name, own in boxes.items():
+        sizes = box.sizes(np.array(own))
         chosen = sizes[np.argsort(sizes.prod(axis=1))[[0, len(sizes) // 2, -1]]]
         found[name] = [f"{width:.0f} x {height:.0f}" for width, height in chosen]
     return found
@@ -128,7 +132,7 @@ def _remarks(dataset: Dataset) -> list[str]:
     boxed = [each for each in dataset.train + dataset.test if isinstance(each, Boxed)]
     counts = {
         "Crops of the object": sum(each.is_crop for each in boxed),
-        "Images of background": sum(not (s.is_crop or s.boxes or s.ignored) for s in boxed),
+        "Images of background": sum(not each.is_crop and not each.annotations for each in boxed),
         "Boxes that are neither object nor background": sum(len(each.ignored) for each in boxed),
     }
     remarks = [f"{name}: {count:,}." for name, count in counts.items() if count]
@@ -139,18 +143,28 @@ def _remarks(dataset: Dataset) -> list[str]:
     return remarks
 
 
-def _drawn(sample: Any, classes: list[str]) -> Image.Image:
+def _save_drawings(folder: Path, dataset: Dataset, progress: Progress) -> None:
+    samples = dataset.train + dataset.test
+    classes = in_order(dataset.classes)
+    gallery = Gallery(folder, [str(sample.path) for sample in samples])
+
+    def save(index: int) -> None:
+        gallery.save(index, _drawn(samples[index], classes))
+
+    for _ in counted(read_ahead(save, range(len(samples))), len(samples), "Drawing", progress):
+        pass
+    log.info(f"Saved {len(samples):,} drawings in {folder}.")
+
+
+def _drawn(sample: Labelled | Boxed, classes: list[str]) -> Image.Image:
     picture = to_pil(read_image(sample))
     if isinstance(sample, Labelled) or sample.is_crop:
         return drawing.captioned(picture, sample.names or ["a crop of the object"])
     tags = [drawing.shortened(name or _UNNAMED, 20) for name in sample.labels]
     colours = [drawing.class_colour(classes.index(name)) for name in sample.labels]
-    extra = len(sample.ignored)
-    boxes = np.sort(box.as_boxes(sample.boxes + sample.ignored).reshape(-1, 2, 2), axis=1)
-    drawing.draw_boxes(
-        picture,
-        boxes.reshape(-1, 4).tolist(),
-        tags + ["ignored"] * extra,
-        colours + [_IGNORED] * extra,
-    )
+    tags += ["ignored"] * len(sample.ignored)
+    colours += [_IGNORED_COLOUR] * len(sample.ignored)
+    corners = box.as_boxes(sample.boxes + sample.ignored).reshape(-1, 2, 2)
+    boxes = np.sort(corners, axis=1).reshape(-1, 4)  # a box may be given the wrong way round
+    drawing.draw_boxes(picture, boxes.tolist(), tags, colours)
     return picture

@@ -18,7 +18,7 @@ from hoglbp_torch.data.formats.yolo_project import names_around
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.task.result import Objects, Result
 
-Add = Callable[[Any], None]
+Add = Callable[[Result], None]
 
 _SUFFIXES = {"coco": ".json", "csv": ".csv", "yolo": ".txt", "voc": ".xml", "labelme": ".json"}
 
@@ -26,7 +26,7 @@ _SUFFIXES = {"coco": ".json", "csv": ".csv", "yolo": ".txt", "voc": ".xml", "lab
 def label_writer(
     format: str,
     out: Path,
-    inputs: Sequence[Any],
+    inputs: Sequence[str | Path],
     files: Sequence[str],
     classes: Sequence[str] | None,
 ) -> AbstractContextManager[Add]:
@@ -52,20 +52,25 @@ def _name(file: str | None, base: str | Path) -> str:
     return Path(os.path.relpath(str(file), base)).as_posix()
 
 
-def _found(result: Objects, base: str | Path, is_for_frames: bool = False) -> Found:
-    if result.frame is not None and not is_for_frames:
-        raise InputError(f"{result.source} has many frames: for those, give --format csv")
+def _found(result: Result, base: str | Path) -> Found:
+    assert isinstance(result, Objects)
+    height, width = result.size
     boxes = result["boxes"].double().round(decimals=2).tolist()
     scores = result["scores"].double().round(decimals=4).tolist()
-    return Found(
-        _name(result.source, base), *result.size[::-1], boxes, [*map(str, result.names)], scores
-    )
+    labels = [str(name) for name in result.names]
+    return Found(_name(result.source, base), width, height, boxes, labels, scores)
+
+
+def _require_an_image(result: Result) -> Result:
+    if result.frame is not None:
+        raise InputError(f"{result.source} has many frames: for those, give --format csv")
+    return result
 
 
 @contextmanager
 def _coco(out: Path, base: str, classes: Sequence[str]) -> Iterator[Add]:
     everything: list[Found] = []
-    yield lambda result: everything.append(_found(result, base))
+    yield lambda result: everything.append(_found(_require_an_image(result), base))
     with atomic_file(out) as file:
         file.write(writers.as_coco(everything, classes).encode())
     log.info(f"Saved the labels of {counted_noun(len(everything), 'image')} in {out}.")
@@ -78,8 +83,11 @@ def _table(out: Path, base: str) -> Iterator[Add]:
 
         def add(result: Result) -> None:
             rows = _rows(result, base)
-            header = [] if file.tell() else [[*rows[0]]]
-            file.write(as_csv([*header, *(row.values() for row in rows)], is_start=bool(header)))
+            is_start = file.tell() == 0
+            lines = [list(row.values()) for row in rows]
+            if is_start:
+                lines.insert(0, list(rows[0]))
+            file.write(as_csv(lines, is_start=is_start))
 
         yield add
     log.info(f"Saved the results in {out}.")
@@ -90,20 +98,18 @@ def _rows(result: Result, base: str) -> list[dict[str, Any]]:
     if not isinstance(result, Objects):
         verdict = {"class": str(result["label"]), "score": result["score"]}
         return [{"filename": _name(result.source, base)} | verdict | moment]
-    found = _found(result, base, is_for_frames=True)
+    found = _found(result, base)
     image = {"filename": found.name, "width": found.width, "height": found.height}
-    extras = {
-        title: result[key].tolist()
-        for key, title in [("ids", "id"), ("depths", "depth")]
-        if key in result
-    }
-    titles = ["class", "xmin", "ymin", "xmax", "ymax", "score", *extras]
-    objects = [[label, *corners, score] for corners, label, score in found.each()]
-    cells = [own + [each[row] for each in extras.values()] for row, own in enumerate(objects)]
-    return [
-        image | dict(zip(titles, own, strict=True)) | moment
-        for own in cells or [[""] * len(titles)]
-    ]
+    columns: dict[str, Sequence[object]] = {"class": found.labels}
+    for index, title in enumerate(["xmin", "ymin", "xmax", "ymax"]):
+        columns[title] = [corners[index] for corners in found.boxes]
+    columns["score"] = found.scores
+    for key, title in ("ids", "id"), ("depths", "depth"):
+        if key in result:
+            columns[title] = result[key].tolist()
+
+    objects = list(zip(*columns.values(), strict=True)) or [("",) * len(columns)]
+    return [image | dict(zip(columns, cells, strict=True)) | moment for cells in objects]
 
 
 @contextmanager
@@ -118,31 +124,29 @@ def _file_for_each(
     if count > 1:
         twins = " and ".join(file for file in targets if targets[file] == target)
         raise InputError(f"{twins} would share {target}: rename one of them")
-    as_text: Any = writers.as_voc if format == "voc" else writers.as_labelme
+    as_text: Callable[[Found], str] = writers.as_voc if format == "voc" else writers.as_labelme
     if format == "yolo":
         as_text = partial(writers.as_yolo, numbers=_yolo_numbers(out, classes))
     written, kept = [], []
 
-    def add(result: Objects) -> None:
+    def add(result: Result) -> None:
         target = targets[str(result.source)]
         if os.path.lexists(target):
             kept.append(str(target))
             return
-        text = as_text(_found(result, target.parent))
+        text = as_text(_found(_require_an_image(result), target.parent))
         with atomic_file(target, durable=False) as file:
             file.write(text.encode("utf-8", "backslashreplace"))
         written.append(target)
 
     yield add
     log.info(f"Saved {counted_noun(len(written), 'label file')} in {out}.")
-    for note in count_notes(
-        {"Label files that were there already, and are unchanged": kept} if kept else {}
-    ):
-        log.warning(note)
+    if kept:
+        log.warning(*count_notes({"Label files that were there already, and are unchanged": kept}))
 
 
 def _yolo_numbers(out: Path, classes: Sequence[str]) -> dict[str, int]:
-    """Those that the labels around `out` already use. A model may order its classes otherwise."""
+    """Each class's number, as the labels around `out` have it. A model's order may differ."""
     if project := names_around(out):
         numbers = {name: number for number, name in project.names.items()}
         by_case = {name.casefold(): number for name, number in numbers.items()}

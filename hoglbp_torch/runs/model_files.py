@@ -42,32 +42,16 @@ def save(model: Model, path: str | Path) -> None:
         file.write(safetensors.torch.save(tensors, {_HEADER_KEY: json.dumps(header)}))
 
 
-def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") -> Any:
+def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") -> Model:
     """Open the model in a run folder or a model file, or a shipped one by its name.
 
     Args:
         device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best that is there.
         backend: "torch" turns the compiled CPU kernels off.
     """
-    path, device = find_model(source), check_device(device)
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        header = json.loads(metadata[_HEADER_KEY])
-        newer, checksum = header["format"] > FORMAT, header.pop("checksum", None)
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not a hoglbp model ({error}): copy or train it again"
-        ) from None
-    if newer:
-        raise InputError(
-            f"{path} has model format {header['format']}, and this release reads up to {FORMAT}: "
-            "upgrade hoglbp-torch"
-        )
-    if checksum != _checksum(header, tensors):
-        raise InputError(f"{path} is damaged (its checksum is wrong): copy or train it again")
-    header, tensors = migrated(header, tensors)
+    path = find_model(source)
+    device = check_device(device)
+    header, tensors = migrated(*_read(path))
     model = _rebuilt(header, path, backend)
     if _SEEN in tensors:
         model.seen = tensors.pop(_SEEN).numpy().view(FINGERPRINT)
@@ -75,6 +59,29 @@ def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") 
     if path.name == MODEL_FILE:
         model.run_folder = path.parent.absolute()
     return model.to(device).eval()
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A file's header and tensors, once it is known to be whole and not too new."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        header = json.loads(metadata[_HEADER_KEY])
+        is_newer = header["format"] > FORMAT
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not a hoglbp model ({error}): copy or train it again"
+        ) from None
+    if is_newer:
+        raise InputError(
+            f"{path} has model format {header['format']}, and this release reads up to {FORMAT}: "
+            "upgrade hoglbp-torch"
+        )
+    checksum = header.pop("checksum", None)
+    if checksum != _checksum(header, tensors):
+        raise InputError(f"{path} is damaged (its checksum is wrong): copy or train it again")
+    return header, tensors
 
 
 def _rebuilt(header: dict[str, Any], origin: object, backend: Backend) -> Model:
@@ -105,11 +112,13 @@ def find_model(source: str | Path) -> Path:
         raise InputError(
             f"no model at {source}: give a run folder, a model file, or one of {shipped}"
         )
-    if path.is_dir() and not (path / MODEL_FILE).exists():
+    if not path.is_dir():
+        return path
+    if not (path / MODEL_FILE).exists():
         inner = ", ".join(str(file.parent) for file in sorted(path.glob(f"*/{MODEL_FILE}"))[-8:])
         remedy = f"choose one of {inner}" if inner else "its training may not have finished"
         raise InputError(f"{path} holds no {MODEL_FILE}: {remedy}")
-    return path / MODEL_FILE if path.is_dir() else path
+    return path / MODEL_FILE
 
 
 def _checksum(header: dict[str, Any], tensors: dict[str, Tensor]) -> int:

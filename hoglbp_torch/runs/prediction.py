@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
@@ -12,17 +11,16 @@ from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import listed_counts
 from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.inputs import Picture, as_image, expanded
-from hoglbp_torch.data.items import Item
-from hoglbp_torch.data.video import CutOffError
+from hoglbp_torch.data.inputs import Picture, as_image, files_in
+from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import Namer, save_crops
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.label_files import label_writer
-from hoglbp_torch.runs.opening import open_model
+from hoglbp_torch.runs.opening import ModelSource, open_model
 from hoglbp_torch.runs.workers import process_group
-from hoglbp_torch.task.model import Model
-from hoglbp_torch.task.result import Result
+from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
+from hoglbp_torch.task.result import Objects, Result
 
 
 def draw(image: Picture, result: Result) -> Image.Image:
@@ -33,12 +31,12 @@ def draw(image: Picture, result: Result) -> Image.Image:
 
 
 def predict_files(
-    model: Any,
+    model: ModelSource,
     inputs: Sequence[str | Path],
     *,
     threshold: float | None = None,
     track: bool = False,
-    classify: Any = None,
+    classify: ModelSource | None = None,
     classify_threshold: float | None = None,
     draw: str | Path | None = None,
     crop: str | Path | None = None,
@@ -48,18 +46,18 @@ def predict_files(
     device: str = "cpu",
     backend: Backend = "auto",
     progress: Progress = silent,
-    **search: Any,
+    **search: float | None,
 ) -> Iterator[Result]:
     """Do what `hoglbp predict` does: give each image's or frame's result as soon as it is ready.
 
     Under `torchrun` the files are shared among the processes, and the first gets all results.
 
     Args:
-        model: a model, or what `load` takes.
+        model: a model, a run, or what `load` takes.
         inputs: image or video files, or folders of them.
         threshold: the least score that counts, in place of the model's own rule.
         track: give each object in a video an id, and count the objects.
-        classify: a classifier, or what `load` takes, to name each box.
+        classify: a classifier, a run, or what `load` takes, to name each box.
         classify_threshold: below this, a box is "unknown". By default it suits the classifier.
         draw: a folder in which to save each image or video with its results drawn on.
         crop: a folder in which to save each object, under its class.
@@ -69,62 +67,64 @@ def predict_files(
         search: a detector's `smallest`, `largest`, `step` or `scale_step`.
     """
     inputs = [inputs] if isinstance(inputs, str | Path) else inputs
-    files = list(expanded(inputs))
+    files = files_in(inputs)
     if (format is None) != (out is None):
         raise InputError("--format and --out go together, as in --format yolo --out labels")
     if classify is None and classify_threshold is not None:
         raise InputError("--classify-threshold needs --classify")
 
     with process_group(files) as group, ExitStack() as outputs:
-        place = group.device(device)
-        opened: Any = open_model(model, place, backend, search)
-        has_boxes = opened.config.kind != "classifier"
-        if not has_boxes and (crop or classify is not None):
-            raise InputError(
-                f"--{'crop' if crop else 'classify'} is for boxes, and a classifier gives none"
-            )
-        namer = None
-        if classify is not None:
-            namer = Namer(
-                opened,
-                open_model(getattr(classify, "model", classify), place, backend, {}),
-                classify_threshold,
-            )
-        gallery = outputs.enter_context(Gallery(Path(draw), files)) if draw else None
-        if gallery and group.leads and (missing := opened.missing_data()):
-            log.warning(missing)
-        add_labels = None
+        own_device = group.device(device)
+        opened = open_model(model, own_device, backend, search)
+        namer, box_classes = None, None
+        if isinstance(opened, BoxModel):
+            if classify is not None:
+                classifier = open_model(classify, own_device, backend)
+                namer = Namer(opened, classifier, classify_threshold)
+            box_classes = [str(name) for name in (namer or opened).classes]
+        elif crop or classify is not None:
+            option = "--crop" if crop else "--classify"
+            raise InputError(f"{option} is for boxes, and a {opened.config.kind} gives none")
+
+        gallery, add_labels = None, None
+        if draw:
+            gallery = outputs.enter_context(Gallery(Path(draw), files))
+            if group.leads and (missing := opened.missing_data()):
+                log.warning(missing)
         if format and out and group.leads:
-            classes = [*map(str, (namer or opened).classes)] if has_boxes else None
-            add_labels = outputs.enter_context(
-                label_writer(format, Path(out), inputs, files, classes)
-            )
+            writer = label_writer(format, Path(out), inputs, files, box_classes)
+            add_labels = outputs.enter_context(writer)
 
         def answer(numbers: Iterable[int]) -> Iterator[Result | InputError]:
             pictures = ((number, files[number]) for number in numbers)
-            for item, result in opened.outcomes(pictures, threshold, track, namer):
-                if gallery and result is not None:
+            for outcome in opened.outcomes(pictures, threshold, track, namer):
+                if isinstance(outcome, Failure):
+                    progress("Predicting", outcome.number + 1, len(files))
+                    yield outcome.error
+                    continue
+                item, result = outcome
+                if gallery:
                     _save_drawing(gallery, opened, item, result)
-                if crop and result is not None:
+                if crop:
                     save_crops(Path(crop), item, result)
-                if item.frame:
-                    done = item.frame.number + 1
-                    progress(Path(str(item.source)).name, done, max(item.frame.total, done))
-                else:
-                    progress("Predicting", item.number + 1, len(files))
-                yield item.error or result
+                _report_progress(progress, item, len(files))
+                yield result
 
-        for outcome in group.in_order(answer, len(files), opened.batch):
-            if isinstance(outcome, Result):
-                if add_labels:
-                    add_labels(outcome)
-                yield outcome
-            elif on_error:
-                on_error(outcome)
-            elif isinstance(outcome, CutOffError):
-                log.warning(outcome)
-            else:
-                raise outcome
+        for answered in group.in_order(answer, len(files), opened.batch):
+            if isinstance(answered, InputError):
+                (on_error or warn_or_raise)(answered)
+                continue
+            if add_labels:
+                add_labels(answered)
+            yield answered
+
+
+def _report_progress(progress: Progress, item: Item, files: int) -> None:
+    if item.frame:
+        done = item.frame.number + 1
+        progress(Path(str(item.source)).name, done, max(item.frame.total, done))
+    else:
+        progress("Predicting", item.number + 1, files)
 
 
 def _save_drawing(gallery: Gallery, model: Model, item: Item, result: Result) -> None:
@@ -132,6 +132,6 @@ def _save_drawing(gallery: Gallery, model: Model, item: Item, result: Result) ->
         gallery.save(item.number, model.draw(item.whole(), result))
         return
     picture = result.draw_on(to_pil(item.frame.image))
-    if tracked := getattr(result, "tracked", None):
-        with_banner(picture, f"So far: {listed_counts(tracked)}")
+    if isinstance(result, Objects) and result.tracked:
+        with_banner(picture, f"So far: {listed_counts(result.tracked)}")
     gallery.save_frame(item.number, picture, item.frame)

@@ -7,26 +7,39 @@ from typing import Any
 
 from hoglbp_torch.core.configs import override, parse_config, read_settings
 from hoglbp_torch.core.errors import InputError, require_choice
+from hoglbp_torch.core.settings import Config
+from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.task.protocol import Task
 
 _PACKAGES = {"classifier": "classify", "detector": "detect", "locator": "locate"}
 
 # Options that stand for one setting.
 _OPTIONS = {
-    **{name: name for name in ("test_share", "split", "folds", "seed", "size", "positive")},
-    **{name: name for name in ("classes", "smallest", "largest", "step", "scale_step")},
-    **{name: f"perceptron.{name}" for name in ("learning_rate", "tolerance", "max_epochs")},
+    "test_share": "test_share",
+    "split": "split",
+    "folds": "folds",
+    "seed": "seed",
+    "size": "size",
+    "positive": "positive",
+    "classes": "classes",
+    "smallest": "smallest",
+    "largest": "largest",
+    "step": "step",
+    "scale_step": "scale_step",
+    "learning_rate": "perceptron.learning_rate",
+    "tolerance": "perceptron.tolerance",
+    "max_epochs": "perceptron.max_epochs",
     "mirror": "augment.mirror",
     "effort": "network.effort",
 }
 
 
 def task_of(kind: str) -> Task:
-    """Imported on first use, so that a classifier does not wait for what the others need."""
+    """A task is imported on first use, so that none waits for what the others need."""
     return import_module(f"hoglbp_torch.{_PACKAGES[kind]}.{kind}_task").TASK
 
 
-def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Any:
+def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Config:
     """Read a config by its name, or from a TOML file.
 
     Args:
@@ -36,9 +49,16 @@ def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | Non
     return override(config, overrides) if overrides else config
 
 
-def config_from(settings: Mapping[str, Any], origin: object) -> Any:
+def config_from(settings: Mapping[str, Any], origin: object) -> Config:
     require_choice(f"{origin}: kind", str(settings["kind"]), _PACKAGES)
     return parse_config(task_of(settings["kind"]).config, settings, origin)
+
+
+def suitable_config(dataset: Dataset, asked: Mapping[str, Any]) -> tuple[str, Config]:
+    if choose := task_of(dataset.kind).suitable_config:
+        return choose(dataset, asked)
+    name = {"detector": "detector", "locator": "barrel"}[dataset.kind]
+    return name, read_config(name)
 
 
 def as_settings(options: Mapping[str, Any]) -> dict[str, Any]:

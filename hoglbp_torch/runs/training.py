@@ -9,17 +9,15 @@ from hoglbp_torch.core.configs import override
 from hoglbp_torch.core.devices import Device, check_device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, both, log, silent
-from hoglbp_torch.core.settings import Backend, Config, checked, up_to
-from hoglbp_torch.data import names
+from hoglbp_torch.core.settings import Backend, Config, checked, flattened, up_to
 from hoglbp_torch.data.dataset import Dataset, file_digest
-from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
-from hoglbp_torch.runs.leaks import unseen
+from hoglbp_torch.runs.evaluation import unseen
 from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
-from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
+from hoglbp_torch.runs.tasks import as_settings, read_config, suitable_config, task_of
 from hoglbp_torch.task.protocol import Trainer
 
 _SYNTHETIC = (
@@ -44,7 +42,7 @@ def train(
     backend: Backend = "auto",
     progress: Progress = silent,
     **options: Any,
-) -> Any:
+) -> Run | Sweep:
     """Do what `hoglbp train` does. Gives a `Run`, or a `Sweep` if there are several.
 
     Args:
@@ -63,19 +61,21 @@ def train(
     """
     changes = dict(settings or {}) | as_settings(options)
     choices = {"feature": feature, "learner": learner, "perceptron.hidden": hidden}
-    dataset = read_dataset(data) if data is not None and config is None else None
-    source = config or _suitable_config(dataset, changes | choices)
-    if source == "detector" and any(key.startswith("template.") for key in changes):
-        log.info("The template config stands in for detector, since you set one of its settings.")
-        source = "template"
-    chosen = override(source if isinstance(source, Config) else read_config(source), changes)
-    if dataset and not _fits_the_names_of(chosen, dataset) and "pos_neg_names" not in changes:
-        chosen = override(chosen, {"pos_neg_names": ("positive", "negative")})
-    name = chosen.kind if isinstance(source, Config) else Path(source).stem
-    trials, device = (
-        plan_trials(chosen, {k: v for k, v in choices.items() if v is not None}, repeats),
-        check_device(device),
-    )
+    choices = {key: values for key, values in choices.items() if values is not None}
+
+    dataset = None
+    if config is None and data is not None:
+        dataset = read_dataset(data)
+        name, start = suitable_config(dataset, flattened(changes) | choices)
+    elif isinstance(config, Config):
+        name, start = config.kind, config
+    else:
+        source = config or "human"
+        name, start = Path(source).stem, read_config(source)
+    chosen = override(start, changes)
+    trials = plan_trials(chosen, choices, repeats)
+    device = check_device(device)
+
     if dataset:
         log.info(f"Using the {name} config, which suits this data's layout.")
     elif data is not None:
@@ -106,44 +106,10 @@ def train(
     return Sweep(runs, folder) if len(runs) > 1 else runs[trials[0].name]
 
 
-def _suitable_config(dataset: Dataset | None, asked: dict[str, Any]) -> str:
-    if dataset is None:
-        return "human"
-    if dataset.kind != "classifier":
-        return {"detector": "detector", "locator": "barrel"}[dataset.kind]
-    if not any(_names_a_method(key, value) for key, value in asked.items()):
-        return "auto"
-    labels = {sample.label for sample in dataset.train}
-    return "human" if len(labels) <= 2 or None not in map(names.sign_of, labels) else "building"
-
-
-def _fits_the_names_of(config: Any, dataset: Dataset) -> bool:
-    """Whether a config that the user did not name may say what Pos and Neg folders hold.
-
-    Only for data in its own assignment's form: `Training images (Pos)`, and crops of its size.
-    """
-    if dataset.kind != "classifier" or not dataset.train:
-        return True
-    first = dataset.train[0]
-    is_named = any(
-        names.part_of(name) and names.sign_of(name) is not None for name in first.path.parts[:-1]
-    )
-    return names.sign_of(first.label) is None or (
-        is_named and stored_shape(first)[0][::-1] == config.size
-    )
-
-
-def _names_a_method(key: str, value: Any) -> bool:
-    """Whether a setting shows that the user has a method in mind, and not `auto`'s."""
-    if value in (None, "auto", ["auto"], "ridge", ["ridge"]) or key.startswith("ridge."):
-        return False
-    return "." in key or key in ("feature", "learner", "lda", "shrinkage", "standardise")
-
-
 def _claim(
     claims: ExitStack, out: str | Path | None, name: str, trials: list[Trial]
 ) -> tuple[Path, list[Path]]:
-    """Take the run's folder and each trial's, until `claims` closes. What fails is taken back."""
+    """Take the run's folder and each trial's, until `claims` closes. A failed run is removed."""
     folder = Path(out) if out else folders.fresh_folder(name)
     if not out or not folder.exists():  # a folder that the user made stays
         claims.callback(folders.remove_if_empty, folder)
@@ -167,7 +133,8 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
     task = task_of(trial.config.kind)
     with closing(Board(folder)) as board:
         trained = trainer.train(trial.config, both(progress, board), board.add_picture)
-        model, metrics, plots = trained.model, dict(trained.metrics), dict(trained.plots)
+        model = trained.model
+        metrics, plots = dict(trained.metrics), dict(trained.plots)
         digests = [file_digest(sample.path) for sample in trained.dataset.train]
         dataset = trained.dataset.but(trained_on=digests)
         if trained.results is None:
@@ -177,7 +144,8 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
         if dataset.test:
             results = trained.results or task.test(model, dataset, None, progress)
             report = task.assess(model, dataset, results, None)
-            metrics, plots = metrics | report.metrics, plots | report.plots
+            metrics |= report.metrics
+            plots |= report.plots
             if dataset.synthetic:
                 metrics["synthetic_check"] = metrics.pop("accuracy")
                 del metrics["balanced_accuracy"]
@@ -186,8 +154,7 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
 
         for name, file in folders.write_pictures(folder, plots).items():
             board.add_png(name, file.read_bytes(), plots[name].size)
-        finals = {f"final/{k}": v for k, v in metrics.items() if isinstance(v, int | float)}
-        board.add_outcome(model.config.settings(), finals)
+        board.add_outcome(model.config.settings(), metrics)
     folders.write_run(folder, model, dataset, metrics)
     folders.remember(folder)
     model.run_folder = folder.absolute()

@@ -13,25 +13,24 @@ from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
 from hoglbp_torch.classify.network import build_features
-from hoglbp_torch.classify.parts import call_with
 from hoglbp_torch.core.configs import as_config, override
-from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.images import read_image
-from hoglbp_torch.data.inputs import expanded, prepared
+from hoglbp_torch.data.inputs import files_in, prepared
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures.feature_pictures import hog_picture, magnitude_picture
 from hoglbp_torch.runs.gallery import Gallery, require_not_input
-from hoglbp_torch.runs.opening import open_model
+from hoglbp_torch.runs.opening import ModelSource, open_model
 from hoglbp_torch.runs.workers import process_group
 
-_PIXELS_PER_BATCH, _PIXELS_FOR_WORDS = 1_000_000, 20_000_000
+_PIXELS_PER_BATCH = 1_000_000
+_PIXELS_FOR_WORDS = 20_000_000  # a vocabulary is learnt from about so many
 
 
 def write_features(
@@ -41,7 +40,7 @@ def write_features(
     feature: str | None = None,
     size: Sequence[int] | None = None,
     config: ClassifierConfig | str | Path | None = None,
-    model: Any = None,
+    model: ModelSource | None = None,
     settings: Mapping[str, Any] | None = None,
     draw: str | Path | None = None,
     device: str = "cpu",
@@ -60,7 +59,8 @@ def write_features(
         settings: any settings to change, as in `{"hog.cell": 4}`.
         draw: a folder in which to save pictures of the gradient magnitude and the HOG.
     """
-    files, out = list(expanded(inputs)), Path(out)
+    files = files_in([inputs] if isinstance(inputs, str | Path) else inputs)
+    out = Path(out)
     require_not_input(out, files)
     if out.suffix.lower() not in (".npy", ".txt", ".dat"):
         raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
@@ -68,8 +68,8 @@ def write_features(
     changes = dict(settings or {}) | {key: value for key, value in given.items() if value}
     chosen, layer, own_size = _choose_layer(config, model, changes, backend)
     gallery = Gallery(Path(draw), files, suffixes=["-magnitude", "-hog"]) if draw else None
-    resizing = model or config or "size" in changes
-    height, width = own_size if resizing else read_image(files[0]).shape[1:]
+    is_resizing = model is not None or config is not None or "size" in changes
+    height, width = own_size if is_resizing else read_image(files[0]).shape[1:]
     if min(height, width) < layer.smallest:
         raise InputError(
             f"{files[0]}: {height} x {width} is too small: "
@@ -79,7 +79,7 @@ def write_features(
     strokes = HOG(hog["cell"], 1, hog["bins"], hog["voting"])
 
     def prepare(image: Tensor) -> Tensor:
-        if not resizing and image.shape[1:] != (height, width):
+        if not is_resizing and image.shape[1:] != (height, width):
             raise InputError(
                 f"it is {image.shape[1]} x {image.shape[2]}, but {files[0]} is {height} x {width}, "
                 "so their vectors would not compare: give --size HEIGHT WIDTH"
@@ -94,21 +94,19 @@ def write_features(
         if gallery:
             for index, crop in zip(batch, crops, strict=True):
                 gallery.save(index, magnitude_picture(crop), hog_picture(crop, strokes))
-        return layer(crops.to(place)).cpu().numpy()
+        return layer(crops.to(own_device)).cpu().numpy()
 
     with process_group(files) as group:
-        layer.to(place := check_device(group.device(device)))
-        part: Any
-        for part in layer.values() if not model else ():
-            if hasattr(part, "fit"):
-                log.info(
-                    "The words are learnt from these images. For a trained run's, give --model."
-                )
-                spacing = len(files) * height * width // _PIXELS_FOR_WORDS + 1
-                call_with(part.fit, read(range(0, len(files), spacing)), seed=chosen.seed)
+        own_device = group.device(device)
+        layer.to(own_device)
+        if model is None and layer.learns:
+            log.info("The words are learnt from these images. For a trained run's, give --model.")
+            spacing = len(files) * height * width // _PIXELS_FOR_WORDS + 1
+            layer.fit(read(range(0, len(files), spacing)), seed=chosen.seed)
 
-        batch, done = max(1, _PIXELS_PER_BATCH // (height * width)), 0
+        batch = max(1, _PIXELS_PER_BATCH // (height * width))
         own = read_ahead(describe, group.share(len(files), batch))
+        done = 0
         with atomic_file(out, durable=False) if group.leads else nullcontext() as file:
             for vectors in group.collect(own, len(files), batch):
                 assert file
@@ -122,14 +120,18 @@ def write_features(
 
 
 def _choose_layer(
-    config: Any, model: Any, changes: dict[str, Any], backend: Backend
+    config: ClassifierConfig | str | Path | None,
+    source: ModelSource | None,
+    changes: dict[str, Any],
+    backend: Backend,
 ) -> tuple[ClassifierConfig, Joined, tuple[int, int]]:
-    if model is None:
+    """The config, the features and the size of image: a trained model's, or else new ones."""
+    if source is None:
         chosen = override(as_config(ClassifierConfig, config or "human"), changes)
         if chosen.size == "auto" or chosen.feature == "auto":
             raise InputError("auto needs labels to choose by: train with it, and give --model RUN")
         return chosen, build_features(chosen, backend), chosen.size
-    model = open_model(model, "cpu", backend, {})
+    model = open_model(source, backend=backend)
     if not isinstance(model, Classifier):
         raise InputError(f"features needs a classifier, not a {model.config.kind}")
     if override(model.config, changes) != model.config:

@@ -5,11 +5,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import distributed
 
+from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError
 
 A = TypeVar("A")
@@ -24,9 +25,12 @@ class ProcessGroup(NamedTuple):
         """Only one process writes the results."""
         return self.rank == 0
 
-    def device(self, name: str) -> str:
-        name = "cuda" if name == "auto" and torch.cuda.is_available() else name
-        return f"cuda:{os.environ['LOCAL_RANK']}" if name == "cuda" and self.size > 1 else name
+    def device(self, name: str) -> torch.device:
+        """As `check_device`, but plain "cuda" gives each of several processes a GPU of its own."""
+        device = check_device(name)
+        if device == torch.device("cuda") and self.size > 1:
+            return check_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        return device
 
     def share(self, count: int, batch: int) -> list[range]:
         """This process's batches. They are cut as for one process, so results do not change."""
@@ -40,7 +44,7 @@ class ProcessGroup(NamedTuple):
             return
         own = iter(results)
         for _ in range(0, count, batch * self.size):
-            gathered: list[Any] = [None] * self.size
+            gathered: list[A | None] = [None] * self.size
             distributed.gather_object(next(own, None), gathered if self.leads else None)
             yield from (result for result in gathered if result is not None)
 
@@ -60,7 +64,7 @@ def process_group(files: Sequence[str]) -> Iterator[ProcessGroup]:
     distributed.init_process_group("gloo")
     try:
         group = ProcessGroup(distributed.get_rank(), distributed.get_world_size())
-        listings: list[Any] = [None] * group.size
+        listings: list[int | None] = [None] * group.size
         distributed.all_gather_object(listings, zlib.crc32(ascii(files).encode()))
         if len(set(listings)) > 1:
             raise InputError("the workers see different input files: give each the same paths")

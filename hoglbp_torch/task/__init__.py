@@ -1,1 +1,1 @@
-"""What the three tasks share: the model's base, results, reports, and the scoring of boxes."""
+"""What the tasks share: the model's base, results, reports, and the scoring of boxes."""

@@ -1,70 +1,79 @@
-"""What all kinds of model have in common."""
+"""What every model has, and what every model that gives boxes has besides."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
-from hoglbp_torch.core.devices import without_autocast
+from hoglbp_torch.core.devices import upload, without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log
-from hoglbp_torch.core.settings import Backend, Share, check_setting
+from hoglbp_torch.core.settings import Backend, Config, Share, check_setting
 from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
-from hoglbp_torch.data.inputs import (
-    Picture,
-    Pictures,
-    as_image,
-    each_picture,
-    expanded,
-    prepared,
-)
-from hoglbp_torch.data.items import Item, in_batches, read_items
+from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, expanded, prepared
+from hoglbp_torch.data.items import Failure, Item, read_batches
+from hoglbp_torch.data.labels import Label
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
-from hoglbp_torch.task.batches import alike_batches
 from hoglbp_torch.task.result import Objects, Result
 from hoglbp_torch.task.tracking import WEAK, Tracker
+
+ResultT = TypeVar("ResultT", bound=Result)
+ObjectsT = TypeVar("ObjectsT", bound=Objects)
 
 # Groups of pictures by title, each picture under its caption. A group's only one needs none.
 Explanation = dict[str, dict[str, Image.Image]]
 
+# An item with its result, or else an input that could not be read.
+Outcome = tuple[Item, ResultT] | Failure
 
-class Model(nn.Module):
+_MOST_PIXELS = 12_000_000  # in one batch on a device
+
+
+class Model(nn.Module, Generic[ResultT]):
     """Fixed features and a learner.
 
     Attributes:
-        config: the settings that you asked for. Training never changes them.
+        config: the settings that you asked for. Training never changes one that you gave.
+        classes: after `fit`, the classes' names.
         network: after `fit`, the part that takes a batch of images as a tensor and gives tensors.
         run_folder: the run that it came from, if any.
     """
 
-    sample: ClassVar[type[Sample]]
-    config: Any
-    network: Any
+    sample: ClassVar[type[Sample]]  # what its data sets hold
+    config: Config
+    network: nn.Module
     _place: Tensor
 
-    def __init__(self, config: Any, backend: Backend) -> None:
+    def __init__(self, config: Config, backend: Backend) -> None:
         super().__init__()
-        self.config, self.backend = config, check_setting("backend", backend, Backend)
+        self.config = config
+        self.backend: Backend = check_setting("backend", backend, Backend)
         self.register_module("network", None)
         self.register_buffer("_place", torch.empty(0), persistent=False)  # follows `to(device)`
         self.seen: NDArray | None = None  # the fingerprints of its training images
         self.run_folder: Path | None = None
         self._data: Dataset | None = None
 
-    def forward(self, images: Pictures, threshold: float | None = None) -> list[Result]:
+    def forward(self, images: Pictures, threshold: float | None = None) -> list[ResultT]:
         """One result for each of a list or batch of images. Its tensors are on the CPU."""
-        ready = (prepared(picture, self.prepare) for picture in each_picture(images))
-        return list(self._answers(ready, threshold))
+        pictures = each_picture(images)
+        threshold = self._check_call(threshold)
+        ready = (prepared(picture, self.prepare) for picture in pictures)
+        results: list[ResultT] = []
+        for batch in batched(ready, self.batch):
+            results += self._answer(batch, threshold)
+        return results
 
     def predict(
         self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
-    ) -> list[Result]:
+    ) -> list[ResultT]:
         """One result for each image or frame of a path, a folder, an image, or a list of those.
 
         Args:
@@ -75,49 +84,31 @@ class Model(nn.Module):
 
     def stream(
         self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
-    ) -> Iterator[Result]:
+    ) -> Iterator[ResultT]:
         """As `predict`, but results come as they are ready, and memory stays flat."""
-        for item, result in self.outcomes(enumerate(expanded(inputs)), threshold, track):
-            if result is not None:
-                yield result
-            elif isinstance(item.error, CutOffError):
-                log.warning(item.error)
-            elif item.error:
-                raise item.error
+        for outcome in self.outcomes(enumerate(expanded(inputs)), threshold, track):
+            if isinstance(outcome, Failure):
+                warn_or_raise(outcome.error)
+            else:
+                yield outcome[1]
 
     def outcomes(
         self,
-        pictures: Iterable[tuple[int, Any]],
+        pictures: Iterable[tuple[int, Picture]],
         threshold: float | None,
-        track: bool,
-        refine: Callable[[Item, Any], Result] | None = None,
-    ) -> Iterator[tuple[Item, Any]]:
-        """Each item of some numbered pictures, with its result, or with None for an error."""
-        self.require_fitted()
-        if threshold is not None:
-            threshold = check_setting("threshold", threshold, Share)
-        if not track:
-            yield from self._item_answers(pictures, threshold, refine)
-            return
-        if not hasattr(self, "threshold"):
+        track: bool = False,
+        refine: Callable[[Item, ResultT], ResultT] | None = None,
+    ) -> Iterator[Outcome[ResultT]]:
+        """The outcomes of numbered pictures. `refine` may change a result before it is tracked."""
+        threshold = self._check_call(threshold)
+        if track:
             raise InputError(f"--track follows boxes, and a {self.config.kind} gives none")
-        sure: Any = self.threshold if threshold is None else threshold
-        answers = self._item_answers(pictures, WEAK * sure, refine)
-        for (_, has_failed), own in groupby(answers, lambda x: (x[0].number, x[1] is None)):
-            follow = iter if has_failed else Tracker(sure).follow
-            yield from follow(map(_of_a_frame, own))
-
-    def _item_answers(
-        self,
-        pictures: Iterable[tuple[int, Any]],
-        threshold: float | None,
-        refine: Callable[[Item, Any], Result] | None,
-    ) -> Iterator[tuple[Item, Any]]:
-        for items in in_batches(read_items(pictures, self.prepare, self.batch), self.batch):
-            results = self._answers((item.ready for item in items if not item.error), threshold)
-            for item in items:
-                if item.error:
-                    yield item, None
+        for batch in read_batches(pictures, self.prepare, self.batch):
+            images = [item.ready for item in batch if isinstance(item, Item)]
+            results = iter(self._answer(images, threshold) if images else [])
+            for item in batch:
+                if isinstance(item, Failure):
+                    yield item
                     continue
                 result = next(results)
                 result.source, result.size = item.source, item.size
@@ -125,21 +116,20 @@ class Model(nn.Module):
                     result.frame, result.time = item.frame.number, item.frame.time
                 yield item, refine(item, result) if refine else result
 
-    def _answers(self, images: Iterator[Tensor], threshold: float | None) -> Iterator[Result]:
+    def _check_call(self, threshold: float | None) -> float | None:
         self.require_fitted()
-        if threshold is not None:
-            threshold = check_setting("threshold", threshold, Share)
-        for some in batched(images, self.batch):
-            with torch.no_grad(), without_autocast(self.device):
-                results = self.answer(some, threshold)
-            yield from results
+        return None if threshold is None else check_setting("threshold", threshold, Share)
 
-    def draw(self, image: Picture, result: Result | None = None) -> Image.Image:
+    def _answer(self, images: Sequence[Tensor], threshold: float | None) -> Sequence[ResultT]:
+        with torch.no_grad(), without_autocast(self.device):
+            return self.answer(images, threshold)
+
+    def draw(self, image: Picture, result: ResultT | None = None) -> Image.Image:
         """The image with its result, and whatever this kind of model can add to that."""
         image = as_image(image)
         return (result or self([image])[0]).draw(image)
 
-    def explain(self, image: Picture, result: Result | None = None) -> Explanation:
+    def explain(self, image: Picture, result: ResultT | None = None) -> Explanation:
         """Pictures that show why the model answers as it does, by title and caption."""
         image = as_image(image)
         return self._explain(image, result or self([image])[0])
@@ -164,11 +154,14 @@ class Model(nn.Module):
         return self._data
 
     def _adopt(self, network: nn.Module, seen: NDArray | None = None) -> None:
-        """Become a trained model, only once training is complete."""
-        self.network, self.run_folder, self._data = network.to(self.device).eval(), None, None
+        """Become a trained model. This comes last in `fit`, so that a failure changes nothing."""
+        self.network = network.to(self.device).eval()
         self.seen = seen
+        self.run_folder = self._data = None
 
     # Each kind of model supplies the rest.
+
+    classes: list[Label]
 
     @property
     def batch(self) -> int:
@@ -184,11 +177,11 @@ class Model(nn.Module):
         """Check an image and shrink it to what the model uses, while it is being read."""
         return image
 
-    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Any]:
+    def answer(self, images: Sequence[Tensor], threshold: float | None) -> Sequence[ResultT]:
         """The results for prepared images."""
         raise NotImplementedError
 
-    def _explain(self, image: Tensor, result: Any) -> Explanation:
+    def _explain(self, image: Tensor, result: ResultT) -> Explanation:
         raise NotImplementedError
 
     def missing_data(self) -> str | None:
@@ -204,11 +197,10 @@ class Model(nn.Module):
         raise NotImplementedError
 
 
-class BoxModel(Model):
-    """A model whose results are `Objects`: scored boxes, which can be tracked, cut out and named.
+class BoxModel(Model[ObjectsT]):
+    """A model whose results are scored boxes, which can be tracked, cut out and named.
 
     Attributes:
-        classes: after `fit`, the classes' names.
         threshold: after `fit`, the least score that it reports.
     """
 
@@ -216,21 +208,69 @@ class BoxModel(Model):
     def threshold(self) -> float:
         raise NotImplementedError
 
-    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Any]:
+    def find_objects(self, images: Tensor, threshold: float) -> Sequence[ObjectsT]:
+        """The results for an N x C x H x W batch that is already on the model's device."""
+        raise NotImplementedError
+
+    def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[ObjectsT]:
         if threshold is None:
             threshold = self.threshold
-        results = {}
+        results: dict[int, ObjectsT] = {}
         for places, batch in alike_batches(images, self.device):
             results.update(zip(places, self.find_objects(batch, threshold), strict=True))
         return [results[place] for place in range(len(images))]
 
-    def find_objects(self, images: Tensor, threshold: float) -> Sequence[Objects]:
-        """The results for an N x C x H x W batch that is already on the model's device."""
-        raise NotImplementedError
+    def outcomes(
+        self,
+        pictures: Iterable[tuple[int, Picture]],
+        threshold: float | None,
+        track: bool = False,
+        refine: Callable[[Item, ObjectsT], ObjectsT] | None = None,
+    ) -> Iterator[Outcome[ObjectsT]]:
+        if not track:
+            yield from super().outcomes(pictures, threshold, refine=refine)
+            return
+        threshold = self._check_call(threshold)
+        if threshold is None:
+            threshold = self.threshold
+
+        # A tracker also needs the boxes that are a little below the threshold.
+        outcomes = super().outcomes(pictures, WEAK * threshold, refine=refine)
+        for video, frames in groupby(outcomes, _video_number):
+            if video is None:
+                yield from frames
+            else:
+                yield from Tracker(threshold).follow(cast(Iterator[tuple[Item, ObjectsT]], frames))
 
 
-def _of_a_frame(outcome: tuple[Item, Any]) -> tuple[Item, Any]:
+def _video_number(outcome: Outcome) -> int | None:
+    """The input that a frame is from, or None for a failure. A lone image cannot be tracked."""
+    if isinstance(outcome, Failure):
+        return None
     item, _ = outcome
-    if not item.frame and not item.error:
+    if not item.frame:
         raise InputError(f"--track is for videos, and {item.source or 'this'} is one image")
-    return outcome
+    return item.number
+
+
+def warn_or_raise(error: InputError) -> None:
+    """A video that is cut off has given all its good frames, so that gets only a warning."""
+    if not isinstance(error, CutOffError):
+        raise error
+    log.warning(error)
+
+
+def alike_batches(
+    images: Sequence[Tensor], device: torch.device
+) -> Iterator[tuple[list[int], Tensor]]:
+    """Stack the images of each shape, and upload them together. Each batch has their places."""
+    groups = defaultdict(list)
+    for place, image in enumerate(images):
+        groups[image.shape, image.device].append(place)
+    for (shape, _), group in groups.items():
+        for places in batched(group, max(_MOST_PIXELS // shape[1:].numel(), 1)):
+            if len(places) == 1:
+                batch = images[places[0]][None]  # stacking would copy it
+            else:
+                batch = torch.stack([images[place] for place in places])
+            yield places, upload(batch, device)

@@ -1,6 +1,6 @@
-"""What `train` and `evaluate` need from a task. Each task's `task.py` fills in one `Task`."""
+"""What `train` and `evaluate` need from a task. Each task fills in one `Task`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ OnPicture = Callable[[str, Image.Image, int], None]
 class Trained:
     model: Model
     dataset: Dataset  # as it was split for this model
-    results: list[Result] | None = None  # for the test images, if training has them at hand
+    results: Sequence[Result] | None = None  # for the test images, if training has them at hand
     metrics: dict[str, float] = field(default_factory=dict)  # of the training itself
     plots: dict[str, Image.Image] = field(default_factory=dict)
     text: list[RenderableType] = field(default_factory=list)  # what training chose
@@ -45,6 +45,7 @@ class Task:
     test_set: Callable[[Any, Dataset, Sequence[str], float | None], Dataset]
     assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
     ranks: bool = False  # whether scoring takes every result, down to a score of 0
+    suitable_config: Callable[[Dataset, Mapping[str, Any]], tuple[str, Config]] | None = None
 
     def test(
         self, model: Model, dataset: Dataset, threshold: float | None, progress: Progress

@@ -11,8 +11,10 @@ from rich.console import RenderableType
 
 from hoglbp_torch.core.text import counted_noun, plain_text
 from hoglbp_torch.data.dataset import Sample
-from hoglbp_torch.task.ranking import IGNORED
+from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED
 from hoglbp_torch.task.result import Result
+
+_STATES = {FALSE_ALARM: "false", IGNORED: "ignored"}
 
 
 class Judgement(NamedTuple):
@@ -25,11 +27,14 @@ class Judgement(NamedTuple):
 
     @classmethod
     def of_boxes(cls, matches: NDArray, missed: Sequence[tuple[list[float], str]]) -> "Judgement":
-        """From the results of `ranking.match`."""
-        states = ["right" if k >= 0 else "ignored" if k == IGNORED else "false" for k in matches]
+        """The judgement of boxes that `ranking.match` has matched."""
+        states = [_STATES.get(match, "right") for match in matches.tolist()]
         right, false = states.count("right"), states.count("false")
         summary = f"{right} of {counted_noun(right + len(missed), 'object')} found"
-        summary += f", {len(missed)} missed" * bool(missed) + f", {false} false" * bool(false)
+        if missed:
+            summary += f", {len(missed)} missed"
+        if false:
+            summary += f", {false} false"
         return cls(summary, not missed and not false, states, missed)
 
 

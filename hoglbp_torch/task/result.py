@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.labels import Label
 
 
 class Result(dict[str, Any]):
@@ -42,14 +44,15 @@ class Result(dict[str, Any]):
         return self.draw_on(to_pil(image))
 
     def draw_on(self, picture: Image.Image) -> Image.Image:
-        """In place, and so at the picture's own size."""
+        """Draw on the picture itself, whose size does not change."""
         raise NotImplementedError
 
     @property
     def origin(self) -> dict[str, Any]:
         """`image` and, in a video, `frame` and `time`."""
-        moment = {} if self.frame is None else {"frame": self.frame, "time": self.time}
-        return {"image": self.source} | moment
+        if self.frame is None:
+            return {"image": self.source}
+        return {"image": self.source, "frame": self.frame, "time": self.time}
 
 
 class Objects(Result):
@@ -60,20 +63,20 @@ class Objects(Result):
         tracked: with `track`, how many objects of each class its video has shown so far.
     """
 
-    classes: Sequence[Any] = ("object",)
-    tracked: dict[Any, int] | None = None
+    classes: Sequence[Label] = ("object",)
+    tracked: dict[Label, int] | None = None
 
     @property
     def labels(self) -> list[int]:
         return self["labels"].tolist() if "labels" in self else [0] * len(self["boxes"])
 
     @property
-    def names(self) -> list[Any]:
+    def names(self) -> list[Label]:
         """The class of each box."""
         return [self.classes[label] for label in self.labels]
 
     @property
-    def counts(self) -> dict[Any, int]:
+    def counts(self) -> dict[Label, int]:
         """How many boxes there are of each class that has any."""
         found = Counter(self.names)
         return {name: found[name] for name in self.classes if name in found}
@@ -81,20 +84,22 @@ class Objects(Result):
     @property
     def id_tags(self) -> list[str]:
         """For each box, its id and a space, if it has one."""
-        ids = self["ids"].tolist() if "ids" in self else [None] * len(self["boxes"])
-        return [f"#{number} " if number else "" for number in ids]
+        if "ids" not in self:
+            return [""] * len(self["boxes"])
+        return [f"#{number} " for number in self["ids"].tolist()]
 
-    def above(self, threshold: float) -> "Objects":
+    def above(self, threshold: float) -> Self:
         return self.take(self["scores"] >= threshold)
 
-    def take(self, rows: Any) -> "Objects":
+    def take(self, rows: Tensor | list[int]) -> Self:
         return self.but(**{key: values[rows] for key, values in self.items()})
 
-    def scaled(self, zoom: float) -> "Objects":
-        """For a copy of the image that is `zoom` times as large."""
+    def scaled(self, zoom: float) -> Self:
+        """The result for a copy of the image that is `zoom` times as large."""
         return self.but(**{key: self[key] * zoom for key in ("boxes", "centroids") if key in self})
 
-    def but(self, **values: Tensor) -> "Objects":
-        result = type(self)(self | values)
-        vars(result).update(vars(self))
+    def but(self, **values: Tensor) -> Self:
+        """A copy with some tensors replaced or added."""
+        result = copy(self)
+        result.update(values)
         return result

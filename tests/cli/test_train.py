@@ -143,7 +143,7 @@ def test_runs_never_share_a_folder(hoglbp, stripes, monkeypatch):
     assert runs.fresh_folder("a") != runs.fresh_folder("a")
 
 
-@pytest.mark.parametrize("target", [(Perceptron, "fit"), (Path, "replace")])
+@pytest.mark.parametrize("target", [(Perceptron, "fit_with"), (Path, "replace")])
 def test_an_interrupted_run_leaves_only_what_was_there(hoglbp, stripes, monkeypatch, target):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt

@@ -42,10 +42,8 @@ def test_a_face_is_followed_drawn_and_tabled(hoglbp, clip):
     assert [(row["id"], float(row["time"])) for row in rows] == [("1", time) for time in times]
 
     with av.open("drawn/clip.mp4") as drawn:
-        assert (drawn.streams[0].codec_context.name, drawn.streams[0].pix_fmt) == (
-            "h264",
-            "yuv420p",
-        )
+        codec = drawn.streams[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     assert [frame.time for frame in read_frames("drawn/clip.mp4")] == pytest.approx(times)
 
 

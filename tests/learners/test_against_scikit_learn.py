@@ -22,7 +22,7 @@ from hoglbp_torch import (
     PairwiseSVM,
     Standardise,
 )
-from hoglbp_torch.learners.pairs import vote
+from hoglbp_torch.learners.pairwise import vote
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
 from tests.helpers import needs_cuda
 
