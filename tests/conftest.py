@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from tests.helpers import write_images
 def data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
+        if os.environ.get("CI"):
+            pytest.fail("CI needs the public data sets in ../shared/data")
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
 
