@@ -1,1 +1,1 @@
-"""Images, labels and splits, from files."""
+"""Read images, videos, labels and splits from files."""

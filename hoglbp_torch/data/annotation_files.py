@@ -1,181 +1,197 @@
-"""Read every annotation file of a data folder, and pair each entry with its image."""
+"""Read every annotation file of a data folder, and pair its records with their images."""
 
 import re
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import chain
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
-from hoglbp_torch.data import names
-from hoglbp_torch.data.formats import catalogue, yolo
-from hoglbp_torch.data.formats.catalogue import Format
-from hoglbp_torch.data.formats.entry import Entry
-from hoglbp_torch.data.formats.yolo_project import project_of, read_projects
-from hoglbp_torch.data.listing import IMAGE_SUFFIXES
-from hoglbp_torch.data.pairing import described_by, referred_to
+from hoglbp_torch.data.formats import registry, yolo
+from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
+from hoglbp_torch.data.formats.yolo_project import Project, project_of, read_projects
+from hoglbp_torch.data.listing import (
+    IMAGE_SUFFIX_PATTERN,
+    file_name,
+    folder_of,
+    stem_of,
+    with_slashes,
+)
+from hoglbp_torch.data.names import polarity_of
+from hoglbp_torch.data.pairing import image_at_path, image_of_file
 from hoglbp_torch.data.splits import Splits
-from hoglbp_torch.data.tree import Tree, file_name, folder_of, stem_of, with_slashes
+from hoglbp_torch.data.tree import Tree
 
 ORPHANS = "Annotations whose image is not there"
+WITHOUT_OBJECTS = "Files that annotate no objects"
 READABLE = "COCO, Pascal VOC, YOLO, LabelMe, CVAT's XML or CSV"
 
-_BINARY = (".tfrecord", ".record", ".mat", ".pts")
-_NOT_DATA = re.compile(r"(readme|licen[cs]e|requirements|distances)\b", re.IGNORECASE)
-_IMAGE_NAME = re.compile(
-    r"[^\s\"'<>,;/\\]{1,200}(?:" + "|".join(map(re.escape, IMAGE_SUFFIXES)) + ")", re.IGNORECASE
-)
+_BINARY_SUFFIXES = (".tfrecord", ".record", ".mat", ".pts")
+_NOT_ANNOTATIONS = re.compile(r"(readme|licen[cs]e|requirements|distances)\b", re.IGNORECASE)
+_OTHER_COCO_TASK = re.compile(r"(person_keypoints|stuff|panoptic|captions)(?=_\w+\.json$)")
+_IMAGE_NAME = re.compile(r"[^\s\"'<>,;/\\]{1,200}" + IMAGE_SUFFIX_PATTERN, re.IGNORECASE)
+_KEPT_CHARACTERS = 1_000_000  # of a file in an unknown format
 
 
-class Statement(NamedTuple):
-    """An entry, and where it comes from."""
-
-    file: str
-    format: Format
-    entry: Entry
-
-
-class Annotations:
-    """All that a folder's files say about its images.
+class AnnotationIndex:
+    """The annotations in a data folder, by image.
 
     Attributes:
-        of: for each image, what each file says about it.
-        unreadable: files that seem to mark objects in a format that is not known.
+        records: for each image, a record from each file that describes it.
+        unreadable: the files that seem to annotate objects in an unknown format.
     """
 
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.projects = tree, read_projects(tree)
+        self.tree = tree
+        self.projects = read_projects(tree)
         self.splits = Splits(tree, self.projects)
-        self.of: dict[str, list[Statement]] = defaultdict(list)
+        self.records: dict[str, list[ImageRecord]] = defaultdict(list)
         self.unreadable: list[str] = []
-        self._yolo: dict[str, str] = {}
-        self._unknown: dict[str, str] = {}
+        self._yolo_texts: dict[str, str] = {}
+        self._unknown_texts: dict[str, str] = {}
 
-        known = self.splits.files | {project.file for project in self.projects}
+        already_read = self.splits.files | {project.file for project in self.projects}
         for file in tree.others:
-            if file.lower().endswith(_BINARY) and described_by(tree, file):
+            if file.lower().endswith(_BINARY_SUFFIXES) and image_of_file(tree, file):
                 self.unreadable.append(file)
-            elif file.lower().endswith(catalogue.SUFFIXES) and file not in known:
+            elif file.lower().endswith(registry.SUFFIXES) and file not in already_read:
                 self._read(file)
-        self._read_yolo()
-        self._account_for_the_rest()
+        self._read_yolo_labels()
+        self._sort_unknown_files()
+
+    def all_records(self) -> Iterator[ImageRecord]:
+        return chain.from_iterable(self.records.values())
 
     @property
-    def mark_objects(self) -> bool:
-        statements = (each for some in self.of.values() for each in some)
-        has_marks = any(each.entry.marks or each.entry.skipped for each in statements)
-        return has_marks or bool(self.unreadable or self.tree.left_out.get(ORPHANS))
+    def has_boxes(self) -> bool:
+        return any(record.annotations for record in self.all_records())
 
-    def refuse(self, file: str) -> InputError:
-        tool = catalogue.likely_tool(self._unknown.get(file, ""))
+    @property
+    def is_about_objects(self) -> bool:
+        """Whether any file annotates objects, even if its annotations cannot be used."""
+        if self.has_boxes or self.unreadable or self.tree.left_out.get(ORPHANS):
+            return True
+        return any(record.skipped_shapes for record in self.all_records())
+
+    @property
+    def format_names(self) -> str:
+        return " and ".join(dict.fromkeys(record.format.name for record in self.all_records()))
+
+    def unreadable_error(self, file: str) -> InputError:
+        tool = registry.likely_tool(self._unknown_texts.get(file, ""))
+        guess = f" (perhaps that of {tool})" if tool else ""
         return InputError(
-            f"{self.tree.path(file)} seems to mark objects in a format that cannot be read"
-            f"{f' (perhaps that of {tool})' if tool else ''}: export the annotations as "
-            f"{READABLE}; or, to learn each folder as a class, give --config auto"
+            f"{self.tree.path(file)} seems to annotate objects in a format that cannot be read"
+            f"{guess}: export the annotations as {READABLE}; or, to learn each folder as a class, "
+            "give --config auto"
         )
 
     def _read(self, file: str) -> None:
-        if _NOT_DATA.match(file_name(file)) and not self.tree.with_stem(stem_of(file)):
+        tree = self.tree
+        if _NOT_ANNOTATIONS.match(file_name(file)) and not tree.with_stem(stem_of(file)):
             return
-        if self._is_beside_instances(file):
-            self.tree.left_out["COCO files for other tasks than finding objects"].append(file)
+        instances_file = _OTHER_COCO_TASK.sub("instances", file)
+        if instances_file != file and instances_file in tree.others:
+            tree.left_out["COCO files for other tasks than finding objects"].append(file)
             return
-        text = read_text(self.tree.path(file))
-        with naming(self.tree.path(file)):
-            kind, content = catalogue.identify(file, text)
-            try:
-                entries = kind.read(content) if kind and kind.read else []
-            except KeyError as error:
-                raise InputError(f"the field {error} is missing") from None
-            except (TypeError, AttributeError):
-                raise InputError(f"it does not have the form of {kind and kind.name}") from None
+        text = read_text(tree.path(file))
+        with naming(tree.path(file)):
+            format, records = registry.read_records(file, text)
 
-        if kind is None:
-            self._unknown[file] = text[:1_000_000]
-        elif kind is catalogue.YOLO:
-            self._yolo[file] = text
-        elif kind.read is None:
-            self.tree.left_out[kind.name].append(file)
-        else:
-            for entry in entries:
-                self._pair(Statement(file, kind, entry))
+        if format is UNKNOWN:
+            self._unknown_texts[file] = text[:_KEPT_CHARACTERS]
+        elif format is registry.YOLO:
+            self._yolo_texts[file] = text
+        elif format.read is None:
+            tree.left_out[format.name].append(file)
+        for record in records:
+            self._add(record, file, format)
 
-    def _is_beside_instances(self, file: str) -> bool:
-        other = re.sub(
-            r"(person_keypoints|stuff|panoptic|captions)(?=_\w+\.json$)", "instances", file
-        )
-        return other != file and other in self.tree.others
-
-    def _pair(self, statement: Statement) -> None:
-        tree, (file, kind, entry) = self.tree, statement
-        if kind.by_stem:
-            name = file_name(with_slashes(entry.name))
-            image = described_by(tree, file)
-            image = image or (described_by(tree, file, name) if name else None)
-        else:
-            image = referred_to(tree, file, entry.name, entry.subset)
-            if kind is catalogue.LABELME:  # the pair may have been renamed since
-                image = image or described_by(tree, file)
-            elif kind is catalogue.BOX_LINES:
-                image = image or referred_to(tree, file, stem_of(entry.name))
+    def _add(self, record: ImageRecord, file: str, format: Format) -> None:
+        record.file, record.format = file, format
+        image = self._image_of(record)
         if image is None:
-            is_own_file = kind.by_stem or kind is catalogue.LABELME
-            tree.left_out[ORPHANS].append(file if is_own_file else f"{entry.name} in {file}")
+            orphan = file if format.is_per_image else f"{record.name} in {file}"
+            self.tree.left_out[ORPHANS].append(orphan)
             return
 
-        earlier = next((each.entry for each in self.of[image] if each.file == file), None)
+        earlier = next((other for other in self.records[image] if other.file == file), None)
         if earlier is None:
-            self.of[image].append(statement)
-        elif len({folder_of(with_slashes(each.name)) for each in (earlier, entry)} - {""}) > 1:
+            self.records[image].append(record)
+            return
+        written_folders = {folder_of(with_slashes(each.name)) for each in (earlier, record)} - {""}
+        if len(written_folders) > 1:
             raise InputError(
-                f"{tree.path(file)} lists {earlier.name} and {entry.name}, but there is only "
+                f"{self.tree.path(file)} lists {earlier.name} and {record.name}, but there is only "
                 f"{image}: put each image in the folder that the file gives"
             )
-        else:
-            earlier.marks += entry.marks
+        earlier.annotations += record.annotations
 
-    def _read_yolo(self) -> None:
-        """Only all of a set's rows together tell outlines from poses."""
-        tree = self.tree
-        folders = {folder_of(file) for file in self._yolo if described_by(tree, file)}
-        texts = {}
-        for file, text in (self._yolo | self._unknown).items():
-            in_labels = "labels" in folder_of(file).lower().split("/")
-            if (in_labels or folder_of(file) in folders) and file.lower().endswith(".txt"):
-                # An empty file is a label too, and a malformed one must not be passed over.
-                is_label = not text.strip() or (folders and described_by(tree, file))
-                if file in self._yolo or is_label:
-                    texts[file] = text
-        self._unknown = {f: t for f, t in (self._unknown | self._yolo).items() if f not in texts}
+    def _image_of(self, record: ImageRecord) -> str | None:
+        tree, file = self.tree, record.file
+        if record.format is registry.LABELME:  # the image and its file may have been renamed
+            return image_at_path(tree, file, record.name) or image_of_file(tree, file)
+        if record.format.is_per_image:
+            image = image_of_file(tree, file)
+            name = file_name(with_slashes(record.name))
+            return image_of_file(tree, file, name) if name and not image else image
+        image = image_at_path(tree, file, record.name, record.subset)
+        if not image and record.format is registry.BOX_LINES:  # its extension may have changed
+            return image_at_path(tree, file, stem_of(record.name))
+        return image
 
-        by_project = defaultdict(list)
-        projects = {
-            folder: project_of(folder, self.projects) for folder in {*map(folder_of, texts)}
-        }
-        for file, text in texts.items():
-            project = projects[folder_of(file)]
-            with naming(tree.path(file)):
-                by_project[project and project.file].append((file, yolo.read_numbers(text)))
-        for files in by_project.values():
-            project = projects[folder_of(files[0][0])]
-            is_pose = project.is_pose if project else None
+    def _read_yolo_labels(self) -> None:
+        """Read a project's files together, since only all of its rows tell outlines from poses."""
+        labels = self._take_yolo_labels()
+        folders = dict.fromkeys(map(folder_of, labels))
+        projects = {folder: project_of(folder, self.projects) for folder in folders}
+        by_project: dict[Project, dict[str, list[yolo.Row]]] = defaultdict(dict)
+        for file, text in labels.items():
+            with naming(self.tree.path(file)):
+                by_project[projects[folder_of(file)]][file] = yolo.read_rows(text)
+
+        for project, files in by_project.items():
+            is_pose = project.is_pose
             if is_pose is None:
-                with naming(tree.path(folder_of(files[0][0]))):
-                    is_pose = yolo.hold_keypoints([row for _, rows in files for _, row in rows])
+                with naming(self.tree.path(folder_of(next(iter(files))))):
+                    is_pose = yolo.are_poses(chain.from_iterable(files.values()))
                 if is_pose:
-                    tree.remarks["Rows read as a box and then keypoints"] += [f for f, _ in files]
-            for file, rows in files:
-                with naming(tree.path(file)):
-                    entry = yolo.read_yolo(rows, project.names if project else {}, is_pose)
-                self._pair(Statement(file, catalogue.YOLO, entry))
+                    self.tree.remarks["Rows read as a box and then keypoints"] += files
+            for file, rows in files.items():
+                with naming(self.tree.path(file)):
+                    record = yolo.as_record(rows, project.names, is_pose)
+                self._add(record, file, registry.YOLO)
 
-    def _account_for_the_rest(self) -> None:
-        for file, text in self._unknown.items():
-            named = (found[0] for found in _IMAGE_NAME.finditer(text[:100_000]))
-            first_words = (re.split(r"[,;\s]", line)[0] for line in text[:5000].splitlines()[1:])
-            is_about_images = described_by(self.tree, file) or any(
-                self.tree.named(name) for name in (*named, *first_words) if not name.isdecimal()
-            )
-            if is_about_images and catalogue.gives_places(file, text):
+    def _take_yolo_labels(self) -> dict[str, str]:
+        """The text of each YOLO label file. Rows of numbers in other places become unknown."""
+        tree = self.tree
+        folders = {folder_of(file) for file in self._yolo_texts if image_of_file(tree, file)}
+        labels = {}
+        for file, text in (self._yolo_texts | self._unknown_texts).items():
+            folder = folder_of(file)
+            is_among_labels = folder in folders or "labels" in folder.lower().split("/")
+            if not is_among_labels or not file.lower().endswith(".txt"):
+                continue
+            # An empty file is a label too, and a malformed one must not be skipped in silence.
+            is_empty = not text.strip()
+            if file in self._yolo_texts or is_empty or (folders and image_of_file(tree, file)):
+                labels[file] = text
+        texts = self._unknown_texts | self._yolo_texts
+        self._unknown_texts = {file: text for file, text in texts.items() if file not in labels}
+        return labels
+
+    def _sort_unknown_files(self) -> None:
+        """Tell annotations in an unknown format from files that annotate nothing."""
+        for file, text in self._unknown_texts.items():
+            if self._mentions_images(file, text) and registry.has_positions(file, text):
                 self.unreadable.append(file)
-            elif "ImageSets" not in file and not names.sign_of(stem_of(file)):
-                self.tree.left_out["Files that mark no objects"].append(file)
+            elif "ImageSets" not in file and polarity_of(stem_of(file)) != "positive":
+                self.tree.left_out[WITHOUT_OBJECTS].append(file)
+
+    def _mentions_images(self, file: str, text: str) -> bool:
+        if image_of_file(self.tree, file):
+            return True
+        names = _IMAGE_NAME.findall(text[:100_000])
+        # A table's first column may name its images without their extensions.
+        names += [re.split(r"[,;\s]", line)[0] for line in text[:5000].splitlines()[1:]]
+        return any(self.tree.named(name) for name in names if not name.isdecimal())

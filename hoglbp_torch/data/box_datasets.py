@@ -1,164 +1,169 @@
-"""Scenes with boxes, crops in `positives/` and background in `negatives/`, as one data set."""
+"""A detector's data: scenes with boxes, crops in `positives/` and background in `negatives/`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from itertools import takewhile
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import counted_noun
-from hoglbp_torch.data.annotation_files import ORPHANS, READABLE, Annotations, Statement
-from hoglbp_torch.data.boxed import Annotation, Boxed
+from hoglbp_torch.data.annotation_files import ORPHANS, READABLE, AnnotationIndex
+from hoglbp_torch.data.boxed import Boxed
+from hoglbp_torch.data.coordinates import annotations_in_pixels
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.formats import catalogue
-from hoglbp_torch.data.names import part_in, part_of, sign_in
-from hoglbp_torch.data.pairing import described_by
-from hoglbp_torch.data.placing import marks_in_pixels
-from hoglbp_torch.data.tree import folder_of, joined
+from hoglbp_torch.data.formats import registry
+from hoglbp_torch.data.formats.records import ImageRecord
+from hoglbp_torch.data.listing import folder_of, joined
+from hoglbp_torch.data.names import part_in, part_of, polarity_in
+from hoglbp_torch.data.pairing import image_of_file
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
+_WITHOUT_AREA = "Points, lines and tags, which outline no object"
+_FEWEST_UNFINISHED = 10  # empty images at the end of an export, for it to count as half done
+_BACKGROUND_ONE_IN = 5  # at most one in so many of a folder's images may be implied background
 
 
-def read_scenes(annotations: Annotations) -> Dataset[Boxed]:
-    samples = [_boxed(*each) for each in marked_images(annotations)]
+def read_scenes(index: AnnotationIndex) -> Dataset[Boxed]:
+    samples = annotated_samples(index)
     if not samples:
         raise InputError(
-            f"{annotations.tree.root} has neither box annotations ({READABLE}) "
-            "nor a positives/ folder"
+            f"{index.tree.root} has neither box annotations ({READABLE}) nor a positives/ folder"
         )
-    parts = annotations.splits.divide(samples, [bool(sample.boxes) for sample in samples])
-    return Dataset.of(annotations.tree, *parts, "detector", format_of(annotations))
+    for sample in samples:  # a detector uses only the boxes
+        sample.annotations = [each._replace(outlines=()) for each in sample.annotations]
+    train, test = index.splits.divide(samples, with_truth=[each for each in samples if each.boxes])
+    return Dataset.of(index.tree, train, test, "detector", index.format_names or "crops")
 
 
-def format_of(annotations: Annotations) -> str:
-    formats = (each.format.name for some in annotations.of.values() for each in some)
-    return " and ".join(dict.fromkeys(formats)) or "crops"
+def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
+    """A sample for each image that can be used, with its part, boxes and outlines."""
+    tree = index.tree
+    _require_usable(index)
+    _unify_spellings(index)
+    unfinished, background = _not_yet_labelled(index), _implied_background(index)
+    scene_folders = {folder_of(image) for image, own in index.records.items() if own[0].annotations}
 
-
-def marked_images(
-    annotations: Annotations,
-) -> list[tuple[str, str | None, list[Annotation] | None]]:
-    """Each image that can be used, with its part and its marks. A crop has None for those."""
-    tree, statements = annotations.tree, annotations.of
-    _require_understood(annotations)
-    unfinished, background = _not_yet_labelled(annotations), _implied_background(annotations)
-    with_scenes = {folder_of(image) for image, some in statements.items() if some[0].entry.marks}
-    spellings = _spellings(statements.values())
-
-    found: list[tuple[str, str | None, list[Annotation] | None]] = []
+    samples = []
     for image in tree.images:
-        folder, said = folder_of(image), statements.get(image)
-        sign, part, marks = sign_in(folder), part_in(folder), None
-        if said and image not in unfinished:
-            marks = [
-                each
-                if each.label == (label := spellings[each.label])
-                else each._replace(label=label)
-                for each in marks_in_pixels(tree, image, said)
-            ]
-            skipped = said[0].entry.skipped
-            tree.left_out["Points, lines and tags, which outline no object"] += [image] * len(
-                skipped
-            )
-            if skipped and not marks:
+        folder, records = folder_of(image), index.records.get(image)
+        sample = Boxed(file=image, part=part_in(folder))
+        if records and image not in unfinished:
+            sample.annotations = annotations_in_pixels(tree, image, records)
+            sample.part = _declared_part(records) or sample.part
+            tree.left_out[_WITHOUT_AREA] += [image for _ in records[0].skipped_shapes]
+            if records[0].skipped_shapes and not sample.annotations:
                 continue
-            part = _stated_part(said) or part
-        elif sign is False or image in background:
-            marks = []
-        elif sign is None or folder in with_scenes:
-            tree.left_out[_UNLABELLED].append(image)
-            continue
-        listed = annotations.splits.part_of(image, part)
-        found.append((image, listed or (None if said else part or "train"), marks))
-    return found
+        elif polarity_in(folder) != "negative" and image not in background:
+            sample.is_crop = polarity_in(folder) == "positive" and folder not in scene_folders
+            if not sample.is_crop:
+                tree.left_out[_UNLABELLED].append(image)
+                continue
+
+        listed_part = index.splits.part_of(image, default=sample.part)
+        if listed_part or records:
+            sample.part = listed_part
+        else:  # lists name only the scenes, so they do not leave crops and background out
+            sample.part = sample.part or "train"
+        samples.append(sample)
+    return samples
 
 
-def _require_understood(annotations: Annotations) -> None:
+def _require_usable(index: AnnotationIndex) -> None:
     """Stop if much of what the user labelled would be lost."""
-    tree, paired = annotations.tree, annotations.of
-    has_marks = any(each.entry.marks for some in paired.values() for each in some)
-    for file in annotations.unreadable:
-        image = described_by(tree, file)
-        if not has_marks or (image and image not in paired):
-            raise annotations.refuse(file)
+    tree, paired = index.tree, index.records
+    has_boxes = index.has_boxes
+    for file in index.unreadable:
+        image = image_of_file(tree, file)
+        if not has_boxes or (image and image not in paired):
+            raise index.unreadable_error(file)
         tree.left_out["Annotations in a format that cannot be read"].append(file)
 
     orphans = tree.left_out[ORPHANS]
-    bare = [each for each in tree.images if each not in paired and sign_in(folder_of(each)) is None]
-    if orphans and (not paired or (bare and len(orphans) > len(paired))):
-        example = f", while {bare[0]} has no annotation" if bare else ""
+    unpaired = [image for image in tree.images if image not in paired]
+    unlabelled = [image for image in unpaired if not polarity_in(folder_of(image))]
+    if orphans and (not paired or (unlabelled and len(orphans) > len(paired))):
+        example = f", while {unlabelled[0]} has no annotation" if unlabelled else ""
         raise InputError(
             f"{counted_noun(len(orphans), 'annotation')} in {tree.root} match no image, such as "
             f"{orphans[0]}{example}: give each image the name and place that its annotation has"
         )
-    kinds = {kind for some in paired.values() for each in some for kind in each.entry.skipped}
-    if kinds and not has_marks:
+    shapes = {shape for record in index.all_records() for shape in record.skipped_shapes}
+    if shapes and not has_boxes:
         raise InputError(
-            f"the annotations in {tree.root} are all of the kind {', '.join(sorted(kinds))}"
+            f"the annotations in {tree.root} are all of the kind {', '.join(sorted(shapes))}"
             ": draw boxes or outlines; or, to learn each folder as a class, give --config auto"
         )
 
 
-def _not_yet_labelled(annotations: Annotations) -> set[str]:
-    """Tools export every image of a job. If most have no mark, all at the end, it is half done."""
-    by_file = defaultdict(list)
-    for image, said in annotations.of.items():
-        if said[0].format in (catalogue.COCO, catalogue.CVAT, catalogue.IMGLAB):
-            by_file[said[0].file].append((image, any(each.entry.marks for each in said)))
-    found: set[str] = set()
-    for images in by_file.values():
-        last = [image for image, _ in takewhile(lambda each: not each[1], reversed(images))]
-        last = [image for image in last if sign_in(folder_of(image)) is not False]
-        if max(len(images) / 2, 10) <= len(last) < len(images):
-            found.update(last)
-    return found
+def _unify_spellings(index: AnnotationIndex) -> None:
+    """Give classes that differ only in case their commonest spelling."""
+    counts = Counter(each.label for record in index.all_records() for each in record.annotations)
+    usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
+    if len(usual) == len(counts):
+        return
+    for record in index.all_records():
+        record.annotations = [
+            each._replace(label=usual[each.label.casefold()]) for each in record.annotations
+        ]
 
 
-def _implied_background(annotations: Annotations) -> set[str]:
-    """Images that YOLO's and boxes.txt's rule calls empty, if too few to be work left undone."""
-    tree, listed = annotations.tree, annotations.splits.listed
-    yolo = {i: s[0] for i, s in annotations.of.items() if s[0].format is catalogue.YOLO}
-    lines = {i: s[0] for i, s in annotations.of.items() if s[0].format is catalogue.BOX_LINES}
-    # Where some label files are empty, that is how this set says "no object".
-    is_implied = all(each.entry.marks for each in yolo.values()) and not tree.left_out[ORPHANS]
-    yolo_folders = {*map(folder_of, yolo)} if is_implied else set()
-    line_folders = {*map(folder_of, lines)}
-    line_folders |= {joined(folder_of(each.file), "images") for each in lines.values()}
+def _not_yet_labelled(index: AnnotationIndex) -> set[str]:
+    """The empty images at the end of an export, if they are most of it.
 
-    totals, bare = Counter(map(folder_of, tree.images)), defaultdict(list)
+    Some tools export every image of a job, so one that is still to do looks like background.
+    """
+    exports = defaultdict(list)
+    for image, records in index.records.items():
+        if records[0].format in (registry.COCO, registry.CVAT, registry.IMGLAB):
+            exports[records[0].file].append(image)
+    unfinished: set[str] = set()
+    for images in exports.values():
+        empty_end = []
+        for image in reversed(images):
+            if any(record.annotations for record in index.records[image]):
+                break
+            if polarity_in(folder_of(image)) != "negative":
+                empty_end.append(image)
+        if max(len(images) / 2, _FEWEST_UNFINISHED) <= len(empty_end) < len(images):
+            unfinished.update(empty_end)
+    return unfinished
+
+
+def _implied_background(index: AnnotationIndex) -> set[str]:
+    """The images without a label that are background by the rule of YOLO or `boxes.txt`.
+
+    The rule is not followed in a folder with many such images, where labelling may be half done.
+    """
+    tree = index.tree
+    yolo_folders, box_list_folders = set(), set()
+    has_empty_labels = False
+    for image, (record, *_) in index.records.items():
+        if record.format is registry.YOLO:
+            yolo_folders.add(folder_of(image))
+            has_empty_labels = has_empty_labels or not record.annotations
+        elif record.format is registry.BOX_LINES:
+            box_list_folders |= {folder_of(image), joined(folder_of(record.file), "images")}
+    # Such a set says "no object" with an empty file, or else its labels have gone astray.
+    if has_empty_labels or tree.left_out[ORPHANS]:
+        yolo_folders.clear()
+
+    unlabelled = defaultdict(list)
     for image in tree.images:
         folder = folder_of(image)
-        is_covered = folder in line_folders or (folder in yolo_folders and image in listed)
-        if is_covered and image not in annotations.of:
-            bare[folder].append(image)
-    found = [
-        image
-        for folder, images in bare.items()
-        if len(images) <= max(totals[folder] / 5, 2)
-        for image in images
-    ]
-    tree.remarks["Images without a label, which this format counts as background"] += found
-    return set(found)
+        is_in_yolo_set = folder in yolo_folders and image in index.splits.listed
+        if image not in index.records and (is_in_yolo_set or folder in box_list_folders):
+            unlabelled[folder].append(image)
+    totals = Counter(map(folder_of, tree.images))
+    background = []
+    for folder, images in unlabelled.items():
+        if len(images) <= max(totals[folder] / _BACKGROUND_ONE_IN, 2):
+            background += images
+    tree.remarks["Images without a label, which this format counts as background"] += background
+    return set(background)
 
 
-def _stated_part(said: list[Statement]) -> str | None:
-    """As `instances_val.json` gives it. A file that is named after its image says nothing."""
+def _declared_part(records: list[ImageRecord]) -> str | None:
+    """The part that a file of many images gives, in a field or in a name like `val.json`."""
     parts = {
-        part_of(entry.subset) or part_in(file)
-        for file, kind, entry in said
-        if not kind.by_stem and kind is not catalogue.LABELME
+        part_of(record.subset) or part_in(record.file)
+        for record in records
+        if not record.format.is_per_image
     }
     return next((part for part in ("train", "test", "validation") if part in parts), None)
-
-
-def _spellings(statements: Collection[list[Statement]]) -> dict[str, str]:
-    """Classes that differ only in case are one, under the commonest spelling."""
-    counts = Counter(
-        mark.label for said in statements for each in said for mark in each.entry.marks
-    )
-    usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
-    return {label: usual[label.casefold()] for label in counts}
-
-
-def _boxed(image: str, part: str | None, marks: list[Annotation] | None) -> Boxed:
-    annotations = [mark._replace(outlines=()) for mark in marks or []]
-    return Boxed(file=image, part=part, annotations=annotations, is_crop=marks is None)

@@ -78,6 +78,7 @@ class Boxed(Sample):
 
     @classmethod
     def from_listed(cls, row: dict[str, Any]) -> Self:
+        """Read a row of a run folder's listing. Older run folders lack some of its fields."""
         boxes, regions = row.get("boxes", []), row.get("ignored", [])
         labels = row.get("labels") or [""] * len(boxes)
         region_labels = row.get("ignored_labels") or [""] * len(regions)

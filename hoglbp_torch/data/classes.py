@@ -1,4 +1,4 @@
-"""Class folders, with or without a train/test level, under the names that people give them."""
+"""A classifier's data: class folders, with or without a level of train and test folders."""
 
 import re
 from collections import defaultdict
@@ -10,12 +10,17 @@ from msgspec.structs import replace
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.listing import FOREIGN_SUFFIXES, VIDEO_SUFFIXES
+from hoglbp_torch.data.listing import UNUSABLE_SUFFIXES, file_name, folder_of, is_within, stem_of
+from hoglbp_torch.data.names import find_name, polarity_of
 from hoglbp_torch.data.splits import Splits
-from hoglbp_torch.data.tree import Tree, file_name, folder_of, is_within, joined, stem_of
+from hoglbp_torch.data.tree import Tree
+
+_MOST_NAMED = 8  # classes in a message
 
 
 class Labelled(Sample):
+    """An image of one class."""
+
     label: str
 
     @property
@@ -28,166 +33,186 @@ class Labelled(Sample):
 
 
 class _ClassFolder(NamedTuple):
-    part: str | None
-    label: str
     path: str
+    label: str
+    part: str | None  # None if it lies beside the parts' folders, and so is not used
+
+
+class _Folder(NamedTuple):
+    """A folder with images somewhere below it."""
+
+    path: str
+    name: str
+    part: str | None  # the part that its name gives
+    subfolders: list[str]  # the names of those with images below them
+    has_own_images: bool
 
 
 def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
-    """All labelled images. Without a train/test level, they are all in `train`."""
-    layout = _Layout(tree)
-    folders = {each.path: each for each in layout.class_folders("")}
+    folders = {folder.path: folder for folder in _Layout(tree).class_folders("")}
     if not folders:
         tables = [file for file in tree.others if file.lower().endswith((".csv", ".json"))]
-        unread = f" (classes are not read from a file such as {tables[0]})" if tables else ""
-        raise InputError(f"{tree.root} has no class folders: put each class in its own{unread}")
+        hint = f" (classes are not read from a file such as {tables[0]})" if tables else ""
+        raise InputError(f"{tree.root} has no class folders: put each class in its own{hint}")
 
     samples = []
     for image in tree.images:
         path = folder_of(image)
         while path and path not in folders:
             path = folder_of(path)
-        if not path or folders[path].part is None:
-            reason = "Images outside the class folders" + " of the parts" * bool(path)
-            tree.left_out[reason].append(image)
+        if not path:
+            tree.left_out["Images outside the class folders"].append(image)
+        elif folders[path].part is None:
+            tree.left_out["Images outside the class folders of the parts"].append(image)
         elif _is_mask(tree, image):
             tree.left_out["Masks of other images"].append(image)
         else:
-            part = splits.part_of(image, folders[path].part)
+            part = splits.part_of(image, default=folders[path].part)
             samples.append(Labelled(folders[path].label, file=image, part=part))
-    train, test = splits.divide(samples, [True] * len(samples))
+    train, test = splits.divide(samples, with_truth=samples)
     return Dataset.of(tree, train, test, "classifier", "class folders")
 
 
 def _is_mask(tree: Tree, image: str) -> bool:
-    photo = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))
-    return bool(photo and folder_of(image) in map(folder_of, tree.with_stem(photo[1])))
+    """Whether the image is named like `a_mask.png`, and lies beside an image called `a`."""
+    match = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))
+    return match is not None and folder_of(image) in map(folder_of, tree.with_stem(match[1]))
 
 
 class _Layout:
-    """Tells the folders that are parts from those that are classes."""
+    """Tells the folders that are parts of the data from those that are classes."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._filled = set()  # folders with an image somewhere below them
+        self._with_images = set()  # the folders that have an image somewhere below them
         for folder in tree.image_folders:
             while folder:
-                self._filled.add(folder)
+                self._with_images.add(folder)
                 folder = folder_of(folder)
-        self._inner = defaultdict(list)
+        self._children = defaultdict(list)
         for folder in filter(None, tree.folders):
-            self._inner[folder_of(folder)].append(folder)
+            self._children[folder_of(folder)].append(folder)
 
-    def below(self, folder: str) -> list[str]:
-        return [file_name(each) for each in self._inner[folder] if each in self._filled]
+    def class_folders(self, root: str) -> list[_ClassFolder]:
+        folders = list(map(self._describe, self._subfolders(root)))
+        if len(folders) == 1:  # unpacking an archive often leaves a folder around the data
+            [only] = folders
+            if len(only.subfolders) > 1 and not only.has_own_images and not only.part:
+                return self.class_folders(only.path)
 
-    def classes_in(self, folder: str) -> list[str]:
-        """As `below`. A folder that is empty, or has only unreadable pictures, is a mistake."""
-        for path in set(self._inner[folder]) - self._filled:
-            files = [each.lower() for each in self.tree.others if is_within(each, path)]
-            is_output = any(is_within(f"{each}/", path) for each in self.tree.outputs)
-            if not is_output and all(f.endswith(FOREIGN_SUFFIXES + VIDEO_SUFFIXES) for f in files):
+        part_folders = self._part_folders(folders)
+        if part_folders or _names_give_part_and_class(folders):
+            return self._classes_in_parts(folders, part_folders)
+        if folders and all(any(map(names.is_part_name, each.subfolders)) for each in folders):
+            return [  # as in cat/train
+                _ClassFolder(f"{folder.path}/{name}", folder.name, names.part_of(name))
+                for folder in folders
+                for name in folder.subfolders
+            ]
+        return self._classes_in(root, "train")
+
+    def _subfolders(self, path: str) -> list[str]:
+        return [child for child in self._children[path] if child in self._with_images]
+
+    def _describe(self, path: str) -> _Folder:
+        name, subfolders = file_name(path), list(map(file_name, self._subfolders(path)))
+        return _Folder(path, name, names.part_of(name), subfolders, path in self.tree.image_folders)
+
+    def _classes_in(self, parent: str, part: str | None) -> list[_ClassFolder]:
+        """A class for each subfolder. One that is empty or has only unusable images is an error."""
+        for path in self._children[parent]:
+            is_output = (is_within(f"{output}/", path) for output in self.tree.outputs)
+            if path in self._with_images or any(is_output):
+                continue
+            files = [file for file in self.tree.others if is_within(file, path)]
+            if all(file.lower().endswith(UNUSABLE_SUFFIXES) for file in files):
                 raise InputError(
                     f"the class folder {self.tree.path(path)} holds no images that can be read: "
                     "put JPEG or PNG files in it, or move it out of the data folder"
                 )
-        return self.below(folder)
+        return [_ClassFolder(path, file_name(path), part) for path in self._subfolders(parent)]
 
-    def class_folders(self, root: str) -> list[_ClassFolder]:
-        below = {name: self.below(joined(root, name)) for name in self.below(root)}
-        top, parts = list(below), {name: names.part_of(name) for name in below}
-        nested = [name for name in top if joined(root, name) not in self.tree.image_folders]
-        if top == nested and len(top) == 1 and len(below[top[0]]) > 1 and not parts[top[0]]:
-            return self.class_folders(joined(root, top[0]))  # as unpacking an archive leaves
+    def _classes_in_parts(
+        self, folders: list[_Folder], part_folders: list[_Folder]
+    ) -> list[_ClassFolder]:
+        has_training_part = any(folder.part == "train" for folder in folders)
+        found = []
+        for folder in folders:
+            path, name = folder.path, folder.name
+            if folder in part_folders:  # as in train/cat, or train/train/cat
+                parent = f"{path}/{name}" if folder.subfolders == [name] else path
+                found += self._classes_in(parent, folder.part)
+            elif not folder.part:  # as in cat, beside test/cat
+                found.append(_ClassFolder(path, name, None if has_training_part else "train"))
+            elif not names.is_part_name(name):  # as in train_cat
+                found.append(_ClassFolder(path, names.without_part(name), folder.part))
+        return found
 
-        levels = self._levels(root, below, nested)
-        if not levels and not _name_parts_and_classes(top):
-            if top and all(any(map(names.is_bare, below[name])) for name in top):
-                return [
-                    _ClassFolder(names.part_of(part), name, joined(root, f"{name}/{part}"))
-                    for name in top
-                    for part in below[name]
-                ]
-            return [
-                _ClassFolder("train", each, joined(root, each)) for each in self.classes_in(root)
-            ]
+    def _part_folders(self, folders: list[_Folder]) -> list[_Folder]:
+        """The folders that hold a part's classes. The vehicle class "train" is not one of them."""
+        candidates = [folder for folder in folders if _looks_like_part(folder, folders)]
+        others = [folder for folder in folders if not folder.part]
+        if not candidates or not others:
+            return candidates
+        if all(folder.part != "train" for folder in candidates):
+            # The other folders would be the training classes, so the test must share one.
+            trained = [folder.name for folder in others]
+            tested = [name for folder in candidates for name in folder.subfolders]
+            shares_a_class = any(find_name(name, trained) or polarity_of(name) for name in tested)
+            return candidates if shares_a_class else []
 
-        folders = []
-        for name in top:
-            path = joined(root, name)
-            if name in levels:
-                path = f"{path}/{name}" if below[name] == [name] else path
-                folders += [
-                    _ClassFolder(parts[name], c, f"{path}/{c}") for c in self.classes_in(path)
-                ]
-            elif not parts[name]:
-                folders.append(
-                    _ClassFolder(None if "train" in parts.values() else "train", name, path)
-                )
-            elif not names.is_bare(name):
-                folders.append(_ClassFolder(parts[name], names.without_part(name), path))
-        return folders
-
-    def _levels(self, root: str, below: dict[str, list[str]], nested: list[str]) -> list[str]:
-        """The folders that hold a part's classes. A vehicle called "train" is not one."""
-        parts = {name: names.part_of(name) for name in below}
-        levels = [
-            name
-            for name in below
-            if parts[name] and below[name] and names.sign_of(name) is None
-            # `seg_train` counts beside a `seg_test` with the same classes.
-            if names.is_bare(name)
-            or any(parts[o] not in (None, parts[name]) and below[o] == below[name] for o in below)
-        ]
-        others = [name for name in below if not parts[name]]
-        if not levels or not others:
-            return levels
-        if "train" not in map(parts.get, levels):  # the other folders are the training classes
-            inner = [each for name in levels for each in below[name]]
-            known = (names.find_name(c, others) or names.sign_of(c) is not None for c in inner)
-            return levels if any(known) else []
-
-        deep = [name for name in others if name in nested]
-        is_alone = len(others) + 1 == len(below)
-        if is_alone and len(others) > 1 and deep:
+        first = candidates[0]
+        is_only_part = len(others) == len(folders) - 1
+        nested = [folder for folder in others if not folder.has_own_images]
+        if is_only_part and nested and len(others) > 1:
             return []
-        alike = [name for name in deep if below[name] == below[levels[0]]]
-        if len(alike) > 1 or (is_alone and (deep or len(others) > 1)):
+        alike = [folder for folder in nested if folder.subfolders == first.subfolders]
+        if len(alike) > 1 or (is_only_part and (nested or len(others) > 1)):
             raise InputError(
-                f"is {self.tree.path(joined(root, levels[0]))} a class like {others[0]}, or a part "
+                f"is {self.tree.path(first.path)} a class like {others[0].name}, or a part "
                 f"of the data? For a class, give it another name; for a part, move "
-                f"{others[0]} out of the data folder"
+                f"{others[0].name} out of the data folder"
             )
-        return levels
+        return candidates
 
 
-def _name_parts_and_classes(folders: Sequence[str]) -> bool:
-    """As `Test images (Pos)` and `train_cat` do, and `test tube` beside `train station` do not."""
-    named = [name for name in folders if names.part_of(name)]
-    classes = [names.without_part(name) for name in named]
-    is_signed = any(names.sign_of(name) is not None for name in named)
-    return is_signed or (len(named) == len(folders) and len(set(classes)) < len(classes))
+def _looks_like_part(folder: _Folder, siblings: list[_Folder]) -> bool:
+    if not folder.part or not folder.subfolders or polarity_of(folder.name):
+        return False
+    # A name such as seg_train counts only beside a seg_test with the same classes.
+    other_parts = [other for other in siblings if other.part not in (None, folder.part)]
+    has_counterpart = any(other.subfolders == folder.subfolders for other in other_parts)
+    return names.is_part_name(folder.name) or has_counterpart
+
+
+def _names_give_part_and_class(folders: list[_Folder]) -> bool:
+    """`Test images (Pos)` and `train_cat` do, but `test tube` beside `train station` do not."""
+    with_part = [folder.name for folder in folders if folder.part]
+    if any(map(polarity_of, with_part)):
+        return True
+    classes = set(map(names.without_part, with_part))
+    return len(with_part) == len(folders) and len(classes) < len(folders)
 
 
 def choose_classes(
     samples: Sequence[Labelled], positive: str | None, pos_neg_names: tuple[str, str]
 ) -> tuple[list[str], str | None]:
-    """The class names and, where there are two and it is clear, the positive one, which is last.
+    """The class names, and the positive class if one of two clearly is. That class comes last.
 
     Args:
         positive: the class that the user named as positive, if any.
         pos_neg_names: what to call classes whose folders only say positive and negative.
     """
     labels = list(dict.fromkeys(sample.label for sample in samples))
-    signs = {names.sign_of(label) for label in labels}
-    if signs == {True, False}:
-        yes, no = pos_neg_names
-        if positive and not names.sign_of(positive) and not names.find_name(positive, [yes]):
-            if names.sign_of(positive) is False or names.find_name(positive, [no]):
-                raise InputError(f"--positive {positive} names the negative class: leave it out")
-            yes, no = positive, f"no-{positive}"
-        return [no, yes], yes
-    if len(labels) < 2 or signs in ({True}, {False}):
+    polarities = set(map(polarity_of, labels))
+    yes, no = pos_neg_names
+    if polarities == {"positive", "negative"}:
+        if not positive or polarity_of(positive) == "positive" or find_name(positive, [yes]):
+            return [no, yes], yes
+        if polarity_of(positive) == "negative" or find_name(positive, [no]):
+            raise InputError(f"--positive {positive} names the negative class: leave it out")
+        return [f"no-{positive}", positive], positive
+    if len(labels) < 2 or polarities in ({"positive"}, {"negative"}):
         found = f"only one class, {labels[0]}" if labels else "no training images"
         raise InputError(f"the data has {found}: training needs a folder for each of two or more")
     if len(labels) > 2:
@@ -195,10 +220,9 @@ def choose_classes(
             raise InputError(f"--positive is for two classes, but the data has {len(labels)}")
         return labels, None
 
-    if positive and not names.find_name(positive, labels):
+    chosen = find_name(positive, labels) if positive else names.positive_of(labels, usual=yes)
+    if positive and not chosen:
         raise InputError(f"--positive {positive} is not a class: choose {' or '.join(labels)}")
-    chosen = names.find_name(positive, labels) if positive else None
-    chosen = chosen or names.positive_of(labels, pos_neg_names[0])
     return sorted(labels, key=lambda label: label == chosen), chosen
 
 
@@ -210,20 +234,22 @@ def match_classes(
 ) -> list[Labelled]:
     """Relabel samples with the known classes, whatever spelling their folders use.
 
-    Any other class is refused, unless a `stranger`'s label is given for it.
+    Any other class gets the label `stranger`. Without that, it is an error.
     """
-    known: dict[str, str] = {}
+    matches: dict[str, str] = {}
     for sample in samples:
-        if sample.label not in known:
-            sign, match = names.sign_of(sample.label), names.find_name(sample.label, classes)
-            if match is None and has_positive and sign is not None:
-                match = classes[sign]
-            match = match or stranger
-            if match is None:
-                raise InputError(
-                    f"the class {sample.label} (as in {sample.file}) is not among the training "
-                    f"classes ({', '.join(classes[:8])}{', ...' * (len(classes) > 8)}): "
-                    "rename its folder, or score it as a stranger with evaluate --threshold"
-                )
-            known[sample.label] = match
-    return [replace(sample, label=known[sample.label]) for sample in samples]
+        if sample.label in matches:
+            continue
+        match, polarity = find_name(sample.label, classes), polarity_of(sample.label)
+        if match is None and has_positive and polarity:
+            match = classes[1] if polarity == "positive" else classes[0]
+        match = match or stranger
+        if match is None:
+            known = [*classes[:_MOST_NAMED], "..."] if len(classes) > _MOST_NAMED else classes
+            raise InputError(
+                f"the class {sample.label} (as in {sample.file}) is not among the training "
+                f"classes ({', '.join(known)}): "
+                "rename its folder, or score it as a stranger with evaluate --threshold"
+            )
+        matches[sample.label] = match
+    return [replace(sample, label=matches[sample.label]) for sample in samples]

@@ -1,4 +1,4 @@
-"""A data set as lists of files, and how to hold part of it out."""
+"""A data set as lists of files, and its splits into training and test images."""
 
 import hashlib
 import json
@@ -18,11 +18,14 @@ from hoglbp_torch.core.text import count_notes, counted_noun
 from hoglbp_torch.data.tree import Tree
 
 PARTS = ("train", "validation", "test")
-LISTING = "data.json"  # in a run folder
+LISTING = "data.json"  # the file in which a run folder lists its data
+
+Group = list[int]  # the indices of identical samples, which stay on one side of a split
+Stratum = list[Group]
 
 
 class Sample(msgspec.Struct, kw_only=True):
-    """One image of a data set. It serves wherever a path does."""
+    """One image of a data set. It can be used wherever a path can."""
 
     file: str  # relative to the root
     root: str = ""  # set by its data set
@@ -37,7 +40,7 @@ class Sample(msgspec.Struct, kw_only=True):
 
     @property
     def names(self) -> list[str]:
-        """The classes that it shows."""
+        """The classes that the image shows."""
         return []
 
     @property
@@ -46,7 +49,7 @@ class Sample(msgspec.Struct, kw_only=True):
         return ""
 
     def as_listed(self) -> dict[str, Any]:
-        """Its row in a run folder's listing."""
+        """The sample's row in a run folder's listing."""
         row = msgspec.to_builtins(self)
         del row["root"]
         return row
@@ -63,12 +66,12 @@ class Dataset(msgspec.Struct, Generic[S]):
     """Lists of labelled files. Without a test part of its own, all are in `train`.
 
     Attributes:
-        root: the folder.
+        root: the data folder.
         train, test: samples. Each has a `path`, and a `label`, `boxes` and `labels`, or a `mask`.
-        kind: the model that it suits: "classifier", "detector" or "locator".
-        format: what its labels were read from.
+        kind: the model that the data suits: "classifier", "detector" or "locator".
+        format: the format that the labels were read from.
         left_out: for each reason, the files that are not used.
-        notes: those in brief, and whatever else you should know about how it was read.
+        notes: a line for each of those reasons, and for anything else that you should know.
     """
 
     root: str
@@ -80,13 +83,14 @@ class Dataset(msgspec.Struct, Generic[S]):
     synthetic: bool = False
     notes: list[str] = []
     scored: list[str] = []  # the classes that testing is confined to, if any
-    trained_on: list[str] = []  # the training files' digests, to know them under other names
+    trained_on: list[str] = []  # the training files' digests, which survive renaming
 
     def __post_init__(self) -> None:
         self.move_to(self.root)
 
     @staticmethod
     def of(tree: Tree, train: list[S], test: list[S], kind: str, format: str) -> "Dataset[S]":
+        """The data set of these samples, with the tree's account of what was left out."""
         left_out = {reason: files for reason, files in tree.left_out.items() if files}
         return Dataset(tree.real_root, train, test, kind, format, left_out, notes=tree.notes())
 
@@ -103,10 +107,13 @@ class Dataset(msgspec.Struct, Generic[S]):
         """One line on what was read."""
         samples = self.train + self.test
         parts = Counter(sample.part for sample in samples if sample.part)
-        split = ", ".join(f"{parts[part]:,} {part}" for part in PARTS if part in parts)
-        classes = f", in {len(self.classes):,} classes" * (len(self.classes) > 1)
-        images = counted_noun(len(samples), "image") + f" ({split})" * bool(split)
-        return f"Read {images} from {self.format}{classes}."
+        text = f"Read {counted_noun(len(samples), 'image')}"
+        if parts:
+            text += f" ({', '.join(f'{parts[part]:,} {part}' for part in PARTS if part in parts)})"
+        text += f" from {self.format}"
+        if len(self.classes) > 1:
+            text += f", in {len(self.classes):,} classes"
+        return f"{text}."
 
     def move_to(self, root: str) -> None:
         """Look for the files under another folder."""
@@ -119,13 +126,12 @@ class Dataset(msgspec.Struct, Generic[S]):
         return Dataset(**msgspec.structs.asdict(self) | changes)
 
     def without_copies(self, is_copy: Sequence[bool]) -> "Dataset[S]":
-        """Without the test images that were trained on, which would flatter any model."""
+        """The data without the test images that were trained on, which would flatter a model."""
         copies = [sample.file for sample, drop in zip(self.test, is_copy, strict=True) if drop]
         if copies:
             log.warning(*count_notes({"Left out of the test: images that were trained on": copies}))
-        return self.but(
-            test=[each for each, drop in zip(self.test, is_copy, strict=True) if not drop]
-        )
+        kept = [sample for sample, drop in zip(self.test, is_copy, strict=True) if not drop]
+        return self.but(test=kept)
 
     def save(self, folder: Path) -> None:
         listing = msgspec.structs.asdict(self)
@@ -140,30 +146,31 @@ class Dataset(msgspec.Struct, Generic[S]):
         stratum: Callable[[S], Hashable],
         contents: Mapping[str, Hashable] | None = None,
     ) -> "Dataset[S]":
-        """The data as one run uses it: a fold, or the given test part, or a share held out.
+        """Split the data for one run, which tests on a fold, the test part or a held-out share.
 
-        Each stratum is divided alike. Files with equal `contents`, by default their bytes, stay on
-        one side.
+        The samples of each `stratum` are divided in the same proportion. Files with equal
+        `contents`, which by default are their bytes, stay on one side.
         """
         if not config.folds and (self.test or not config.test_share):
             return self.but(notes=[])
         samples = self.train + self.test
-        keys = [contents[s.file] if contents else file_digest(s.path) for s in samples]
+        keys = [contents[each.file] if contents else file_digest(each.path) for each in samples]
         seed = config.seed if config.split == "random" else None
-        groups = strata([*map(stratum, samples)], keys, seed)
+        groups = strata(list(map(stratum, samples)), keys, seed)
+        notes = []
         if config.folds:
-            held, notes = fold(groups, config.fold or 1, config.folds), []
+            held = fold(groups, config.fold or 1, config.folds)
         else:
             held = hold_out(groups, config.test_share)
             share = f"{config.test_share:.0%} of each class"
-            notes = [f"The data has no test part, so {share} is held out ({config.split} split)."]
-            notes = notes if held else ["There are too few images to hold any out for a test."]
+            note = f"The data has no test part, so {share} is held out ({config.split} split)."
+            notes.append(note if held else "There are too few images to hold any out for a test.")
         train = [sample for index, sample in enumerate(samples) if index not in held]
         return self.but(train=train, test=[samples[index] for index in sorted(held)], notes=notes)
 
 
 def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
-    """The training and test files that a run folder lists, if it does."""
+    """The data that a run folder lists, if it has a listing. `sample` is the samples' class."""
     path = folder / LISTING
     if not path.exists():
         return None
@@ -185,35 +192,36 @@ def file_digest(path: Path) -> str:
 
 def strata(
     labels: Sequence[Hashable], contents: Sequence[Hashable], seed: int | None
-) -> list[list[list[int]]]:
-    """For each label, its groups of identical samples: in order, or shuffled by `seed`."""
-    copies: dict[Hashable, list[int]] = defaultdict(list)
+) -> list[Stratum]:
+    """For each label, its groups of identical samples. They are shuffled if there is a `seed`."""
+    groups: dict[Hashable, Group] = defaultdict(list)
     for index, content in enumerate(contents):
-        copies[content].append(index)
-    by_label: dict[Hashable, list[list[int]]] = defaultdict(list)
-    for group in copies.values():
+        groups[content].append(index)
+    by_label: dict[Hashable, Stratum] = defaultdict(list)
+    for group in groups.values():
         by_label[labels[group[0]]].append(group)
     if seed is not None:
-        shuffler = random.Random(seed)
-        for groups in by_label.values():
-            shuffler.shuffle(groups)
+        rng = random.Random(seed)
+        for stratum in by_label.values():
+            rng.shuffle(stratum)
     return list(by_label.values())
 
 
-def hold_out(classes: list[list[list[int]]], share: float) -> set[int]:
-    """The last `share` of each stratum: at least one group, but never its only one."""
+def hold_out(strata: list[Stratum], share: float) -> set[int]:
+    """The indices in the last `share` of each stratum: at least one group, but never them all."""
     held: set[int] = set()
-    for groups in classes if share else []:
-        count = min(max(int(share * len(groups) + 0.5), 1), len(groups) - 1)
-        held.update(index for group in groups[len(groups) - count :] for index in group)
+    for stratum in strata:
+        count = min(max(int(share * len(stratum) + 0.5), 1), len(stratum) - 1)
+        held.update(*stratum[len(stratum) - count :])
     return held
 
 
-def fold(classes: list[list[list[int]]], number: int, folds: int) -> set[int]:
-    """Run `number`, from 1, of so many equal runs of each stratum that has two groups or more."""
+def fold(strata: list[Stratum], number: int, folds: int) -> set[int]:
+    """The indices in fold `number`, counted from 1. A stratum's only group is never held out."""
     held: set[int] = set()
-    for offset, groups in enumerate(groups for groups in classes if len(groups) > 1):
-        turn = (number - 1 + offset * (len(groups) < folds)) % folds  # small strata take turns
-        chosen = groups[turn * len(groups) // folds : (turn + 1) * len(groups) // folds]
-        held.update(index for group in chosen for index in group)
+    for offset, stratum in enumerate(each for each in strata if len(each) > 1):
+        piece = number - 1
+        if len(stratum) < folds:  # small strata take turns, so that they do not miss the same folds
+            piece = (piece + offset) % folds
+        held.update(*stratum[piece * len(stratum) // folds : (piece + 1) * len(stratum) // folds])
     return held

@@ -4,14 +4,15 @@ from os import PathLike
 from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError, require_choice
-from hoglbp_torch.data import names
-from hoglbp_torch.data.annotation_files import Annotations
+from hoglbp_torch.data.annotation_files import WITHOUT_OBJECTS, AnnotationIndex
 from hoglbp_torch.data.box_datasets import read_scenes
 from hoglbp_torch.data.classes import read_classes
 from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.listing import stem_of
 from hoglbp_torch.data.masks import find_masks, read_masked
+from hoglbp_torch.data.names import polarity_in
 from hoglbp_torch.data.splits import Splits
-from hoglbp_torch.data.tree import Tree, stem_of
+from hoglbp_torch.data.tree import Tree
 
 Data = str | PathLike | Dataset
 
@@ -32,29 +33,33 @@ def read_dataset(folder: Data, kind: str | None = None) -> Dataset:
         require_choice("kind", kind, ("classifier", "detector", "locator"))
     tree = Tree(Path(folder))
     if kind == "classifier":
-        return _classes_alone(tree)
+        return _read_classes_only(tree)
 
-    annotations = Annotations(tree)
-    tree.require_images()
-    is_boxed = any(each.entry.marks for said in annotations.of.values() for each in said)
-    if kind == "locator" or (not kind and not is_boxed and find_masks(tree)):
-        return read_masked(annotations)
-    signs = {names.sign_in(folder) for folder in tree.image_folders}
-    if kind or annotations.mark_objects or signs == {True}:  # crops, and no second class
-        return read_scenes(annotations)
-    unused = {each.file for said in annotations.of.values() for each in said}
-    tree.left_out["Files that mark no objects"] += sorted(unused)
-    return read_classes(tree, annotations.splits)
+    index = AnnotationIndex(tree)
+    tree.require_images()  # only now, because annotations may lead to images outside the folder
+    kind = kind or _kind_of(index)
+    if kind == "locator":
+        return read_masked(index)
+    if kind == "detector":
+        return read_scenes(index)
+    tree.left_out[WITHOUT_OBJECTS] += sorted({record.file for record in index.all_records()})
+    return read_classes(tree, index.splits)
 
 
-def _classes_alone(tree: Tree) -> Dataset:
-    """Whatever annotations there are, they are not even opened."""
+def _kind_of(index: AnnotationIndex) -> str:
+    if not index.has_boxes and find_masks(index.tree):
+        return "locator"
+    has_only_crops = set(map(polarity_in, index.tree.image_folders)) == {"positive"}
+    return "detector" if index.is_about_objects or has_only_crops else "classifier"
+
+
+def _read_classes_only(tree: Tree) -> Dataset:
+    """Read class folders without opening any annotation file."""
     tree.require_images()
     splits = Splits(tree)
-    tree.left_out["Annotations, which a classifier does not use"] += [
-        file
-        for file in tree.others
-        if file not in splits.files
-        and (file.lower().endswith((".xml", ".json", ".csv")) or tree.with_stem(stem_of(file)))
-    ]
+    unused = tree.left_out["Annotations, which a classifier does not use"]
+    for file in tree.others:
+        is_structured = file.lower().endswith((".xml", ".json", ".csv"))
+        if file not in splits.files and (is_structured or tree.with_stem(stem_of(file))):
+            unused.append(file)
     return read_classes(tree, splits)

@@ -1,26 +1,29 @@
-"""Photos with a mask or with outlines, and their objects' distances."""
+"""A locator's data: photos with a mask or with outlines, and the distances of their objects."""
 
 import math
 import re
 from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
-from hoglbp_torch.data import names
-from hoglbp_torch.data.annotation_files import Annotations
-from hoglbp_torch.data.box_datasets import format_of, marked_images
+from hoglbp_torch.data.annotation_files import AnnotationIndex
+from hoglbp_torch.data.box_datasets import annotated_samples
+from hoglbp_torch.data.boxed import Boxed, Outline
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.distances import distances_of, read_distances
 from hoglbp_torch.data.images import stored_shape
+from hoglbp_torch.data.listing import file_name, folded, folder_of, is_within, stem_of, with_slashes
 from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
+from hoglbp_torch.data.names import part_in, part_of, words
 from hoglbp_torch.data.splits import Splits
-from hoglbp_torch.data.tree import Tree, file_name, folded, folder_of, is_within, joined, stem_of
+from hoglbp_torch.data.table import find_header, read_table
+from hoglbp_torch.data.tree import Tree
 
 _PHOTO_FOLDER = re.compile(r"(jpe?g|png)?(images?|imgs?|photos)")
 # Where there are several folders of masks, the first of these is read.
@@ -28,7 +31,10 @@ _MASK_FOLDERS = (
     *("masks", "mask", "segmentationclass", "segmentationobject", "segmentations", "pedmasks"),
     *("labels", "annotations", "groundtruth", "gt"),
 )
-_ENDINGS = ("", "_mask", "-mask", ".mask", "_label", "_gt")
+_MASK_ENDINGS = ("", "_mask", "-mask", ".mask", "_label", "_gt")  # after the photo's stem
+_PHOTO_TITLE = re.compile("image|file|filename|name|photo")
+_DISTANCE_TITLE = re.compile("(metres|meters|distance|depth)(m|metres|meters)?")
+_METRES = re.compile(r"(\+?\d*[.,]?\d+(?:e[-+]?\d+)?)\s*m?", re.IGNORECASE)
 
 
 class Masked(Sample):
@@ -36,9 +42,9 @@ class Masked(Sample):
 
     mask: str = ""
     distances: list[float] | None = None
-    outlines: list[list[list[float]]] = []  # each object's pieces, as x, y, x, y, ...
-    labels: list[str] = []  # of the outlines; "" for one that is neither object nor background
-    # Which of the mask's values are the object, once that is decided. With none, each value is one.
+    outlines: list[list[Outline]] = []  # the pieces of each object
+    labels: list[str] = []  # the class of each outlined object, or "" for a void region
+    # The mask's values that are the object, once they are chosen. If empty, each is one object.
     values: list[int] | None = None
 
     @property
@@ -55,152 +61,197 @@ class Masked(Sample):
         return f"measured at {depths}" if depths else "judged by its mask"
 
     def read_mask(self) -> NDArray:
-        """H x W: VOID, 0 on the background, and on objects 1, or a number for each."""
+        """An H x W mask: VOID, 0 on the background, and on objects 1 or a number for each."""
         if not self.mask:
-            return self._drawn()
+            return self._filled_outlines()
         mask = read_mask(self.mask_path)
         if not self.values:
             return mask
         return np.where(mask == VOID, VOID, np.isin(mask, self.values)).astype(np.int32)
 
-    def _drawn(self) -> NDArray:
-        size, orientation = stored_shape(self)
-        canvas = Image.new("I", size[::-1] if orientation > 4 else size)
+    def _filled_outlines(self) -> NDArray:
+        canvas = Image.new("I", stored_shape(self).upright_size)
         for number, (pieces, label) in enumerate(zip(self.outlines, self.labels, strict=True), 1):
             for piece in pieces:
-                # Pillow fills the pixels at both ends, and an outline runs along their edges.
+                # An outline runs along pixel edges, but Pillow also fills its last row and column.
                 points = np.reshape(piece, (-1, 2))
                 points = np.minimum(points, points.max(axis=0) - 1).round()
                 ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), number if label else VOID)
         return np.array(canvas)
 
 
-def read_masked(annotations: Annotations) -> Dataset[Masked]:
-    tree = annotations.tree
-    if masks := find_masks(tree):
-        splits, source = Splits(tree, masks=True), "masks"
-        samples = _with_masks(tree, masks, splits)
-    elif annotations.mark_objects:
-        splits, source = annotations.splits, format_of(annotations)
-        samples = _with_outlines(annotations)
+class DistanceRow(NamedTuple):
+    folder: str  # of the photo, as far as the row gives it
+    distance: float
+
+
+def read_masked(index: AnnotationIndex) -> Dataset[Masked]:
+    tree = index.tree
+    masks = find_masks(tree)
+    if masks:
+        splits, format = Splits(tree, masks=True), "masks"
+        samples = _pair_with_masks(tree, masks, splits)
+    elif index.is_about_objects:
+        splits, format = index.splits, index.format_names
+        samples = [_with_outlines(tree, sample) for sample in annotated_samples(index)]
     else:
         raise InputError(f"{tree.root} needs photos in images/ and a mask for each in masks/")
     _add_distances(tree, samples)
-    return Dataset.of(tree, *splits.divide(samples, [True] * len(samples)), "locator", source)
+    train, test = splits.divide(samples, with_truth=samples)
+    return Dataset.of(tree, train, test, "locator", format)
 
 
 def find_masks(tree: Tree) -> dict[str, list[str]]:
-    """The masks, by their `_key`. A class that is called "mask" has no `images/` beside it."""
+    """The mask files, by `_pairing_key`. Without a folder of photos, `mask/` is only a class."""
     roles = {folder: _roles(folder) for folder in tree.folders}
-    if not any("photo" in roles[folder] for folder in tree.image_folders & set(roles)):
+    if not any("photo" in roles.get(folder, ()) for folder in tree.image_folders):
         return {}
     files = tree.images + [file for file in tree.others if file.lower().endswith(".npy")]
-    photos = {_key(file) for file in tree.images if _is_photo(file)}
-    for kind in _MASK_FOLDERS:
+    photo_keys = {_pairing_key(file) for file in tree.images if _is_photo(file)}
+    for name in _MASK_FOLDERS:
         masks = defaultdict(list)
         for file in files:
-            if kind in roles.get(folder_of(file), ()):
-                masks[_key(file)].append(file)
-        if masks and (kind == "masks" or any(_mask_of(key, "", masks) for key in photos)):
+            if name in roles.get(folder_of(file), ()):
+                masks[_pairing_key(file)].append(file)
+        # A folder with any other name than masks/ counts only if it has some photo's mask.
+        if masks and (name == "masks" or any(_masks_of(key, masks) for key in photo_keys)):
             return masks
     return {}
 
 
 @lru_cache(maxsize=4096)
 def _roles(folder: str) -> list[str]:
-    """For each step of a path: "photo", a kind of mask folder, or its own name."""
+    """The names in a path, simplified: `city/TrainImages` gives city, train and photo."""
     roles = []
     for name in folder.split("/"):
-        bare = "".join(word for word in names.words(name) if not names.part_of(word))
-        role = "photo" if _PHOTO_FOLDER.fullmatch(bare) else bare if bare in _MASK_FOLDERS else None
-        roles += [names.part_of(name) or "", role] if role else [name]
+        part = part_of(name) or ""
+        rest = "".join(word for word in words(name) if not part_of(word))
+        if _PHOTO_FOLDER.fullmatch(rest):
+            roles += [part, "photo"]
+        elif rest in _MASK_FOLDERS:
+            roles += [part, rest]
+        else:
+            roles.append(name)
     return roles
 
 
 def _is_photo(file: str) -> bool:
     roles = _roles(folder_of(file))
-    return "photo" in roles and not set(roles).intersection(_MASK_FOLDERS)
+    return "photo" in roles and set(roles).isdisjoint(_MASK_FOLDERS)
 
 
-def _key(file: str) -> str:
-    """A path without its extension, and without the folders that photo and mask differ in."""
-    roles = (each for each in _roles(folder_of(file)) if each not in ("", "photo", *_MASK_FOLDERS))
-    return folded("/".join([*dict.fromkeys(roles), stem_of(file)]))
+def _pairing_key(file: str) -> str:
+    """The path without its extension, and without the folders in which photo and mask differ."""
+    shared = [role for role in _roles(folder_of(file)) if role not in ("", "photo", *_MASK_FOLDERS)]
+    return folded("/".join([*dict.fromkeys(shared), stem_of(file)]))
 
 
-def _mask_of(key: str, suffix: str, masks: dict[str, list[str]]) -> list[str]:
-    return next(
-        (masks[key + ending] for ending in (*_ENDINGS, suffix) if key + ending in masks), []
-    )
+def _masks_of(key: str, masks: dict[str, list[str]], extension: str = "") -> list[str]:
+    """The masks of the photo with this key. One may keep the photo's `extension`: `a.jpg.png`."""
+    keys = (key + ending for ending in (*_MASK_ENDINGS, extension))
+    return next((masks[key] for key in keys if key in masks), [])
 
 
-def _with_masks(tree: Tree, masks: dict[str, list[str]], splits: Splits) -> list[Masked]:
-    samples, used = [], set()
+def _pair_with_masks(tree: Tree, masks: dict[str, list[str]], splits: Splits) -> list[Masked]:
+    samples = []
     for photo in filter(_is_photo, tree.images):
-        found = _mask_of(_key(photo), folded(Path(photo).suffix), masks)
+        found = _masks_of(_pairing_key(photo), masks, folded(Path(photo).suffix))
         if len(found) > 1:
             raise InputError(f"{tree.path(photo)} has two masks, {' and '.join(found)}")
-        part = splits.part_of(photo, names.part_in(folder_of(photo)))
+        part = splits.part_of(photo, default=part_in(folder_of(photo)))
         if found:
-            samples.append(Masked(found[0], file=photo, part=part, root=tree.real_root))
-            used |= {photo, found[0]}
+            samples.append(Masked(mask=found[0], file=photo, part=part, root=tree.real_root))
         elif part:
             raise InputError(
                 f"{tree.path(photo)} has no mask of the same name: draw one, which is black if it "
                 "shows no object, or keep the photo outside the data folder"
             )
-    spare = [file for some in masks.values() for file in some if file not in used]
-    tree.left_out["Masks whose photo is not there"] += spare
-    known = used.union(spare)
-    tree.left_out["Images that are neither listed photos nor their masks"] += [
-        file for file in tree.images if file not in known
-    ]
+    used = {file for sample in samples for file in (sample.file, sample.mask)}
+    spare_masks = [file for files in masks.values() for file in files if file not in used]
+    known = used.union(spare_masks)
+    strays = [file for file in tree.images if file not in known]
+    tree.left_out["Masks whose photo is not there"] += spare_masks
+    tree.left_out["Images that are neither listed photos nor their masks"] += strays
     return samples
 
 
-def _with_outlines(annotations: Annotations) -> list[Masked]:
-    tree, samples = annotations.tree, []
-    for image, part, marks in marked_images(annotations):
-        if marks is None or any(not mark.outlines and not mark.ignore for mark in marks):
-            raise InputError(
-                f"{tree.path(image)} has an object without an outline, and a colour locator needs "
-                "polygons or masks: draw those, or train a detector"
-            )
-        outlines = [[*mark.outlines] or [_corners(*mark.box)] for mark in marks]
-        labels = ["" if mark.ignore else mark.label or "object" for mark in marks]
-        samples.append(
-            Masked("", None, outlines, labels, file=image, part=part, root=tree.real_root)
+def _with_outlines(tree: Tree, boxed: Boxed) -> Masked:
+    if boxed.is_crop or not all(each.outlines or each.ignore for each in boxed.annotations):
+        raise InputError(
+            f"{tree.path(boxed.file)} has an object without an outline, and a colour locator needs "
+            "polygons or masks: draw those, or train a detector"
         )
-    return samples
-
-
-def _corners(x1: float, y1: float, x2: float, y2: float) -> list[float]:
-    return [x1, y1, x2, y1, x2, y2, x1, y2]
+    sample = Masked(file=boxed.file, part=boxed.part, root=tree.real_root)
+    for annotation in boxed.annotations:
+        x1, y1, x2, y2 = annotation.box
+        sample.outlines.append(list(annotation.outlines) or [[x1, y1, x2, y1, x2, y2, x1, y2]])
+        sample.labels.append("" if annotation.ignore else annotation.label or "object")
+    return sample
 
 
 def _add_distances(tree: Tree, samples: list[Masked]) -> None:
+    """Give each photo its distances from the nearest `distances.csv` above it."""
     files = [file for file in tree.others if file_name(file).lower() == "distances.csv"]
     tables = {file: read_distances(tree.path(file)) for file in files}
     for sample in samples:
-        if above := [file for file in files if is_within(sample.file, folder_of(file))]:
-            table = max(above, key=len)
-            listed = distances_of(tables[table], sample.file)
-            sample.distances = [value for value in listed if 0 < value < math.inf]
-            if len(sample.distances) < max(len(listed), 1) and (sample.read_mask() > 0).any():
-                problem = "is not a number above 0" if listed else "is missing"
-                raise InputError(f"{tree.path(table)}: the distance for {sample.file} {problem}")
+        above = [file for file in files if is_within(sample.file, folder_of(file))]
+        if not above:
+            continue
+        nearest = max(above, key=len)
+        listed = _distances_of(sample.file, tables[nearest])
+        sample.distances = [distance for distance in listed if 0 < distance < math.inf]
+        is_complete = len(sample.distances) == len(listed) > 0
+        if not is_complete and (sample.read_mask() > 0).any():  # an empty photo needs no distance
+            problem = "is not a number above 0" if listed else "is missing"
+            raise InputError(f"{tree.path(nearest)}: the distance for {sample.file} {problem}")
+
+
+def read_distances(path: str | Path) -> dict[str, list[DistanceRow]]:
+    """The table's rows, by their photo's folded file name. What is not a number becomes NaN."""
+
+    def is_header(titles: list[str]) -> bool:
+        return any(map(_PHOTO_TITLE.fullmatch, titles)) and any(
+            map(_DISTANCE_TITLE.fullmatch, titles)
+        )
+
+    text = read_text(path)
+    rows = defaultdict(list)
+    with naming(path):
+        header = find_header(text, is_header)
+        if not header:
+            raise InputError("it needs a header row with the columns image and metres")
+        for _, row in read_table(text, header):
+            photo = folded(with_slashes(row[next(filter(_PHOTO_TITLE.fullmatch, row))]))
+            metres = _METRES.fullmatch(row[next(filter(_DISTANCE_TITLE.fullmatch, row))])
+            distance = float(metres[1].replace(",", ".")) if metres else math.nan
+            rows[file_name(photo)].append(DistanceRow(folder_of(photo), distance))
+    return rows
+
+
+def _distances_of(photo: str, table: dict[str, list[DistanceRow]]) -> list[float]:
+    """The photo's distances. A row may leave out its extension, and any of its folders."""
+    photo = folded(photo)
+    folders = {"", *folder_of(photo).split("/")}
+    parts = set(map(part_in, folders))
+    for name in file_name(photo), stem_of(photo):
+        in_part = [row for row in table.get(name, []) if part_in(row.folder) in parts]
+        in_folder = [row for row in in_part if folders.issuperset(row.folder.split("/"))]
+        if in_part:
+            return [row.distance for row in in_folder or in_part]
+    return []
 
 
 def class_names(root: str) -> dict[int, str]:
-    """The names of masks' values, from CVAT's `labelmap.txt` or from a plain list."""
+    """The class of each mask value, from a plain list or from CVAT's `label:r,g,b` lines."""
     found: dict[int, str] = {}
     for name in "class_names.txt", "classes.txt", "labelmap.txt":
-        if Path(root, name).is_file():
-            lines = [x.strip() for x in read_text(joined(root, name)).splitlines() if x.strip()]
-            rows = [line.split(":") for line in lines if not line.startswith(("#", "__ignore__"))]
-            has_background = bool(rows) and "background" in rows[0][0].lower()
-            for index, (label, *rest) in enumerate(rows, start=not has_background):
-                found[index] = label
-                if rest and re.fullmatch(r"\d+,\d+,\d+", rest[0]):
-                    found[colour_value(*map(int, rest[0].split(",")))] = label
+        if not Path(root, name).is_file():
+            continue
+        lines = filter(None, map(str.strip, read_text(Path(root, name)).splitlines()))
+        rows = [line.split(":") for line in lines if not line.startswith(("#", "__ignore__"))]
+        first_value = 0 if rows and "background" in rows[0][0].lower() else 1
+        for value, (label, *fields) in enumerate(rows, start=first_value):
+            found[value] = label
+            if fields and re.fullmatch(r"\d+,\d+,\d+", fields[0]):
+                found[colour_value(*map(int, fields[0].split(",")))] = label
     return found

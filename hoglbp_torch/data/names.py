@@ -1,4 +1,7 @@
-"""What a folder's name says: which part of the data it is, and whether it is a yes or a no."""
+"""What a folder's name tells: its part of the data, its class, and its polarity.
+
+The parts are train, validation and test. The polarities are positive and negative.
+"""
 
 import re
 import unicodedata
@@ -10,16 +13,16 @@ _PARTS = {
     **dict.fromkeys(["test", "testing", "tests"], "test"),
     **dict.fromkeys(["val", "valid", "validation", "eval", "evaluation", "holdout"], "validation"),
 }
-_SIGNS = {
-    **dict.fromkeys(["pos", "positive", "positives"], True),
-    **dict.fromkeys(["neg", "negative", "negatives"], False),
+_POLARITIES = {
+    **dict.fromkeys(["pos", "positive", "positives"], "positive"),
+    **dict.fromkeys(["neg", "negative", "negatives"], "negative"),
 }
 _FILLERS = {"image", "images", "img", "imgs", "data", "set", "samples", "examples", "pictures"}
 _NEGATIONS = ("no", "non", "not", "without")
 
 
 def words(name: str) -> list[str]:
-    """`TrainingImages (Pos)` gives training, images, pos."""
+    """Split a name: `TrainingImages (Pos)` gives training, images and pos. `1-2` stays whole."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", unicodedata.normalize("NFC", name))
     spaced = re.sub(r"\b(train|test)(ing)?(?=set|data|ima?g|pos|neg)", r"\1 ", spaced.casefold())
     return re.findall(r"(?:\d[-_.](?=\d)|[^\s_\-.,()\[\]])+", spaced)
@@ -27,69 +30,69 @@ def words(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def part_of(name: str) -> str | None:
-    """One of train, test and validation, if the name holds such a word."""
+    """The part that a word of the name stands for, if any does."""
     return next((_PARTS[word] for word in words(name) if word in _PARTS), None)
 
 
 @lru_cache(maxsize=4096)
 def part_in(path: str) -> str | None:
-    """The part that a relative path's innermost such folder or file names."""
-    return next(filter(None, map(part_of, path.split("/")[::-1])), None)
+    """The part of the innermost name in a relative path that has one."""
+    return next((part_of(name) for name in reversed(path.split("/")) if part_of(name)), None)
 
 
-@lru_cache(maxsize=4096)
-def sign_in(folder: str) -> bool | None:
-    """Whether a relative path leads through `positives/` or `negatives/`."""
-    return next((sign for sign in map(sign_of, folder.split("/")) if sign is not None), None)
-
-
-def is_bare(name: str) -> bool:
-    """Whether a name gives a part and no more: `train`, `Test images`, `train2017`."""
+def is_part_name(name: str) -> bool:
+    """Whether the name gives a part and no class, as `Test images` and `train2017` do."""
     rest = without_part(name)
-    return bool(part_of(name)) and (not rest or rest.isdecimal())
+    return part_of(name) is not None and (not rest or rest.isdecimal())
 
 
 def without_part(name: str) -> str:
-    """What is left of `Test images (no human)` to name a class: no-human."""
+    """The words that are left to name a class: `Test images (no human)` gives no-human."""
     return "-".join(word for word in words(name) if word not in _PARTS and word not in _FILLERS)
 
 
-def sign_of(name: str) -> bool | None:
-    """True for a name that says no more than "positive", and False for "negative"."""
-    return _SIGNS.get(without_part(name))
+def polarity_of(name: str) -> str | None:
+    """The polarity of a name that gives no other class, such as `Test images (Pos)`."""
+    return _POLARITIES.get(without_part(name))
 
 
-def denies(name: str, other: str) -> bool:
-    """Whether `name` is `other` with a no, non or not in front."""
-    return _stem(name) in [negation + _stem(other) for negation in _NEGATIONS]
+sign_of = polarity_of
+
+
+@lru_cache(maxsize=4096)
+def polarity_in(folder: str) -> str | None:
+    """The polarity of the outermost name in a relative path that has one."""
+    return next((polarity_of(name) for name in folder.split("/") if polarity_of(name)), None)
 
 
 def positive_of(pair: Sequence[str], usual: str) -> str | None:
-    """Of two classes, the one that means yes, if their names tell or one is the `usual` yes."""
-    for yes, no in pair, pair[::-1]:
-        if denies(no, yes) or sign_of(yes) is True or sign_of(no) is False:
-            return yes
-        if find_name(usual, [yes]):
-            return yes
+    """The positive one of two classes, if their names tell, or if one is the `usual` positive."""
+    for name, other in (pair, pair[::-1]):
+        has_polarity = polarity_of(name) == "positive" or polarity_of(other) == "negative"
+        is_negated = any(_stem(other) == negation + _stem(name) for negation in _NEGATIONS)
+        if has_polarity or is_negated or find_name(usual, [name]):
+            return name
     return None
 
 
 def find_name(name: str, names: Sequence[str]) -> str | None:
-    """`name` in `names`: as it stands, or else the only one that differs in spelling alone."""
+    """Find `name` in `names`, or else the only one that differs from it in spelling alone."""
     if name in names:
         return name
-    for spelling in str, _squeeze, _stem:
-        alike = [other for other in names if spelling(other) == spelling(name)]
+    for simplified in (str, _without_separators, _stem):
+        alike = [other for other in names if simplified(other) == simplified(name)]
         if len(alike) == 1:
             return alike[0]
     return None
 
 
-def _squeeze(name: str) -> str:
+def _without_separators(name: str) -> str:
     return "".join(words(name))
 
 
 def _stem(name: str) -> str:
-    """Also without a plural's s, and with one word for every negation."""
-    first, *rest = words(name) or [""]
-    return "".join(["no" if first in _NEGATIONS and rest else first, *rest]).removesuffix("s")
+    """The name without separators or a plural's s, and with "no" for any negation."""
+    pieces = words(name)
+    if len(pieces) > 1 and pieces[0] in _NEGATIONS:
+        pieces[0] = "no"
+    return "".join(pieces).removesuffix("s")

@@ -1,136 +1,140 @@
-"""Find the image that an annotation is about. A name alone is never enough."""
+"""Find the image that an annotation belongs to. Folders count, because file names often repeat."""
 
 import os
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import combinations
 from pathlib import Path
 from urllib.parse import unquote
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.listing import is_image
-from hoglbp_torch.data.names import part_in
-from hoglbp_torch.data.tree import (
-    Tree,
+from hoglbp_torch.data.listing import (
+    common_prefix_length,
     file_name,
     folded,
     folder_of,
-    shared_start,
+    is_image,
     stem_of,
     with_slashes,
 )
+from hoglbp_torch.data.names import part_in
+from hoglbp_torch.data.tree import Tree
 
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|jpe?g", re.IGNORECASE)
 
+Rank = tuple[int, ...]  # criteria from the most important to the least; the highest rank wins
 
-def described_by(tree: Tree, file: str, name: str | None = None) -> str | None:
-    """The image of a file that is named after it, or that gives its `name`.
 
-    It lies beside the file, or in the twin of the file's folder, as `images/train` is of
-    `labels/train`.
+def image_of_file(tree: Tree, file: str, name: str | None = None) -> str | None:
+    """The image of a file that describes one. It has the given `name`, or else the file's stem.
+
+    It lies beside the file or in a parallel folder, as `images/train` is to `labels/train`.
     """
     own = folder_of(file)
     if name is not None:
-        candidates = tree.named(name)
-    else:  # a.txt or a.jpg.txt
-        candidates = tree.with_stem(stem_of(file)) or tree.named(stem_of(file))
+        namesakes = tree.named(name)
+    else:  # the file is a.txt or a.jpg.txt
+        namesakes = tree.with_stem(stem_of(file)) or tree.named(stem_of(file))
     has_images = own in tree.image_folders
-    twins = [each for each in candidates if _is_twin(own, folder_of(each), has_images)]
+    candidates = [image for image in namesakes if _is_parallel(own, folder_of(image), has_images)]
 
-    def nearness(image: str) -> tuple:
+    def rank(image: str) -> Rank:
         folder = folder_of(image)
         return (
             folder == own,
-            folder == "images".join(own.rsplit("labels", 1)),
-            bool(_IMAGE_FOLDER.search(folder)),  # as against VOC's SegmentationClass
+            folder == "images".join(own.rsplit("labels", 1)),  # YOLO's rule
+            bool(_IMAGE_FOLDER.search(folder)),  # VOC's JPEGImages, and not its SegmentationClass
             -folder.count("/"),
-            shared_start(folder, own),
-            stem_of(image) == stem_of(file),
+            common_prefix_length(folder, own),
+            stem_of(image) == stem_of(file),  # in upper and lower case too
         )
 
-    return _nearest(tree, file, twins, nearness)
+    return _best(tree, file, candidates, rank)
 
 
 @lru_cache(maxsize=4096)
-def _is_twin(own: str, other: str, has_images: bool) -> bool:
-    """Whether all of one folder's names but one lead to the other, within one part of the data."""
-    if own == other:
-        return True
-    if len({part_in(own), part_in(other)} - {None}) > 1:
-        return False
-    names = folded(own).split("/") if own else []
-    if _leads_to(names, other):
-        return True
-    return not has_images and any(
-        _leads_to(names[:index] + names[index + 1 :], other) for index in range(len(names))
-    )
+def _is_parallel(label_folder: str, image_folder: str, has_images: bool) -> bool:
+    """Whether the names in the label folder's path occur, in order, in the image folder's.
 
-
-def _leads_to(names: Sequence[str], folder: str) -> bool:
-    steps = iter(folded(folder).split("/"))
-    return all(name in steps for name in names)
-
-
-def referred_to(tree: Tree, file: str, written: str, hint: str = "") -> str | None:
-    """The image that a file names by its path.
-
-    A path that was written on another machine is matched by its end, and then by the folders that
-    it shares with the file or with the `hint`.
+    One name, such as `labels`, may be missing, unless the label folder `has_images` of its own.
     """
-    written = with_slashes(written)
-    candidates = tree.named(file_name(written)) or tree.named(unquote(file_name(written)))
-    if "/" not in written and len(candidates) == 1:
+    if label_folder in (image_folder, ""):
+        return True
+    if len({part_in(label_folder), part_in(image_folder)} - {None}) > 1:
+        return False
+    names, image_names = folded(label_folder).split("/"), folded(image_folder).split("/")
+    needed = len(names) if has_images else len(names) - 1
+    return any(_is_subsequence(some, image_names) for some in combinations(names, needed))
+
+
+def _is_subsequence(some: tuple[str, ...], names: list[str]) -> bool:
+    remaining = iter(names)
+    return all(name in remaining for name in some)  # each search goes on from the last match
+
+
+def image_at_path(tree: Tree, file: str, path: str, subset: str = "") -> str | None:
+    """The image that is meant by a `path` written in a file.
+
+    A path from another machine is matched by its end, and then by the folders that the image
+    shares with the file or with the name of its `subset`.
+    """
+    path = with_slashes(path)
+    candidates = tree.named(file_name(path)) or tree.named(unquote(file_name(path)))
+    if "/" not in path and len(candidates) == 1:
         return candidates[0]
 
     bases = [folder_of(file), folder_of(folder_of(file)), ""]
-    exact = [posixpath.normpath(posixpath.join(base, written)) for base in bases]
-    if found := next((path for path in exact if path in candidates), None):
-        return found
-    if "/" in written:
-        # A path that plainly leads to a folder here does not mean a namesake in another.
-        if folders := tree.image_folders.intersection(filter(None, map(folder_of, exact))):
-            candidates = [each for each in candidates if folder_of(each) in folders]
-        if outside := _elsewhere(tree, file, written, candidates):
-            return outside
+    exact_paths = [posixpath.normpath(posixpath.join(base, path)) for base in bases]
+    for exact in exact_paths:
+        if exact in candidates:
+            return exact
+    if "/" in path:
+        # A path that leads to a folder of images here does not mean a namesake in another.
+        folders = (set(map(folder_of, exact_paths)) - {""}) & tree.image_folders
+        if folders:
+            candidates = [image for image in candidates if folder_of(image) in folders]
+        on_disk = _image_on_disk(tree, Path(tree.real_root, folder_of(file), path), candidates)
+        if on_disk:
+            return on_disk
 
-    steps = folded(written).split("/")[::-1]
-    context = {*folded(f"{folder_of(file)}/{hint}").split("/"), *steps[1:]}
-    part = part_in(hint) or part_in(file)
+    written_folders = folded(path).split("/")[:-1]
+    context = {*folded(f"{folder_of(file)}/{subset}").split("/"), *written_folders}
+    part = part_in(subset) or part_in(file)
 
-    def nearness(image: str) -> tuple:
+    def rank(image: str) -> Rank:
         folders = folded(folder_of(image)).split("/")
         return (
-            shared_start(folders[::-1], steps[1:]),
-            part_in(folder_of(image)) == part is not None,
+            common_prefix_length(folders[::-1], written_folders[::-1]),
+            part is not None and part == part_in(folder_of(image)),
             len(context.intersection(folders)),
             bool(_IMAGE_FOLDER.search(folder_of(image))),
-            file_name(image) == file_name(written),
+            file_name(image) == file_name(path),  # in upper and lower case too
         )
 
-    return _nearest(tree, file, candidates, nearness)
+    return _best(tree, file, candidates, rank)
 
 
-def _elsewhere(tree: Tree, file: str, written: str, candidates: Sequence[str]) -> str | None:
-    """An image that still lies where the path says. A copy in the data folder stands for it."""
-    path = Path(tree.real_root, folder_of(file), written)
-    if not is_image(written) or not os.path.isfile(path):  # noqa: PTH113
+def _image_on_disk(tree: Tree, path: Path, candidates: list[str]) -> str | None:
+    """The image that still lies at the path. A copy in the data folder is used in its place."""
+    if not is_image(path.name) or not os.path.isfile(path):  # noqa: PTH113
         return None
-    if os.path.realpath(path).startswith(tree.real_root + os.sep):
-        inside = Path(os.path.realpath(path)).relative_to(tree.real_root).as_posix()
-        return inside if inside in candidates else None
-    size = path.stat().st_size
-    copies = [each for each in candidates if Path(tree.path(each)).stat().st_size == size]
-    copies = [each for each in copies if Path(tree.path(each)).read_bytes() == path.read_bytes()]
-    return copies[0] if copies else tree.include(path)
+    relative = tree.relative(path)
+    if not relative.startswith("../"):
+        return relative if relative in candidates else None
+    for image in candidates:
+        copy = Path(tree.path(image))
+        if copy.stat().st_size == path.stat().st_size and copy.read_bytes() == path.read_bytes():
+            return image
+    return tree.include(path)
 
 
-def _nearest(
-    tree: Tree, file: str, candidates: list[str], nearness: Callable[[str], tuple]
-) -> str | None:
+def _best(tree: Tree, file: str, candidates: list[str], rank: Callable[[str], Rank]) -> str | None:
+    """The candidate of the highest rank. A tie is an error."""
     if len(candidates) > 1:
-        best = max(map(nearness, candidates))
-        candidates = [each for each in candidates if nearness(each) == best]
+        highest = max(map(rank, candidates))
+        candidates = [image for image in candidates if rank(image) == highest]
     if len(candidates) > 1:
         options = " or ".join(candidates[:2])
         raise InputError(f"{tree.path(file)} could mean {options}: rename one of the two")

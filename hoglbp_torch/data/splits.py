@@ -1,135 +1,158 @@
-"""Which part of the data each image is in: by `data.yaml`, by lists, or else by its folder."""
+"""Find each image's part of the data: from `data.yaml`, from lists, or else from its folder."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data import names
-from hoglbp_torch.data.dataset import Sample
-from hoglbp_torch.data.formats.lines import name_and_words
+from hoglbp_torch.data.dataset import S
+from hoglbp_torch.data.formats.text_formats import name_and_words
 from hoglbp_torch.data.formats.yolo_project import Project, include_labels
-from hoglbp_torch.data.pairing import referred_to
-from hoglbp_torch.data.tree import Tree, folder_of, is_within, stem_of
+from hoglbp_torch.data.listing import file_name, folder_of, is_within, stem_of
+from hoglbp_torch.data.pairing import image_at_path
+from hoglbp_torch.data.tree import Tree
 
-S = TypeVar("S", bound=Sample)
-
-# An image in several lists is in the last of these. So nothing that is trained on is tested.
+# An image in several lists belongs to the last of these, so no training image is ever tested.
 _PRECEDENCE = ("trainval", "validation", "test", "train")
 _VOC_TASKS = ("Main", "Segmentation", "Layout", "Action")
+_LISTED_TWICE = "Listed for testing too, and used for training alone"
+
+
+class _SplitList(NamedTuple):
+    file: str
+    part: str
 
 
 class Splits:
-    """The lists of a data set.
+    """The parts that a data set's YAML files or lists of images give.
 
     Attributes:
         listed: each listed image's part.
-        files: the lists that were followed.
+        files: the lists that were read.
     """
 
     def __init__(self, tree: Tree, projects: Sequence[Project] = (), masks: bool = False) -> None:
         self.tree = tree
         self.listed: dict[str, str] = {}
         self.files: set[str] = set()
-        self._scopes: set[str] = set()  # folders whose training images are all listed
+        self._covered_folders: set[str] = set()  # all of their training images are listed
+        self._unlisted_parts: set[str] = set()  # a folder's name can still give one of these
         for project in projects:
             for part, place in project.places:
-                self._follow(project.file, place, part, folder_of(project.file))
-        self._unlisted_parts: set[str] = set()  # which a folder's name may then give
+                self._add(self._images_at(place), part, scope=folder_of(project.file))
         if not self.listed:
-            for file, part, scope in _lists(tree, masks):
-                self._follow(file, file, part, scope)
+            for file, part in _find_lists(tree, masks):
+                images = self._read_list(file, is_certain="ImageSets" in file)
+                self._add(images, part, scope=folder_of(file).partition("ImageSets")[0].rstrip("/"))
             self._unlisted_parts = {"validation", "test"} - set(self.listed.values())
 
-    def _follow(self, source: str, place: str, part: str, scope: str) -> None:
-        if place in self.tree.folders:
-            images = [image for image in self.tree.images if is_within(image, place)]
-        else:
-            images = self._read_list(place, is_sure=source != place or "ImageSets" in place)
-        if images and part in ("train", "trainval"):
-            self._scopes.add(scope if any(is_within(each, scope) for each in images) else "")
-        for image in images:
-            earlier = self.listed.get(image, part)
-            if earlier != part and "train" in (earlier, part) and "trainval" not in (earlier, part):
-                self.tree.remarks["Listed for testing too, and used for training alone"].append(
-                    image
-                )
-            self.listed[image] = max(earlier, part, key=_PRECEDENCE.index)
-
-    def _read_list(self, file: str, is_sure: bool) -> list[str]:
-        """Unless it `is_sure` to be a list, a file that names no image here is something else."""
-        images, missing = [], []
-        for line in filter(None, map(str.strip, read_text(self.tree.path(file)).splitlines())):
-            name, words = name_and_words(line)
-            if len(words) > 1:  # boxes, and not just a class
-                return []
-            image = referred_to(self.tree, file, name or line)
-            image = image or referred_to(self.tree, file, re.sub(r"\s+\d+$", "", line))
-            if image:
-                images.append(image)
-            elif not line.startswith("#"):
-                missing.append(line)
-        if missing and not images and is_sure:
-            raise InputError(
-                f"{self.tree.path(file)} lists no image that is there, as {missing[0]}"
-            )
-        if images:
-            self.files.add(file)
-            self.tree.left_out["Listed images that are not there"] += missing
-        for folder in {folder_of(image) for image in images if image.startswith("../")}:
-            include_labels(self.tree, Path(self.tree.path(folder)))
-        return images
-
-    def part_of(self, image: str, otherwise: str | None) -> str | None:
-        """None for an image that the lists leave out."""
+    def part_of(self, image: str, default: str | None) -> str | None:
+        """The image's listed part, or else `default` or "train". None if the lists leave it out."""
         if image in self.listed:
             return self.listed[image].replace("trainval", "train")
-        is_left_out = any(is_within(image, scope) for scope in self._scopes)
-        return (
-            None if is_left_out and otherwise not in self._unlisted_parts else otherwise or "train"
-        )
+        is_covered = any(is_within(image, folder) for folder in self._covered_folders)
+        if is_covered and default not in self._unlisted_parts:
+            return None
+        return default or "train"
 
-    def divide(self, samples: Sequence[S], has_answers: Sequence[bool]) -> tuple[list[S], list[S]]:
-        """Training and test samples. The validation part tests if nothing else can."""
-        answered = {s.part for s, known in zip(samples, has_answers, strict=True) if known}
-        tested = "test" if "test" in answered or "validation" not in answered else "validation"
+    def divide(self, samples: Sequence[S], with_truth: Sequence[S]) -> tuple[list[S], list[S]]:
+        """Divide the samples into training and test samples.
+
+        The validation part is the test if no test sample is among those `with_truth`.
+        """
+        scorable = {sample.part for sample in with_truth}
+        if "test" in scorable:
+            tested = {"test"}
+        elif "validation" in scorable:
+            tested = {"validation"}
+        else:
+            tested = {"test", "validation"}
+
         train, test = [], []
         for sample in samples:
             if sample.part is None:
                 self.tree.left_out["Images that no list of the split names"].append(sample.file)
-            elif sample.part == tested or (sample.part == "validation" and tested not in answered):
+            elif sample.part in tested:
                 test.append(sample)
             elif sample.part == "test":  # a challenge's test images come without answers
                 self.tree.left_out["Test images without answers"].append(sample.file)
             else:
                 train.append(sample)
         train.sort(key=lambda sample: sample.part == "validation")
-        if not train and not any(map(names.is_bare, test[0].file.split("/")[:-1] if test else [])):
+
+        if test and not train and not any(map(names.is_part_name, test[0].file.split("/")[:-1])):
             train, test = test, []  # a folder such as test_tubes only looks like a part
-        for sample in [] if test else train:
-            sample.part = None
+        if not test:
+            for sample in train:
+                sample.part = None
         return train, test
 
+    def _add(self, images: list[str], part: str, scope: str) -> None:
+        """Put images in a part. Their list covers the folder `scope`, if any of them lies there."""
+        if images and part in ("train", "trainval"):
+            is_local = any(is_within(image, scope) for image in images)
+            self._covered_folders.add(scope if is_local else "")
+        for image in images:
+            parts = {part, self.listed.get(image, part)}
+            if parts in ({"train", "test"}, {"train", "validation"}):
+                self.tree.remarks[_LISTED_TWICE].append(image)
+            self.listed[image] = max(parts, key=_PRECEDENCE.index)
 
-def _lists(tree: Tree, masks: bool) -> list[tuple[str, str, str]]:
-    """Each file that is named for a part, with that part and the folder that it speaks for."""
-    found = []
+    def _images_at(self, place: str) -> list[str]:
+        """The images in a folder or a list that a YAML file names."""
+        if place in self.tree.folders:
+            return [image for image in self.tree.images if is_within(image, place)]
+        return self._read_list(place, is_certain=True)
+
+    def _read_list(self, file: str, is_certain: bool) -> list[str]:
+        """The images in a list. Unless it `is_certain` to be a list, it may be some other text."""
+        tree = self.tree
+        images, missing = [], []
+        for line in filter(None, map(str.strip, read_text(tree.path(file)).splitlines())):
+            name, words = name_and_words(line)
+            if len(words) > 1:  # a class may follow the name, but more words are a box
+                return []
+            image = image_at_path(tree, file, name or line)
+            if not image:
+                image = image_at_path(tree, file, re.sub(r"\s+\d+$", "", line))  # without its class
+            if image:
+                images.append(image)
+            elif not line.startswith("#"):
+                missing.append(line)
+        if images:
+            self.files.add(file)
+            tree.left_out["Listed images that are not there"] += missing
+        elif missing and is_certain:
+            raise InputError(f"{tree.path(file)} lists no image that is there, as {missing[0]}")
+        for folder in {folder_of(image) for image in images if image.startswith("../")}:
+            include_labels(tree, Path(tree.path(folder)))
+        return images
+
+
+def _find_lists(tree: Tree, masks: bool) -> list[_SplitList]:
+    """The text files that are named for a part, such as `train.txt`."""
+    # A set may have several numbered splits, so only a folder's first list of each part is kept.
+    found: dict[tuple[str, str], _SplitList] = {}
     for file in tree.others:
-        if file.lower().endswith((".txt", ".lst")) and re.search("train|test|val", file.lower()):
-            stem = stem_of(file).lower().removeprefix("autosplit_")
-            if stem == "trainval" or (names.is_bare(stem) and not tree.with_stem(stem)):
-                found.append((file, stem if stem == "trainval" else str(names.part_of(stem))))
+        part = _listed_part(tree, file)
+        if part:
+            found.setdefault((folder_of(file), part), _SplitList(file, part))
 
-    # VOC has lists for each of its tasks, and other sets have several numbered splits.
+    # VOC has a folder of lists for each of its tasks, and only one of those is followed.
     tasks = ("Segmentation", *_VOC_TASKS) if masks else _VOC_TASKS
-    present = {folder_of(file).rpartition("/")[2] for file, _ in found}
-    wanted = next((task for task in tasks if task in present), None)
-    lists: dict[tuple[str, str], tuple[str, str, str]] = {}
-    for file, part in found:
-        folder = folder_of(file)
-        if folder.rpartition("/")[2] not in set(tasks) - {wanted}:
-            scope = folder.partition("ImageSets")[0].rstrip("/")
-            lists.setdefault((folder, part), (file, part, scope))
-    return list(lists.values())
+    present = {file_name(folder) for folder, _ in found}
+    other_tasks = set(tasks) - {next((task for task in tasks if task in present), None)}
+    return [each for each in found.values() if file_name(folder_of(each.file)) not in other_tasks]
+
+
+def _listed_part(tree: Tree, file: str) -> str | None:
+    # The search is only a shortcut past the many label files.
+    if not file.lower().endswith((".txt", ".lst")) or not re.search("train|test|val", file.lower()):
+        return None
+    stem = stem_of(file).lower().removeprefix("autosplit_")
+    if stem == "trainval":
+        return stem
+    return names.part_of(stem) if names.is_part_name(stem) and not tree.with_stem(stem) else None

@@ -1,6 +1,7 @@
 """A small synthetic data set of drawn figures and backgrounds, for a first run without data."""
 
 import random
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter
@@ -9,7 +10,7 @@ _WIDTH, _HEIGHT = 96, 160
 
 
 def write_sample(root: Path, train: int = 40, test: int = 10) -> None:
-    """Draw so many crops of each class into `root/{train,test}/{figure,no-figure}/`."""
+    """Draw `train` and `test` crops of each class into `root/{train,test}/{figure,no-figure}/`."""
     rng = random.Random(0)
     for part, count in ("train", train), ("test", test):
         for label in "figure", "no-figure":
@@ -24,21 +25,24 @@ def write_sample(root: Path, train: int = 40, test: int = 10) -> None:
 
 
 def draw_background(rng: random.Random, width: int, height: int) -> Image.Image:
+    """A light background, cluttered with shapes."""
     picture = Image.new("RGB", (width, height), _colour(rng, 130, 230))
     pen = ImageDraw.Draw(picture)
+    shapes: list[Callable] = [pen.rectangle, pen.ellipse, pen.line]
     for _ in range(width * height // 1500):
         x, y = rng.uniform(-20, width), rng.uniform(-20, height)
         box = x, y, x + rng.uniform(6, 60), y + rng.uniform(6, 60)
-        shape = getattr(pen, rng.choice(["rectangle", "ellipse", "line"]))
-        shape(box, fill=_colour(rng, 80, 240), width=3)
+        draw_shape = rng.choice(shapes)
+        draw_shape(box, fill=_colour(rng, 80, 240), width=3)
     return picture
 
 
 def draw_figure(
     rng: random.Random, picture: Image.Image, x: float, top: float, height: float
 ) -> None:
-    """A standing figure, centred on `x`."""
-    pen, head = ImageDraw.Draw(picture), height / 8
+    """Draw a dark standing figure, centred on `x`."""
+    pen = ImageDraw.Draw(picture)
+    head = height / 8  # the unit of its proportions
     shirt, trousers = _colour(rng, 0, 110), _colour(rng, 0, 90)
     shoulders, hips = top + 1.4 * head, top + 4.2 * head
     for side in -head, head:

@@ -1,63 +1,71 @@
-"""Tables, as spreadsheets save and open them."""
+"""CSV tables, as spreadsheets save and open them."""
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 from hoglbp_torch.core.errors import InputError
 
-_FORMULA = tuple("=+-@\t\r")
-_TITLE_ROWS = 20
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ESCAPED_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
+_SEARCHED_ROWS, _SEARCHED_CHARACTERS = 20, 50_000  # for the header, which may follow a title
 
 
-def find_header(text: str, is_header: Callable[[list[str]], object]) -> tuple[str, int] | None:
-    """The delimiter, and the number of rows above the header."""
+class Header(NamedTuple):
+    delimiter: str
+    rows_above: int
+
+
+def find_header(text: str, is_header: Callable[[list[str]], bool]) -> Header | None:
+    """Find the row whose titles satisfy `is_header`. Titles are lower case, without punctuation."""
     for delimiter in ";\t,|":
-        for above, row in enumerate(islice(_rows(text[:50_000], delimiter), _TITLE_ROWS)):
-            if is_header([*map(_title, row)]):
-                return delimiter, above
+        rows = islice(_rows(text[:_SEARCHED_CHARACTERS], delimiter), _SEARCHED_ROWS)
+        for index, row in enumerate(rows):
+            if is_header(_as_titles(row)):
+                return Header(delimiter, index)
     return None
 
 
-def read_table(text: str, delimiter: str, above: int) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's number, and its cells under their titles: in lower case, without punctuation."""
-    rows = enumerate(islice(_rows(text, delimiter), above, None), start=above + 1)
-    header = [*map(_title, next(rows)[1])]
-    while not header[-1]:
-        header.pop()
-    for count, row in rows:
-        if any(row[len(header) :]):
-            raise InputError(f"row {count} ({row[0]}) has too many cells; write 2.5, not 2,5")
-        if any(row) and [*map(_title, row[:2])] != header[:2]:  # joined files repeat the header
-            yield count, dict(zip(header, row + [""] * len(header), strict=False))
+def read_table(text: str, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield the number of each row below the header, and its cells by their titles."""
+    rows = islice(_rows(text, header.delimiter), header.rows_above, None)
+    titles = _as_titles(next(rows))
+    while not titles[-1]:
+        titles.pop()
+    for number, row in enumerate(rows, start=header.rows_above + 2):
+        if any(row[len(titles) :]):
+            raise InputError(f"row {number} ({row[0]}) has too many cells; write 2.5, not 2,5")
+        if any(row) and _as_titles(row[:2]) != titles[:2]:  # joined files repeat the header
+            yield number, dict(zip_longest(titles, row[: len(titles)], fillvalue=""))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     try:
         for row in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True):
-            cells = (cell.strip() for cell in row)
-            yield [
-                cell[1:] if cell[:1] == "'" and cell[1:2] in _FORMULA else cell for cell in cells
-            ]
+            cells = map(str.strip, row)
+            yield [cell[1:] if cell.startswith(_ESCAPED_STARTS) else cell for cell in cells]
     except csv.Error as error:
         raise InputError(f"it is not a plain table: {error}") from None
 
 
-def _title(cell: str) -> str:
-    return re.sub(r"[\W_]+", "", cell.casefold())
+def _as_titles(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\W_]+", "", cell.casefold()) for cell in cells]
 
 
-def as_csv(rows: Iterable[Iterable[Any]], is_start: bool = True) -> bytes:
-    """Rows as a file. A name that a spreadsheet would take for a formula gets a ' in front."""
+def as_csv(rows: Iterable[Iterable[object]], is_start: bool = True) -> bytes:
+    """Encode rows. The start of a file gets a byte-order mark, which tells Excel it is UTF-8."""
     text = io.StringIO()
-    csv.writer(text).writerows([*map(_as_cell, cells)] for cells in rows)
+    csv.writer(text).writerows(map(_as_cell, row) for row in rows)
     return text.getvalue().encode("utf-8-sig" if is_start else "utf-8", "backslashreplace")
 
 
-def _as_cell(value: Any) -> Any:
+def _as_cell(value: object) -> object:
     if isinstance(value, float):
-        return round(value, 6) if value == value else ""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value
+        return "" if math.isnan(value) else round(value, 6)
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return f"'{value}"  # a spreadsheet would run the name as a formula
+    return value

@@ -1,32 +1,41 @@
-"""Read and write video, a frame at a time."""
+"""Read and write video, a frame at a time. PyAV is optional, so it is imported where it is used."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_path
-from hoglbp_torch.data.deep import require_within_limit
+from hoglbp_torch.data.images import require_within_limit
 from hoglbp_torch.data.listing import VIDEO_SUFFIXES
 from hoglbp_torch.features.pixels import as_uint8
 
-_TICK = Fraction(1, 90_000)
-_LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist must not make it fetch anything
+if TYPE_CHECKING:
+    from av import VideoFrame, VideoStream
+    from av.container import InputContainer
+    from av.video.reformatter import VideoReformatter
+
+_TIME_BASE = Fraction(1, 90_000)  # of the videos that we write, in seconds
+_DEFAULT_RATE = 25  # frames a second, if the file does not say
+_SLACK_SECONDS, _SLACK_FRAMES = 0.5, 2  # a whole video may end this far short of its stated length
 
 
 class Frame(NamedTuple):
     image: Tensor  # uint8, C x H x W
     number: int
     time: float | None  # seconds from the start
-    total: int = 0  # the file's frames, if it says
+    total: int = 0  # the number of frames in the file, if it says
 
 
 class CutOffError(InputError):
@@ -37,116 +46,139 @@ def is_video(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(VIDEO_SUFFIXES)
 
 
-def _pyav() -> Any:
+def read_frames(path: str | Path) -> Iterator[Frame]:
+    """Yield upright RGB frames with square pixels, as a player shows them."""
     with needs_extra("video"):
         import av
-    return av
-
-
-def _opened(path: str | Path) -> Any:
-    return _pyav().open(f"file:{os.fspath(path)}", options=_LOCAL_ONLY)
-
-
-def read_frames(path: str | Path) -> Iterator[Frame]:
-    """Upright RGB frames with square pixels, as a player shows them."""
-    av = _pyav()
-    try:
-        container = _opened(path)
-    except av.FFmpegError as error:
-        reason = "it is cut off before its index, or is no video"
-        raise InputError(
-            f"{path}: {error.strerror if isinstance(error, OSError) else reason}"
-        ) from None
-    with container:
-        if (stream := container.streams.best("video")) is None or not stream.codec_context:
+    with _open(path) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or not stream.codec_context:
             raise InputError(f"{path} holds no video that can be read: save it as H.264 in MP4")
-        rate = float(stream.average_rate or stream.guessed_rate or 25)
-        length = _length(container, stream)
-        count = stream.frames or round(length * rate)
-        converter, faults = av.video.reformatter.VideoReformatter(), list[str]()
-        number, start, time = -1, None, 0.0
-        for number, frame in enumerate(_decoded(container, stream, faults)):
-            start = frame.time if start is None else start
-            time = number / rate if frame.time is None or start is None else frame.time - start
-            yield Frame(_as_shown(frame, stream, converter, path), number, round(time, 6), count)
-        is_short = number + 1 < count and time + 2 / rate + 0.5 < length
-        if faults or is_short or number < 0:
-            fault = "is cut off" if is_short or number < 0 else "is cut off or damaged"
-            raise CutOffError(f"{path} {fault}: {number + 1:,} frames were read, to {time:.1f} s")
+        rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
+        duration = _duration(container, stream)
+        total = stream.frames or round(duration * rate)
+        reformatter = av.video.reformatter.VideoReformatter()
+        count, time = 0, 0.0
+        start: float | None = None
+        is_damaged = False
+        for frame in _decoded(container, stream):
+            if frame is None:
+                is_damaged = True
+                continue
+            if start is None:
+                start = frame.time
+            time = count / rate if frame.time is None or start is None else frame.time - start
+            pixels = _rgb_pixels(frame, stream, reformatter, path)
+            yield Frame(_upright_image(pixels, frame), count, round(time, 6), total)
+            count += 1
+
+    ends_early = count < total and time + _SLACK_FRAMES / rate + _SLACK_SECONDS < duration
+    progress = f"{count:,} frames were read, to {time:.1f} s"
+    if ends_early or count == 0:
+        raise CutOffError(f"{path} is cut off: {progress}")
+    if is_damaged:
+        raise CutOffError(f"{path} is cut off or damaged: {progress}")
 
 
-def _length(container: Any, stream: Any) -> float:
-    """In seconds, or 0. The file's own length is the video's only if there is no sound."""
+def _open(path: str | Path) -> InputContainer:
+    with needs_extra("video"):
+        import av
+    try:
+        # Only files are allowed, so that a playlist cannot make FFmpeg fetch anything.
+        return av.open(f"file:{os.fspath(path)}", options={"protocol_whitelist": "file"})
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: it is cut off before its index, or is no video") from None
+
+
+def _duration(container: InputContainer, stream: VideoStream) -> float:
+    """The video's stated length in seconds, or 0."""
     if stream.duration:
         return float(stream.duration * stream.time_base)
-    with suppress(KeyError, ValueError):  # Matroska's
+    with suppress(KeyError, ValueError):  # Matroska has the time of the end in a tag
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-        return (
-            3600 * hours
-            + 60 * minutes
-            + seconds
-            - float((stream.start_time or 0) * stream.time_base)
-        )
-    return (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0
+        start = float((stream.start_time or 0) * stream.time_base)
+        return 3600 * hours + 60 * minutes + seconds - start
+    if len(container.streams) > 1:  # the file's length may be that of its sound
+        return 0
+    return (container.duration or 0) / 1e6
 
 
-def _decoded(container: Any, stream: Any, faults: list[str]) -> Iterator[Any]:
-    """Every frame that can be decoded. What goes wrong is added to `faults`."""
-    av = _pyav()
+def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame | None]:
+    """Yield every frame that can be decoded, and None wherever the file is damaged."""
+    from av import FFmpegError
+
     try:
         for packet in container.demux(stream):
+            if packet.is_corrupt:
+                yield None
+                continue
             try:
-                faults[:] = ["a packet is incomplete"] if packet.is_corrupt else faults
-                yield from () if packet.is_corrupt else packet.decode()
-            except av.FFmpegError as error:
-                faults[:] = [str(error)]
-    except av.FFmpegError as error:
-        faults[:] = [str(error)]
-        with suppress(av.FFmpegError):
-            yield from stream.decode(None)
+                yield from packet.decode()
+            except FFmpegError:
+                yield None
+    except FFmpegError:
+        yield None
+        with suppress(FFmpegError):
+            yield from stream.decode(None)  # the frames that the decoder still holds
 
 
-def _as_shown(frame: Any, stream: Any, converter: Any, path: object) -> Tensor:
+def _rgb_pixels(
+    frame: VideoFrame, stream: VideoStream, reformatter: VideoReformatter, path: str | Path
+) -> NDArray:
+    """The frame as H x W x 3, stretched so that its pixels are square."""
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
     try:
         require_within_limit(width, frame.height)
     except Image.DecompressionBombError:
         raise InputError(f"{path} has frames past the limit on pixels: shrink it") from None
-    pixels = converter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
-    if (display := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        (xx, xy), (yx, yy) = np.frombuffer(display, np.int32).reshape(3, 3)[:2, :2].tolist()
-        if abs(xy) > abs(xx):  # on its side
-            pixels, xx, yy = pixels.transpose(1, 0, 2), yx, xy
-        pixels = pixels[:: -1 if yy < 0 else 1, :: -1 if xx < 0 else 1]
+    return reformatter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
+
+
+def _upright_image(pixels: NDArray, frame: VideoFrame) -> Tensor:
+    """Turn and mirror H x W x 3 pixels as the frame's display matrix says."""
+    display = frame.side_data.get("DISPLAYMATRIX")
+    if display is not None:
+        matrix = np.frombuffer(display, np.int32).reshape(3, 3)[:2, :2]
+        if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # the frame lies on its side
+            pixels, matrix = pixels.transpose(1, 0, 2), matrix[::-1]
+        if matrix[0, 0] < 0:
+            pixels = pixels[:, ::-1]
+        if matrix[1, 1] < 0:
+            pixels = pixels[::-1]
     return as_uint8(torch.from_numpy(np.ascontiguousarray(pixels)).permute(2, 0, 1)[None])[0]
 
 
 def comment_of(path: Path) -> str:
-    with suppress(InputError, _pyav().FFmpegError), _opened(path) as container:
+    """The comment in a video's tags, or "" if it has none or cannot be opened."""
+    with suppress(InputError), _open(path) as container:
         return container.metadata.get("comment", "")
     return ""
 
 
 @contextmanager
 def video_file(path: Path, comment: str) -> Iterator[Callable[[Image.Image, float], None]]:
-    """Gives `add(picture, time)`. The file is H.264 in MP4, which browsers play."""
-    av = _pyav()
+    """Write H.264 in MP4, which browsers play. The block is given `add(picture, time)`."""
+    with needs_extra("video"):
+        import av
     with (
         atomic_path(path) as partial,
         av.open(f"file:{partial}", "w", "mp4", options={"movflags": "faststart"}) as container,
     ):
         container.metadata["comment"] = comment
         stream = container.add_stream("libx264", options={"preset": "superfast", "crf": "21"})
-        stream.time_base = stream.codec_context.time_base = _TICK
-        last = -1
+        encoder = stream.codec_context
+        stream.time_base = encoder.time_base = _TIME_BASE
+        last_tick = -1
 
         def add(picture: Image.Image, time: float) -> None:
-            nonlocal last
-            if last < 0:  # its colours are stored in squares of four pixels
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
+            nonlocal last_tick
+            if last_tick < 0:  # the sides must be even, because 2 x 2 pixels share a colour
+                encoder.width, encoder.height = (side + side % 2 for side in picture.size)
+            last_tick = max(round(time / _TIME_BASE), last_tick + 1)
             frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")
-            last = max(round(time / _TICK), last + 1)
-            frame.pts, frame.time_base = last, _TICK
+            frame.pts, frame.time_base = last_tick, _TIME_BASE
             container.mux(stream.encode(frame))
 
         yield add

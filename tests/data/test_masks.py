@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 import hoglbp_torch as hl
-from hoglbp_torch.data.distances import read_distances
 from hoglbp_torch.data.mask_values import VOID, read_mask
+from hoglbp_torch.data.masks import read_distances
 
 MASK = np.zeros((24, 32), bool)
 MASK[8:16, 8:24] = True

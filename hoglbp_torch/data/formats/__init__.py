@@ -1,1 +1,1 @@
-"""Annotation formats, each read by its own rules into 0-based pixel boxes."""
+"""Annotation formats. Each reader converts its format's boxes to pixel edges, counted from 0."""

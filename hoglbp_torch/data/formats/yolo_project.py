@@ -1,82 +1,130 @@
-"""What goes with YOLO's labels: `data.yaml`, or a plain list of class names."""
+"""The file that goes with YOLO's labels: `data.yaml`, or a plain list of class names."""
 
 import os
 import posixpath
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
+from hoglbp_torch.data.listing import (
+    common_prefix_length,
+    folder_of,
+    is_within,
+    stem_of,
+    with_slashes,
+)
 from hoglbp_torch.data.names import part_of
-from hoglbp_torch.data.tree import Tree, folder_of, is_within, shared_start, stem_of, with_slashes
+from hoglbp_torch.data.tree import Tree
+
+Yaml = dict[str, Any]
 
 _PARTS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
-_LISTS = (".names", ".labels", "classes.txt")
-_STOCK = ("coco", "voc", "openimages", "9k")  # lists that come with Darknet
+_NAME_LISTS = (".names", ".labels", "classes.txt")
+_DARKNET_LISTS = ("coco", "voc", "openimages", "9k")  # these come with Darknet, whatever the data
 
 
-@dataclass
+@dataclass(eq=False)
 class Project:
     file: str
-    names: dict[int, str]
-    is_pose: bool | None = None
-    places: list[tuple[str, str]] = field(default_factory=list)  # a part, and a folder or a list
+    names: dict[int, str]  # of the classes, by their numbers
+    is_pose: bool | None = None  # None if the file does not say
+    places: list[tuple[str, str]] = field(default_factory=list)  # a part, and its folder or list
+
+
+_NO_PROJECT = Project("", {})
 
 
 def read_projects(tree: Tree) -> list[Project]:
-    """One YAML file for each folder that has any, and then the lists of names."""
-    by_folder: dict[str, list[tuple[str, dict]]] = {}
-    for file in [tree.chosen] if tree.chosen else tree.others:
-        if file.lower().endswith((".yaml", ".yml")) and (content := _data_yaml(tree.path(file))):
-            by_folder.setdefault(folder_of(file), []).append((file, content))
+    """A project for each folder that has a YAML file, and then one for each list of names."""
+    by_folder: dict[str, dict[str, Yaml]] = defaultdict(dict)
+    candidates = [tree.chosen_yaml] if tree.chosen_yaml else tree.others
+    for file in candidates:
+        if file.lower().endswith((".yaml", ".yml")):
+            content = _read_yaml(tree.path(file))
+            if content:
+                by_folder[folder_of(file)][file] = content
 
     projects = []
-    for found in by_folder.values():
-        found = [each for each in found if stem_of(each[0]) in ("data", "dataset")] or found
-        if any(content != found[0][1] for _, content in found):
-            files = " and ".join(tree.path(file) for file, _ in found)
-            raise InputError(
-                f"{files} describe different data: give --data with one of these files"
-            )
-        with naming(tree.path(found[0][0])):
-            projects.append(_project(tree, *found[0]))
+    for contents in by_folder.values():
+        files = [file for file in contents if stem_of(file) in ("data", "dataset")] or [*contents]
+        if any(contents[file] != contents[files[0]] for file in files):
+            paths = " and ".join(map(tree.path, files))
+            raise InputError(f"{paths} describe different data: give --data with one of them")
+        with naming(tree.path(files[0])):
+            projects.append(_yaml_project(tree, files[0], contents[files[0]]))
     for file in tree.others:
-        if file.lower().endswith(_LISTS):
-            projects.append(Project(file, _listed_names(tree.path(file))))
+        if file.lower().endswith(_NAME_LISTS):
+            projects.append(Project(file, _read_name_list(tree.path(file))))
     return projects
 
 
+def project_of(folder: str, projects: list[Project]) -> Project:
+    """The project nearest to a folder of labels. Two orders of the same classes are an error."""
+
+    def is_users_own(project: Project) -> bool:
+        return stem_of(project.file) not in _DARKNET_LISTS
+
+    def is_above(project: Project) -> bool:
+        return is_within(f"{folder}/", folder_of(project.file))
+
+    def rank(project: Project) -> tuple[bool, bool, int]:
+        shared_folders = common_prefix_length(folder_of(project.file).split("/"), folder.split("/"))
+        return is_users_own(project), is_above(project), shared_folders
+
+    best = max(projects, key=rank, default=_NO_PROJECT)
+    for other in projects:
+        is_rival = is_users_own(other) and is_above(other) and other.names != best.names
+        if is_rival and sorted(other.names.values()) == sorted(best.names.values()):
+            raise InputError(
+                f"{best.file} and {other.file} number the classes differently: "
+                "give both the order that the labels use"
+            )
+    return best
+
+
 def names_around(folder: Path) -> Project | None:
-    """The nearest names of classes, in a folder for labels or up to three folders above it."""
-    for place in [folder.absolute(), *folder.absolute().parents][:4]:
-        files = (
-            sorted(place.iterdir(), key=lambda path: path.stem != "data") if place.is_dir() else []
-        )
-        for path in files:
-            if path.name.lower().endswith(_LISTS) and path.stem not in _STOCK:
-                return Project(str(path), _listed_names(path))
-            if path.suffix in (".yaml", ".yml") and (content := _data_yaml(path)):
+    """The nearest class names, in a folder for labels or up to three folders above it."""
+    start = folder.absolute()
+    for place in [start, *start.parents[:3]]:
+        files = list(place.iterdir()) if place.is_dir() else []
+        for path in sorted(files, key=lambda path: path.stem != "data"):
+            if path.name.lower().endswith(_NAME_LISTS) and path.stem not in _DARKNET_LISTS:
+                return Project(str(path), _read_name_list(path))
+            content = _read_yaml(path) if path.suffix in (".yaml", ".yml") else None
+            if content:
                 with naming(path):
-                    return Project(str(path), _names(content)) if content.get("names") else None
-        is_inner = place.name.lower() in ("labels", "images") or part_of(place.name)
-        if place != folder.absolute() and not is_inner:
+                    names = _class_names(content)
+                return Project(str(path), names) if names else None
+        is_inside_data = place.name.lower() in ("labels", "images") or part_of(place.name)
+        if place != start and not is_inside_data:
             break  # anything further up belongs to other data
     return None
 
 
-def _listed_names(path: str | Path) -> dict[int, str]:
+def include_labels(tree: Tree, folder: Path) -> None:
+    """Add the labels of a folder of images that lies outside the data folder."""
+    # YOLO's rule is to replace the last `images` in the path by `labels`.
+    labels = Path("/labels/".join(f"{folder.resolve().as_posix()}/".rsplit("/images/", 1)))
+    if labels.is_dir():
+        tree.include(labels)
+
+
+def _read_name_list(path: str | Path) -> dict[int, str]:
     return dict(enumerate(map(str.strip, read_text(path).strip().splitlines())))
 
 
-def _data_yaml(path: str | Path) -> dict | None:
+def _read_yaml(path: str | Path) -> Yaml | None:
+    """The content of a YAML file, if it describes a data set."""
     import yaml
 
     text = read_text(path)
     if "names" not in text and "train" not in text:
         return None
     try:
-        content = yaml.load(text, yaml.BaseLoader)  # all values stay text
+        content = yaml.load(text, yaml.BaseLoader)  # all values stay text, even a class called "no"
     except yaml.YAMLError as error:
         reason = " ".join(str(error).split())
         raise InputError(f"{path} is not valid YAML: {reason}") from None
@@ -84,84 +132,61 @@ def _data_yaml(path: str | Path) -> dict | None:
     return content if is_data else None
 
 
-def _names(content: dict[str, Any]) -> dict[int, str]:
-    listed = content.get("names") or []
-    pairs = list(listed.items() if isinstance(listed, dict) else enumerate(listed))
-    if isinstance(listed, str) or not all(str(key).isdecimal() for key, _ in pairs):
+def _class_names(content: Yaml) -> dict[int, str]:
+    names = content.get("names") or []
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    if not isinstance(names, dict) or not all(str(number).isdecimal() for number in names):
         raise InputError("names must list the classes, or give each under its number")
-    return {int(key): str(name).strip() for key, name in pairs}
+    return {int(number): str(name).strip() for number, name in names.items()}
 
 
-def _project(tree: Tree, file: str, content: dict[str, Any]) -> Project:
-    project = Project(file, _names(content))
+def _yaml_project(tree: Tree, file: str, content: Yaml) -> Project:
+    project = Project(file, _class_names(content))
     if "kpt_shape" in content or "task" in content:
         project.is_pose = "kpt_shape" in content or content["task"] == "pose"
 
     for key, part in _PARTS.items():
-        given = content.get(key) or []
-        for written in [given] if isinstance(given, str) else given:
-            if written in ("null", "~", "None"):
+        paths = content.get(key) or []
+        if isinstance(paths, str):
+            paths = [paths]
+        for path in paths:
+            if path in ("null", "~", "None"):
                 continue
-            if (
-                place := _place(tree, file, str(content.get("path", "")), str(written))
-            ) is not None:
+            place = _find_place(tree, folder_of(file), str(content.get("path", "")), str(path))
+            if place is not None:
                 project.places.append((part, place))
             elif part == "train":
-                raise InputError(f"train is {written}, which is not there: correct that line")
+                raise InputError(f"train is {path}, which is not there: correct that line")
             else:
-                tree.remarks[f"Parts that {file} names, and that are not there"].append(written)
+                tree.remarks[f"Parts that {file} names, and that are not there"].append(path)
     return project
 
 
-def _place(tree: Tree, file: str, base: str, written: str) -> str | None:
-    """The folder or the list that a path means, even if the data has moved since."""
-    own = folder_of(file)
-    whole = posixpath.normpath(posixpath.join(with_slashes(base), with_slashes(written)))
-    steps = [step for step in whole.split("/") if step not in ("", "..")]
-    known = {*tree.folders, *(each for each in tree.others if each.endswith(".txt"))}
-    as_written = Path(tree.real_root, own, whole)
+def _find_place(tree: Tree, yaml_folder: str, base: str, path: str) -> str | None:
+    """The folder or the list that is meant by `path` under `base`, even if the data has moved."""
+    path = with_slashes(path)
+    whole = posixpath.normpath(posixpath.join(with_slashes(base), path))
+    as_written = Path(tree.real_root, yaml_folder, whole)
 
-    # The path as it is, if it leads into the data folder. Then ever shorter ends of it, which
-    # must keep the folder that names the part.
-    options = [Path(os.path.relpath(os.path.realpath(as_written), tree.real_root)).as_posix()]
-    for start in range(len(steps)):
-        end = "/".join(steps[start:])
-        if end != "images" or len(with_slashes(written).strip("./").split("/")) == 1:
-            options += [posixpath.normpath(posixpath.join(own, end)), end]
+    # The path is tried as it was written, and then ever shorter ends of it.
+    options = [tree.relative(as_written)]
+    names = [name for name in whole.split("/") if name not in ("", "..")]
+    for start in range(len(names)):
+        end = "/".join(names[start:])
+        loses_its_part = end == "images" and "/" in path.strip("./")  # as `train/images` would
+        if not loses_its_part:
+            options += [posixpath.normpath(posixpath.join(yaml_folder, end)), end]
+    places = {*tree.folders, *(file for file in tree.others if file.endswith(".txt"))}
     for option in options:
-        if (option := "" if option == "." else option) in known:
+        if option == ".":
+            return ""
+        if option in places:
             return option
 
     if not os.path.exists(as_written):  # noqa: PTH110
         return None
     if as_written.is_file():
-        return options[0]
+        return tree.relative(as_written)
     include_labels(tree, as_written)
     return tree.include(as_written)
-
-
-def include_labels(tree: Tree, folder: Path) -> None:
-    """Take in the labels of a folder of images that lies outside the data folder."""
-    labels = Path("/labels/".join(f"{folder.resolve().as_posix()}/".rsplit("/images/", 1)))
-    if labels.is_dir():
-        tree.include(labels)
-
-
-def project_of(folder: str, projects: list[Project]) -> Project | None:
-    """The nearest, for labels in this folder. Two orders of the same names are refused."""
-
-    def nearness(project: Project) -> tuple:
-        own = folder_of(project.file)
-        is_above = is_within(f"{folder}/", own)
-        shared = shared_start(own.split("/"), folder.split("/"))
-        return stem_of(project.file) not in _STOCK, is_above, shared
-
-    best = max(projects, key=nearness, default=None)
-    for other in projects:
-        is_rival = best and nearness(other)[:2] == (True, True) and other.names != best.names
-        if best and is_rival and sorted(other.names.values()) == sorted(best.names.values()):
-            raise InputError(
-                f"{best.file} and {other.file} number the classes differently: "
-                "give both the order that the labels use"
-            )
-    return best
