@@ -1,4 +1,4 @@
-"""`predict --track` on video: frames a second, and memory as the video grows."""
+"""Run `predict --track` on video: frames a second, and memory as the video grows."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,7 @@ import av
 
 from benchmarks.timing import hoglbp, print_table
 
-_REPEATS = 26  # of 139 seconds
+_REPEATS = 26  # the video has 139 seconds, so this makes an hour
 
 
 def run(data: Path) -> None:
@@ -23,19 +23,21 @@ def run(data: Path) -> None:
 
 
 def _measured(*arguments: object, repeats: int = 1) -> list[str]:
+    """The number of people counted, the frames a second, and the peak memory."""
     done = hoglbp("predict", "pedestrian", *arguments, "--track", repeats=repeats)
     *frames, summary = done.output.splitlines()
     return [summary.split()[-1], f"{len(frames) / done.seconds:.0f}", f"{done.gigabytes:.2f} GB"]
 
 
 def _repeated(video: Path, out: Path) -> Path:
+    """Repeat a video by copying its packets, which is much faster than encoding it again."""
     with av.open(video) as source, av.open(out, "w") as target:
         stream = source.streams.video[0]
         copy = target.add_stream_from_template(stream)
         for repeat in range(_REPEATS):
             source.seek(0)
             for packet in source.demux(stream):
-                if packet.size:
+                if packet.size:  # the last packet is empty, and only marks the end
                     packet.pts += repeat * stream.duration
                     packet.dts += repeat * stream.duration
                     packet.stream = copy

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.data.test_scenes import CAT, LAYOUTS, write
+from tests.data.annotated import CAT, LAYOUTS, write
 from tests.helpers import write_bins, write_images
 
 
-def lines(outcome):
+def json_lines(outcome):
     return [json.loads(line) for line in outcome.out.splitlines()]
 
 
 def test_it_lists_parts_boxes_and_what_is_left_out(hoglbp, tmp_path):
     data = write(tmp_path / "cats", LAYOUTS["ultralytics"])
-    rows = lines(hoglbp("inspect", data, "--json"))
+    rows = json_lines(hoglbp("inspect", data, "--json"))
     assert [(Path(row["image"]).name, row["part"]) for row in rows] == [
         ("a.jpg", "train"),
         ("b.jpg", "val"),
@@ -26,13 +26,13 @@ def test_it_lists_parts_boxes_and_what_is_left_out(hoglbp, tmp_path):
     text = hoglbp("inspect", data, "--draw", "cats/drawn").out
     assert all(part in text for part in ("from YOLO", "40 x 60", "labels/val/a.txt"))
     assert Image.open("cats/drawn/b.png").getpixel((10, 50)) != (0, 0, 0)
-    assert lines(hoglbp("inspect", data, "--json")) == rows
+    assert json_lines(hoglbp("inspect", data, "--json")) == rows
 
 
 def test_class_folders_and_masks(hoglbp, stripes, tmp_path):
-    first = lines(hoglbp("inspect", stripes, "--json"))[0]
+    first = json_lines(hoglbp("inspect", stripes, "--json"))[0]
     assert first == {"image": str(stripes / "fence/1.png"), "part": None, "label": "fence"}
-    first = lines(hoglbp("inspect", write_bins(tmp_path / "bins"), "--json"))[0]
+    first = json_lines(hoglbp("inspect", write_bins(tmp_path / "bins"), "--json"))[0]
     assert first["boxes"] == [[150, 75, 250, 225]]
 
 
@@ -41,7 +41,7 @@ def test_class_folders_and_masks(hoglbp, stripes, tmp_path):
     [("blood", (205, 87, 72)), ("chess", (202, 58, 29)), ("faces", (8688, 0, 130))],
 )
 def test_the_public_sets(hoglbp, data, name, counts):
-    parts = [row["part"] for row in lines(hoglbp("inspect", data / name, "--json"))]
+    parts = [row["part"] for row in json_lines(hoglbp("inspect", data / name, "--json"))]
     assert tuple(map(parts.count, ("train", "val", "test"))) == counts
 
 
@@ -49,22 +49,21 @@ def test_our_own_output_is_never_a_class(hoglbp, stripes):
     hoglbp("train", "--data", stripes, "--hidden", 10, "--out", stripes / "run")
     hoglbp("predict", stripes / "run", stripes / "fence", "--draw", stripes / "out")
     hoglbp("evaluate", stripes / "run", "--draw", stripes / "fence/charts")
-    assert len(lines(hoglbp("inspect", stripes, "--json"))) == 20
+    assert len(json_lines(hoglbp("inspect", stripes, "--json"))) == 20
 
 
 def test_training_images_are_left_out_of_every_test(hoglbp, stripes):
     hoglbp("train", "--data", stripes, "--hidden", 10, "--out", "run")
     shutil.copy("run/model.safetensors", "bare.safetensors")
     for file in stripes.glob("*/*.png"):
-        Path("again", file.parent.name).mkdir(parents=True, exist_ok=True)
-        Image.open(file).convert("RGB").save(
-            f"again/{file.parent.name}/{file.stem}.jpg", quality=95
-        )
+        copy = Path("again", file.parent.name, f"{file.stem}.jpg")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(file).convert("RGB").save(copy, quality=95)
     outcome = hoglbp("evaluate", "bare.safetensors", "--data", "again", "--json")
-    assert lines(outcome)[0]["count"] == 4
+    assert json_lines(outcome)[0]["count"] == 4
     assert "trained on (16)" in outcome.err
     everything = hoglbp("evaluate", "run", "--data", "again", "--json", "--include-seen")
-    assert lines(everything)[0]["count"] == 20
+    assert json_lines(everything)[0]["count"] == 20
 
 
 def test_a_test_part_loses_its_copies_of_training_images(hoglbp, tmp_path):
@@ -79,12 +78,14 @@ def test_a_test_part_loses_its_copies_of_training_images(hoglbp, tmp_path):
     ("folders", "label"),
     [("positive|negative", "positive"), ("Training images (Pos)|Training images (Neg)", "human")],
 )
-def test_only_the_assignments_folders_are_called_human(hoglbp, tmp_path, folders, label):
+def test_only_folders_named_for_both_part_and_polarity_are_called_human(
+    hoglbp, tmp_path, folders, label
+):
     yes, no = (tmp_path / "d" / name for name in folders.split("|"))
     write_images(yes, 6)
     write_images(no, 6, upright=False)
     hoglbp("train", "--data", "d", "--hidden", 10, "--out", "run")
-    assert lines(hoglbp("predict", "run", yes / "1.png", "--json"))[0]["label"] == label
+    assert json_lines(hoglbp("predict", "run", yes / "1.png", "--json"))[0]["label"] == label
 
 
 def test_a_bare_evaluate_takes_the_last_run_wherever_it_is(hoglbp, stripes):

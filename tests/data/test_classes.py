@@ -1,19 +1,26 @@
+"""Class folders, their parts, and the splits that are made where they have none."""
+
 import pytest
 
 from hoglbp_torch import InputError, read_dataset
 from hoglbp_torch.data.classes import choose_classes, match_classes
-from hoglbp_torch.data.dataset import hold_out, strata
+from hoglbp_torch.data.dataset import fold, hold_out, strata
 
 
 def read(root, folders, positive=""):
+    """The positive class, and then the label of each training folder and of each test folder."""
     for folder in folders:
         (root / folder).mkdir(parents=True)
         for name in "1.JPG", ".DS_Store", "._1.jpg", "Thumbs.db", "README.md":
             (root / folder / name).touch()
     dataset = read_dataset(root, "classifier")
-    classes, yes = choose_classes(dataset.train, positive, ("human", "no-human"))
-    parts = [match_classes(part, classes, bool(yes)) for part in (dataset.train, dataset.test)]
-    return yes, *({each.file.removesuffix("/1.JPG"): each.label for each in p} for p in parts)
+    classes, chosen = choose_classes(dataset.train, positive, ("human", "no-human"))
+
+    def labels(samples):
+        matched = match_classes(samples, classes, has_positive=chosen is not None)
+        return {sample.file.removesuffix("/1.JPG"): sample.label for sample in matched}
+
+    return chosen, labels(dataset.train), labels(dataset.test)
 
 
 @pytest.mark.parametrize(
@@ -38,12 +45,11 @@ def read(root, folders, positive=""):
     ],
 )
 def test_layouts_with_a_test_part(tmp_path, folders):
-    a, b, c, d = folders.split("|")
-    assert read(tmp_path, [a, b, c, d]) == (
-        "human",
-        {a: "human", b: "no-human"},
-        {c: "human", d: "no-human"},
-    )
+    train_pos, train_neg, test_pos, test_neg = folders.split("|")
+    positive, train, test = read(tmp_path, folders.split("|"))
+    assert positive == "human"
+    assert train == {train_pos: "human", train_neg: "no-human"}
+    assert test == {test_pos: "human", test_neg: "no-human"}
 
 
 @pytest.mark.parametrize(
@@ -101,7 +107,14 @@ def test_a_split_is_stratified_and_keeps_copies_together(seed):
     contents = [index // 2 for index in range(51)]
     held = hold_out(strata(labels, contents, seed), 0.2)
     assert sorted(labels[index] for index in held) == ["a"] * 8 + ["b"] * 2
-    assert all(index ^ 1 in held for index in held)
+    assert len({contents[index] for index in held}) == 5  # each is held with its copy
+
+
+def test_the_folds_test_each_sample_once_unless_it_is_alone_in_its_class():
+    labels = ["a"] * 12 + ["b"] * 2 + ["c"]
+    groups = strata(labels, range(15), seed=0)
+    held = [index for number in range(1, 6) for index in fold(groups, number, 5)]
+    assert sorted(held) == list(range(14))
 
 
 @pytest.mark.parametrize("odd", ["train", "test", "valid"])

@@ -1,3 +1,5 @@
+"""Copies of an image are recognised, and similar images are not taken for copies."""
+
 import io
 
 import numpy as np
@@ -10,11 +12,12 @@ from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, origina
 from hoglbp_torch.data.inputs import as_image
 
 
+def fingerprints(images):
+    return as_fingerprints([fingerprint(as_image(image)) for image in images])
+
+
 def found(queries, known):
-    prints = (
-        as_fingerprints([fingerprint(as_image(x)) for x in each]) for each in (queries, known)
-    )
-    return originals(*prints).tolist()
+    return originals(fingerprints(queries), fingerprints(known)).tolist()
 
 
 def saved_again(pixels, kind, **options):
@@ -27,7 +30,8 @@ def saved_again(pixels, kind, **options):
 @pytest.mark.parametrize(("kind", "options"), [("BMP", {}), ("JPEG", {"quality": 85})])
 @pytest.mark.parametrize("photo", [samples.astronaut, samples.camera])
 def test_a_copy_is_known_and_another_image_is_not(photo, kind, options, side):
-    tiles = [photo()[y : y + side, 200 : 200 + side] for y in range(0, 384, 48)]
+    pixels = photo()
+    tiles = [pixels[y : y + side, 200 : 200 + side] for y in range(0, 384, 48)]
     copies = [saved_again(tile, kind, **options) for tile in tiles]
     assert found(copies, tiles[:4]) == [0, 1, 2, 3, -1, -1, -1, -1]
 
@@ -38,10 +42,8 @@ def test_frames_from_a_fixed_camera_are_not_copies():
         picture.paste("blue", (x, x % 97 * 4, x + 8, x % 97 * 4 + 8))
         return picture
 
-    assert (
-        found([frame(x) for x in (70, 200, 330)], [frame(x) for x in (5, 140, 270, 400)])
-        == [-1] * 3
-    )
+    known = [frame(x) for x in (5, 140, 270, 400)]
+    assert found([frame(x) for x in (70, 200, 330)], known) == [-1, -1, -1]
 
 
 def test_patterns_with_the_same_means_are_not_copies():

@@ -6,30 +6,20 @@ import pytest
 from PIL import Image
 
 from hoglbp_torch import InputError, read_dataset
-from tests.data.test_scenes import CAT, coco, voc, write
+from tests.data.annotated import (
+    CAT,
+    IMAGE,
+    TEXT_STYLES,
+    coco,
+    cvat,
+    labelme,
+    pascal,
+    shape,
+    voc,
+    write,
+)
 
 ROW = "0 0.15 0.5 0.2 0.6"
-
-
-def labelme(*shapes, image="a.jpg"):
-    listed = [
-        {"label": "cat", "shape_type": kind, "points": points, "group_id": None} | dict(*more)
-        for kind, points, *more in shapes
-    ]
-    return json.dumps({"shapes": listed, "imagePath": image, "imageWidth": 200, "imageHeight": 100})
-
-
-def cvat(shapes):
-    image = f'<image name="a.jpg" width="200" height="100">{shapes}</image>'
-    return f"<annotations><version>1.1</version>{image}</annotations>"
-
-
-def pascal(origin, corners):
-    return (
-        f"# PASCAL Annotation Version 1.00\n# Top left pixel co-ordinates : ({origin}, {origin})\n"
-        "Image size (X x Y x C) : 200 x 100 x 3\n"
-        f'Bounding box for object 1 "cat" (Xmin, Ymin) - (Xmax, Ymax) : {corners}\n'
-    )
 
 
 def read(root, files, **style):
@@ -41,7 +31,7 @@ def boxes(dataset):
 
 
 def photos(folder, names):
-    return {f"{folder}/{name}.jpg": None for name in names}
+    return {f"{folder}/{name}.jpg": IMAGE for name in names}
 
 
 def labels(folder, names, row=ROW):
@@ -49,15 +39,18 @@ def labels(folder, names, row=ROW):
 
 
 ONE_CAT = {
-    "labelme dragged upward": ("a.json", labelme(("rectangle", [[50, 80], [10, 20]]))),
-    "labelme polygon": ("a.json", labelme(("polygon", [[10, 20], [50, 40], [30, 80]]))),
-    "labelme renamed": ("a.json", labelme(("rectangle", [CAT[:2], CAT[2:]]), image="C:\\x.jpg")),
+    "labelme dragged upward": ("a.json", labelme(shape("rectangle", [[50, 80], [10, 20]]))),
+    "labelme polygon": ("a.json", labelme(shape("polygon", [[10, 20], [50, 40], [30, 80]]))),
+    "labelme renamed": (
+        "a.json",
+        labelme(shape("rectangle", [CAT[:2], CAT[2:]]), image="C:\\x.jpg"),
+    ),
     "labelme in two pieces": (
         "a.json",
         labelme(
-            ("polygon", [[10, 20], [20, 20], [20, 30]], {"group_id": 1}),
-            ("polygon", [[40, 70], [50, 70], [50, 80]], {"group_id": 1}),
-            ("point", [[3, 3]]),
+            shape("polygon", [[10, 20], [20, 20], [20, 30]], group=1),
+            shape("polygon", [[40, 70], [50, 70], [50, 80]], group=1),
+            shape("point", [[3, 3]]),
         ),
     ),
     "cvat box": ("annotations.xml", cvat('<box label="cat" xtl="10" ytl="20" xbr="50" ybr="80"/>')),
@@ -87,29 +80,28 @@ ONE_CAT = {
 }
 
 
-@pytest.mark.parametrize(
-    "style", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}, {"encoding": "utf-16"}], ids=str
-)
+@pytest.mark.parametrize("style", TEXT_STYLES.values(), ids=TEXT_STYLES)
 @pytest.mark.parametrize(("name", "text"), ONE_CAT.values(), ids=ONE_CAT)
 def test_every_shape_gives_its_bounds(tmp_path, name, text, style):
-    [sample] = read(tmp_path, {"a.jpg": None, name: text}, **style).train
+    [sample] = read(tmp_path, {"a.jpg": IMAGE, name: text}, **style).train
     assert sample.boxes == [CAT]
-    assert sample.labels[0] in ("cat", "0", "")
+    # YOLO numbers its classes, and OpenCV's list has none.
+    assert sample.labels == [{"a.txt": "0", "info.dat": ""}.get(name, "cat")]
 
 
 def test_a_labelme_circle_is_its_centre_and_a_point_on_its_rim(tmp_path):
-    files = {"a.jpg": None, "a.json": labelme(("circle", [[50, 50], [56, 58]]))}
+    files = {"a.jpg": IMAGE, "a.json": labelme(shape("circle", [[50, 50], [56, 58]]))}
     assert boxes(read(tmp_path, files)) == {"a.jpg": [[40, 40, 60, 60]]}
 
 
 def test_a_null_label_is_no_name(tmp_path):
-    text = labelme(("rectangle", [CAT[:2], CAT[2:]], {"label": None}))
-    assert [*read(tmp_path, {"a.jpg": None, "a.json": text}).train[0].labels] == [""]
+    text = labelme(shape("rectangle", [CAT[:2], CAT[2:]], label=None))
+    assert read(tmp_path, {"a.jpg": IMAGE, "a.json": text}).train[0].labels == [""]
 
 
-def test_cvat_tracks_mark_frames(tmp_path):
-    shape = '<box frame="{}" outside="{}" xtl="10" ytl="20" xbr="50" ybr="80"/>'
-    track = f'<annotations><track label="cat">{shape.format(0, 0)}{shape.format(1, 1)}</track>'
+def test_cvat_tracks_annotate_frames(tmp_path):
+    box = '<box frame="{}" outside="{}" xtl="10" ytl="20" xbr="50" ybr="80"/>'
+    track = f'<annotations><track label="cat">{box.format(0, 0)}{box.format(1, 1)}</track>'
     files = photos("images", ["frame_000000", "frame_000001"]) | {"a.xml": f"{track}</annotations>"}
     assert boxes(read(tmp_path, files)) == {"images/frame_000000.jpg": [CAT]}
 
@@ -141,7 +133,9 @@ def test_cocos_own_folder(tmp_path):
 
 @pytest.mark.parametrize("has_copy", [True, False])
 def test_an_absolute_path_leads_to_a_copy_or_else_to_the_original(tmp_path, has_copy):
-    write(tmp_path, photos("uploads", "a") | photos("data/images", "a" * has_copy))
+    write(tmp_path, photos("uploads", "a"))
+    if has_copy:
+        write(tmp_path, photos("data/images", "a"))
     [sample] = read(tmp_path / "data", {"c.json": coco(str(tmp_path / "uploads/a.jpg"))}).train
     assert sample.file == ("images/a.jpg" if has_copy else "../uploads/a.jpg")
     assert sample.path.is_file()
@@ -187,10 +181,8 @@ def test_voc_lists_leave_the_rest_out_and_never_test_on_training_images(tmp_path
     files = photos("JPEGImages", "abcd") | {f"Annotations/{name}.xml": voc() for name in "abcd"}
     files |= {"ImageSets/Main/train.txt": "a\nb\n", "ImageSets/Main/val.txt": "b\nc\n"}
     dataset = read(tmp_path, files | {"ImageSets/Segmentation/train.txt": "c\nd\n"})
-    assert [[each.file[-5] for each in part] for part in (dataset.train, dataset.test)] == [
-        ["a", "b"],
-        ["c"],
-    ]
+    assert [sample.path.stem for sample in dataset.train] == ["a", "b"]
+    assert [sample.path.stem for sample in dataset.test] == ["c"]
 
 
 def test_class_folders_follow_lists_too(tmp_path):
@@ -200,28 +192,33 @@ def test_class_folders_follow_lists_too(tmp_path):
     assert [each.file for each in dataset.train] == ["images/cat/1.jpg", "images/dog/1.jpg"]
 
 
-@pytest.mark.parametrize(("bare", "used"), [(2, 22), (60, 20)])
+@pytest.mark.parametrize(("unlabelled", "used"), [(2, 22), (60, 20)])
 @pytest.mark.parametrize("kind", ["yolo", "lines", "coco"])
-def test_photos_that_are_not_labelled_yet_are_not_background(tmp_path, kind, bare, used):
+def test_photos_that_are_not_labelled_yet_are_not_background(tmp_path, kind, unlabelled, used):
     listing = json.loads(coco("0.jpg"))
-    listing["images"] = [{"id": n, "file_name": f"{n}.jpg"} for n in range(20 + bare)]
+    listing["images"] = [{"id": n, "file_name": f"{n}.jpg"} for n in range(20 + unlabelled)]
     listing["annotations"] = [listing["annotations"][0] | {"image_id": n} for n in range(20)]
     files = {
         "yolo": labels("labels", range(20)) | {"data.yaml": "train: images\nnames: [cat]"},
         "lines": {"boxes.txt": "\n".join(f"{n}.jpg 11 21 50 80" for n in range(20))},
         "coco": {"c.json": json.dumps(listing)},
     }[kind]
-    dataset = read(tmp_path, photos("images", range(20 + bare)) | files)
+    dataset = read(tmp_path, photos("images", range(20 + unlabelled)) | files)
     assert len(dataset.train) == used
-    assert sum(map(len, dataset.left_out.values())) == 20 + bare - used
+    assert sum(map(len, dataset.left_out.values())) == 20 + unlabelled - used
 
 
 def test_two_exports_that_agree_are_one(tmp_path):
-    [sample] = read(tmp_path, {"a.jpg": None, "a.txt": ROW, "a.xml": voc()}).train
+    [sample] = read(tmp_path, {"a.jpg": IMAGE, "a.txt": ROW, "a.xml": voc()}).train
     assert (sample.boxes, sample.labels) == ([CAT], ["cat"])
 
 
-def test_side_files_that_mark_nothing_leave_class_folders_alone(tmp_path):
+def test_classes_that_differ_in_case_get_their_commonest_spelling(tmp_path):
+    files = {"x/a.xml": voc().replace("cat", "Cat"), "x/b.xml": voc(), "x/c.xml": voc()}
+    assert read(tmp_path, photos("x", "abc") | files).classes == ["cat"]
+
+
+def test_side_files_that_annotate_nothing_leave_class_folders_alone(tmp_path):
     files = photos("cat", "a") | photos("dog", "b") | {"cat/a.txt": "A cat, in 2019."}
     files["dog/b.jpg.json"] = '{"title": "b.jpg", "geoData": {"latitude": 1.5}}'
     files["dog/GT.csv"] = "Filename;Width;Height;Roi.X1;Roi.Y1;ClassId\nb.jpg;200;100;5;6;1"
@@ -244,7 +241,7 @@ CLASHING["images"].append({"id": 903, "file_name": "b.jpg"})
         ({"t.csv": "x/a.jpg,10,20,50,80,cat"}, "t.csv seems to annotate"),
         ({"t.csv": "image,x,y,w,h\na.jpg,1,2,3,4"}, "t.csv seems to annotate"),
         ({"t.csv": 'image,xmin,ymin,xmax,ymax\na.jpg,1,2,"1,024",4'}, "xmax in row 2 is '1,024'"),
-        ({"x/a.json": labelme(("point", [[3, 3]]))}, "all of the kind point"),
+        ({"x/a.json": labelme(shape("point", [[3, 3]]))}, "all of the kind point"),
         (labels("labels", ["a", "p", "q"]), "2 annotations in .* match no image"),
         ({"x/a.txt": ROW, "data.yaml": "train: gone\nnames: [cat]"}, "train is gone"),
         (
@@ -265,6 +262,6 @@ def test_a_classifier_can_be_asked_for_whatever_lies_beside_the_photos(tmp_path)
 
 def test_outlines_serve_the_locator(tmp_path):
     corners = [[10, 20], [50, 20], [50, 80], [10, 80]]
-    write(tmp_path, {"a.jpg": None, "a.json": labelme(("polygon", corners))})
+    write(tmp_path, {"a.jpg": IMAGE, "a.json": labelme(shape("polygon", corners))})
     [sample] = read_dataset(tmp_path, "locator").train
     assert list(Image.fromarray(sample.read_mask() > 0).getbbox()) == CAT

@@ -1,10 +1,12 @@
+"""Image files of every format, depth and orientation, whole or damaged."""
+
 import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
 import tifffile
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 from hoglbp_torch import InputError, read_image
 from hoglbp_torch.data.convert import to_pil
@@ -38,6 +40,12 @@ def test_sixteen_bits_are_scaled(tmp_path, suffix):
     assert torch.equal(read_image(tmp_path / f"a.{suffix}"), GREY)
 
 
+def test_a_sixteen_bit_tiff_in_which_zero_is_white(tmp_path):
+    levels = GREY[0].numpy().astype(np.uint16) * 257
+    tifffile.imwrite(tmp_path / "a.tif", levels, photometric="miniswhite")
+    assert torch.equal(read_image(tmp_path / "a.tif"), 255 - GREY)
+
+
 def test_alpha_is_composited_on_white(tmp_path):
     pixels = np.array([[[0, 0, 0, 0], [0, 0, 0, 128], [9, 9, 9, 255]]], np.uint8)
     Image.fromarray(pixels).save(tmp_path / "a.png")
@@ -53,7 +61,7 @@ def test_every_exif_orientation_comes_upright(tmp_path, orientation, suffix, mod
         5: COLOUR.mT, 6: COLOUR.mT.flip(1), 7: COLOUR.mT.flip(1, 2), 8: COLOUR.mT.flip(2),
     }[orientation]  # fmt: skip
     exif = Image.Exif()
-    exif[0x0112] = orientation
+    exif[ExifTags.Base.Orientation] = orientation
     to_pil(stored).convert(mode).save(tmp_path / f"a.{suffix}", exif=exif, lossless=True)
     assert torch.equal(read_image(tmp_path / f"a.{suffix}"), COLOUR)
 
@@ -65,6 +73,7 @@ def test_unusual_jpegs_read(tmp_path, mode, progressive):
     assert read_image(tmp_path / "a.jpg")[:, 8, 8].tolist() == pytest.approx([200, 40, 90], abs=3)
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF data")
 @pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "tiff", "pgm", "webp"])
 @pytest.mark.parametrize("kept", [0, 0.01, 0.6])
 def test_a_cut_file_is_named(tmp_path, suffix, kept):
@@ -103,7 +112,8 @@ def test_a_sound_file_of_another_kind_is_not_called_damaged(tmp_path):
 @pytest.mark.parametrize("image", [COLOUR, GREY], ids=["colour", "grey"])
 def test_any_depth_in_sixteen_bits_keeps_its_contrast(tmp_path, image, kind, bits):
     planes = image.numpy().astype(np.uint16) << (bits - 8)
-    pixels, path = np.moveaxis(planes, 0, 2).squeeze().copy(), tmp_path / "a"
+    pixels = np.moveaxis(planes, 0, 2).squeeze().copy()
+    path = tmp_path / "a"
     if kind == "png":
         path.write_bytes(imagecodecs.png_encode(pixels))
     elif kind == "planar" and len(image) == 3:
@@ -147,7 +157,7 @@ def test_a_phones_heic_comes_upright(tmp_path):
     picture = Image.new("RGB", (128, 64), "red")
     picture.paste("blue", (0, 0, 64, 64))
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[ExifTags.Base.Orientation] = 6
     pillow_heif.from_pillow(picture).save(tmp_path / "a.HEIC", exif=exif.tobytes())
     image = read_image(tmp_path / "a.HEIC")
     assert image.shape == (3, 128, 64)

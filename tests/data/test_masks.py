@@ -1,3 +1,5 @@
+"""Masks of every kind, their classes, and the table of distances."""
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
@@ -16,24 +18,28 @@ def with_palette(colours):
     return picture
 
 
-@pytest.mark.parametrize(
-    "picture",
-    [
-        Image.fromarray(MASK),
-        Image.fromarray(MASK.astype(np.uint8)),
-        Image.fromarray(MASK.astype(np.uint16)),
-        Image.fromarray(MASK.astype(np.uint8) * 255),
-        Image.fromarray((MASK[..., None] * [128, 0, 0]).astype(np.uint8)),
-        Image.fromarray((MASK[..., None] * [0, 0, 0, 255]).astype(np.uint8)),
-        Image.fromarray(np.where(MASK[..., None], [255, 0, 0], 255).astype(np.uint8)),
-        Image.fromarray((MASK * np.where(np.arange(32) < 16, 100, 255)).astype(np.uint8)),
-        with_palette([0, 0, 0, 128, 0, 0]),
-        with_palette([0, 0, 0, 1, 1, 1]),
-        with_palette([255, 255, 255, 0, 0, 0]),
-        with_palette([0, 0, 0, 255, 255, 255]).remap_palette([1, 0]),
-        with_palette([68, 1, 84, 253, 231, 37]),
-    ],
-)
+def from_bytes(values):
+    return Image.fromarray(values.astype(np.uint8))
+
+
+PICTURES = {
+    "1-bit": Image.fromarray(MASK),
+    "0 and 1": from_bytes(MASK),
+    "16-bit": Image.fromarray(MASK.astype(np.uint16)),
+    "0 and 255": from_bytes(MASK * 255),
+    "red on black": from_bytes(MASK[..., None] * [128, 0, 0]),
+    "transparent layer": from_bytes(MASK[..., None] * [0, 0, 0, 255]),
+    "red on white": from_bytes(np.where(MASK[..., None], [255, 0, 0], 255)),
+    "two grey levels": from_bytes(MASK * np.where(np.arange(32) < 16, 100, 255)),
+    "voc palette": with_palette([0, 0, 0, 128, 0, 0]),
+    "dark palette": with_palette([0, 0, 0, 1, 1, 1]),
+    "white background": with_palette([255, 255, 255, 0, 0, 0]),
+    "reordered palette": with_palette([0, 0, 0, 255, 255, 255]).remap_palette([1, 0]),
+    "viridis palette": with_palette([68, 1, 84, 253, 231, 37]),
+}
+
+
+@pytest.mark.parametrize("picture", PICTURES.values(), ids=PICTURES)
 def test_every_kind_of_mask_picture_reads_the_same(tmp_path, picture):
     picture.save(tmp_path / "mask.png")
     np.testing.assert_array_equal(read_mask(tmp_path / "mask.png") > 0, MASK)
