@@ -38,11 +38,8 @@ class Located(Objects):
 
     def as_text(self) -> str:
         found = []
-        for prefix, row in zip(self._prefixes(), self._rows(), strict=True):
-            corners, score, centroid, *depth = row
-            found.append(
-                ", ".join([f"{prefix}{corners} ({score})", f"centroid {centroid}", *depth])
-            )
+        for prefix, (corners, score, *rest) in zip(self._prefixes(), self._rows(), strict=True):
+            found.append(f"{prefix}{corners} ({score}), centroid {', '.join(rest)}")
         return "; ".join(found) or "nothing found"
 
     def draw_on(self, picture: Image.Image, letters: int = 55) -> Image.Image:

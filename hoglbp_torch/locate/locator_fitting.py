@@ -101,15 +101,15 @@ def _fit_colours(
 def _cross_validated_maps(
     colour_model: ColourModel, photos: Photos, seed: int, progress: Progress
 ) -> list[NDArray]:
-    """Each photo's table entries under colours learnt from others, so with realistic mistakes."""
+    """Each photo's table entries under colours learnt without it, so that mistakes show."""
     maps = {}
     for fold in counted(range(_FOLDS), _FOLDS, "Cross-validating the colours", progress):
         others = [photo for index, photo in enumerate(photos) if index % _FOLDS != fold]
         has_object = any(len(photo.inside) for photo in others)
         has_background = any(len(photo.outside) for photo in others)
-        _fit_colours(
-            colour_model, others if has_object and has_background else photos, seed, silent
-        )
+        if not has_object or not has_background:
+            others = list(photos)
+        _fit_colours(colour_model, others, seed, silent)
         for index in range(fold, len(photos), _FOLDS):
             maps[index] = colour_model.entries(photos[index].colours[None], step=1)[0].cpu().numpy()
     return [maps[index] for index in range(len(photos))]

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import asdict
-from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
+from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.text import line, table
@@ -34,11 +34,6 @@ class CheckedPhoto(Masked):
 
     true_boxes: list[list[float]] = []
 
-    @classmethod
-    def of(cls, sample: Masked, mask: NDArray) -> Self:
-        boxes = true_objects(mask, len(sample.distances or [])).boxes.tolist()
-        return cls(**asdict(sample) | {"true_boxes": boxes})
-
     def as_listed(self) -> dict[str, Any]:
         row = super().as_listed()
         del row["true_boxes"]  # the mask may be redrawn before the next test
@@ -55,17 +50,19 @@ class _Outcome(NamedTuple):
     judgement: Judgement
 
 
+def check_photo(sample: Masked) -> tuple[CheckedPhoto, Tensor]:
+    """Read a test photo and its mask, and return the sample with its true boxes, and its image."""
+    image, mask = read_checked(sample, sample, sample.distances)
+    boxes = true_objects(mask, len(sample.distances or [])).boxes.tolist()
+    return CheckedPhoto(**asdict(sample) | {"true_boxes": boxes}), image
+
+
 def test_set(
     model: Locator, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
 ) -> Dataset:
     """The data with one class as the object, once each test photo and mask has been checked."""
-
-    def check(sample: Masked) -> CheckedPhoto:
-        _, mask = read_checked(sample, sample, sample.distances)
-        return CheckedPhoto.of(sample, mask)
-
     dataset = with_one_class(dataset, chosen or model.config.classes)
-    return dataset.but(test=list(read_ahead(check, dataset.test)))
+    return dataset.but(test=[sample for sample, _ in read_ahead(check_photo, dataset.test)])
 
 
 def assess(

@@ -17,9 +17,8 @@ from hoglbp_torch.features.colour import Lab, YCbCr
 from hoglbp_torch.locate.colour_model import convert_colours
 from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.locator_config import LocatorConfig
-from hoglbp_torch.locate.locator_scoring import CheckedPhoto, assess, test_set
+from hoglbp_torch.locate.locator_scoring import assess, check_photo, test_set
 from hoglbp_torch.locate.objects import with_one_class
-from hoglbp_torch.locate.training_photos import read_checked
 from hoglbp_torch.pictures import charts, drawing
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
@@ -43,9 +42,10 @@ class LocatorTrainer:
 
     def train(self, config: LocatorConfig, progress: Progress, on_picture: OnPicture) -> Trained:
         dataset = self.dataset.split(config, lambda sample: bool(sample.distances))
-        checked = list(read_ahead(_check, dataset.test))  # a bad file stops the run before training
-        dataset = dataset.but(test=[sample for sample, _ in checked])
-        fingerprints = as_fingerprints([record for _, record in checked])
+        checked, records = [], []
+        for sample, image in read_ahead(check_photo, dataset.test):  # so a bad file stops it early
+            checked.append(sample)
+            records.append(fingerprint(image))
         for note in dataset.notes:
             log.info(note)
         log.info(f"{len(dataset.train):,} training and {len(dataset.test):,} test photos.")
@@ -61,14 +61,9 @@ class LocatorTrainer:
             log.info("There is no distances.csv, so this model gives no depths.")
 
         assert model.seen is not None
-        dataset = dataset.without_copies((originals(fingerprints, model.seen) >= 0).tolist())
+        is_copy = originals(as_fingerprints(records), model.seen) >= 0
+        dataset = dataset.but(test=checked).without_copies(is_copy.tolist())
         return Trained(model, dataset, TASK.test(model, dataset, None, progress), plots=plots)
-
-
-def _check(sample: Masked) -> tuple[CheckedPhoto, tuple]:
-    """A test photo with its true boxes, and its fingerprint, from one reading."""
-    image, mask = read_checked(sample, sample, sample.distances)
-    return CheckedPhoto.of(sample, mask), fingerprint(image)
 
 
 def _colour_chart(model: Locator, space: nn.Module, x_label: str, y_label: str) -> Image.Image:

@@ -135,9 +135,8 @@ class Viewer:
         try:
             if self._test_results is None:
                 results = []
-                for result in self.model.stream(
-                    map(_require_present, self.samples), self._min_score
-                ):
+                samples = map(_require_present, self.samples)
+                for result in self.model.stream(samples, self._min_score):
                     results.append(result)
                     if len(results) % self.model.batch == 0:
                         yield {"done": len(results)}

@@ -16,6 +16,9 @@ from hoglbp_torch.features.lbp import LBP, lbp_codes
 from hoglbp_torch.features.pooled_lbp import PooledLBP
 from hoglbp_torch.features.steerable import Steerable
 
+_STROKE_GAMMA = 0.7  # brightens the weak strokes
+_HEAT_COLOUR = (255, 170, 0)
+
 
 def magnitude_picture(image: Tensor) -> Image.Image:
     """The gradient magnitudes themselves, from 0 to 255."""
@@ -40,19 +43,21 @@ def strokes(cells: Tensor, side: int) -> Image.Image:
     Each bin is a stroke along the edge that it stands for, which is across its gradient.
     """
     rows, columns, bins = cells.shape
-    offsets = torch.arange(side) - (side - 1) / 2
-    x, y = offsets, -offsets[:, None]
+    x = torch.arange(side) - (side - 1) / 2
+    y = -x[:, None]
     angles = (torch.arange(bins) * math.pi / bins)[:, None, None]
     off_line = (x * angles.cos() + y * angles.sin()).abs()
-    glyphs = (1.2 - off_line).clamp(0, 1) * (side / 2 - x.hypot(y)).clamp(0, 1)
-    # Scaling by a high value rather than the highest keeps one strong edge from dimming the rest.
+    in_circle = (side / 2 - x.hypot(y)).clamp(0, 1)
+    glyphs = (1.2 - off_line).clamp(0, 1) * in_circle  # bins x side x side, with soft edges
+    # Scaling by the 99th percentile, not the maximum, keeps one strong edge from dimming others.
     values = cells.clamp(min=0)
     high = values.flatten().kthvalue(math.ceil(0.99 * values.numel())).values
     values = (values / (high or values.max() or 1)).clamp(max=1)
     canvas = torch.zeros(rows, side, columns, side)
     for strength, glyph in zip(values.unbind(2), glyphs, strict=True):
         torch.maximum(canvas, strength[:, None, :, None] * glyph[:, None], out=canvas)
-    return Image.fromarray((canvas.view(rows * side, -1) ** 0.7 * 255).to(torch.uint8).numpy())
+    levels = canvas.view(rows * side, columns * side) ** _STROKE_GAMMA * 255
+    return Image.fromarray(levels.byte().numpy())
 
 
 def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
@@ -64,28 +69,27 @@ def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
         "gradient magnitude": magnitude.point(lambda level: level * 255 // brightest),
     }
     for layer in features.modules():
-        if isinstance(layer, HOG | FHOG):
-            unsigned = (
-                layer if isinstance(layer, HOG) else HOG(min(layer.cell, *image.shape[1:]), 1)
-            )
-            pictures["HOG"] = hog_picture(image, unsigned)
+        if isinstance(layer, HOG):
+            pictures["HOG"] = hog_picture(image, layer)
+        elif isinstance(layer, FHOG):
+            pictures["HOG"] = hog_picture(image, HOG(min(layer.cell, *image.shape[1:]), block=1))
         elif isinstance(layer, LBP | PooledLBP):
             pictures["LBP"] = lbp_picture(image)
         elif isinstance(layer, Steerable):
             energy = layer.maps(image[None])[0].square().amax(dim=0).sqrt()
-            pictures["filter response"] = to_pil(
-                (energy / (energy.max() + 1e-6) * 255).byte()[None]
-            )
+            levels = energy / (energy.max() + 1e-6) * 255
+            pictures["filter response"] = to_pil(levels.byte()[None])
     size = image.shape[2] * _zoom(image), image.shape[1] * _zoom(image)
-    return {name: one.resize(size, Image.Resampling.NEAREST) for name, one in pictures.items()}
+    return {name: each.resize(size, Image.Resampling.NEAREST) for name, each in pictures.items()}
 
 
 def heat_picture(image: Tensor, heat: NDArray) -> Image.Image:
     """The image in dim grey, lit up by an H x W map of values from 0 to 1."""
     picture = to_pil(image).convert("L").point(lambda level: level // 2).convert("RGB")
-    picture.paste((255, 170, 0), mask=Image.fromarray((heat**0.5 * 255).astype("uint8")))
+    picture.paste(_HEAT_COLOUR, mask=Image.fromarray((heat**0.5 * 255).astype("uint8")))
     return picture
 
 
 def _zoom(image: Tensor) -> int:
+    """A small image is enlarged, so that its cells have room for their strokes."""
     return 3 if max(image.shape[1:]) <= 320 else 1

@@ -115,11 +115,10 @@ class Tracker:
         alive = []
         for track in self.tracks:
             track.age += 1
-            is_stale = (
-                time - track.last_seen > _MAX_GAP or time - track.last_strong > _MAX_WEAK_SPELL
-            )
+            is_unseen = time - track.last_seen > _MAX_GAP
+            is_doubtful = time - track.last_strong > _MAX_WEAK_SPELL
             # A track with a strong box in the last frame stays, however slow the video.
-            is_lost = is_stale and track.last_strong < self.last_time
+            is_lost = (is_unseen or is_doubtful) and track.last_strong < self.last_time
             has_failed = not track.id and track.age >= _TRIAL_FRAMES
             if not is_lost and not has_failed:
                 alive.append(track)
