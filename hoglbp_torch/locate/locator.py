@@ -26,12 +26,11 @@ from hoglbp_torch.locate.ranker import Ranker
 from hoglbp_torch.locate.regions import opening
 from hoglbp_torch.locate.training_photos import Distances, Mask, read_training_photos
 from hoglbp_torch.task.model import BoxModel, Explanation
-from hoglbp_torch.task.result import Result
 
 _GPU_BATCH = 16
 
 
-class Locator(BoxModel):
+class Locator(BoxModel[Located]):
     """Finds objects of one colour, and their distances. Its results are `Located`.
 
     Args:
@@ -53,6 +52,7 @@ class Locator(BoxModel):
         self, config: LocatorConfig | str | Path = "barrel", backend: Backend = "auto"
     ) -> None:
         super().__init__(as_config(LocatorConfig, config), backend)
+        self.classes = ["+".join(self.config.classes or ["object"])]
 
     def fit(
         self,
@@ -81,10 +81,6 @@ class Locator(BoxModel):
     def threshold(self) -> float:
         self.require_fitted()
         return self.ranker.threshold
-
-    @property
-    def classes(self) -> list[str]:
-        return ["+".join(self.config.classes or ["object"])]
 
     @property
     def batch(self) -> int:
@@ -125,7 +121,7 @@ class Locator(BoxModel):
         pixels = blocks.repeat(step, axis=0).repeat(step, axis=1)
         return np.pad(pixels, [(0, side % step) for side in image.shape[1:]])
 
-    def draw(self, image: Picture, result: Result | None = None, letters: int = 55) -> Image.Image:
+    def draw(self, image: Picture, result: Located | None = None, letters: int = 55) -> Image.Image:
         """The photo, grey outside the mask, with each box, centroid and distance.
 
         Args:
@@ -134,7 +130,6 @@ class Locator(BoxModel):
         image = as_image(image)
         if result is None:
             [result] = self([image])
-        assert isinstance(result, Located)
         picture = to_pil(image)
         dimmed = picture.convert("L").point(lambda level: level * 2 // 3).convert("RGB")
         picture = Image.composite(picture, dimmed, Image.fromarray(self.mask(image)))

@@ -109,7 +109,8 @@ def assess(
 def _judge(sample: CheckedPhoto, result: Located) -> _Outcome:
     truth = sample.true_boxes
     matches = match_objects(box.as_boxes(result["boxes"]), box.as_boxes(truth))
-    missed = [(truth[row], result.classes[0]) for row in range(len(truth)) if row not in matches]
+    name = str(result.classes[0])
+    missed = [(corners, name) for row, corners in enumerate(truth) if row not in matches]
     judgement = Judgement.of_boxes(matches, missed)
 
     distances = sorted(sample.distances or [])  # nearest first, as the true boxes are
