@@ -1,8 +1,9 @@
 """`compat` beside the libraries that it stands in for, one image a call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,18 @@ from hoglbp_torch.core.boxes import iou
 from hoglbp_torch.task.ranking import Curve, match
 
 _SEARCH = {"winStride": (8, 8), "padding": (16, 16)}
+_CROP, _SMALL, _MEDIUM, _LARGE = (64, 128), (160, 240), (640, 480), (1280, 960)
+_PERSON_ASPECT = 0.41
+
+
+class Call(NamedTuple):
+    """One call of both libraries, and the images to time it on."""
+
+    ours: Callable
+    theirs: Callable
+    prepare: Callable[[NDArray], NDArray]  # from a BGR image
+    options: dict = {}
+    sizes: tuple = (_CROP, _LARGE)
 
 
 def run(data: Path) -> None:
@@ -29,12 +42,10 @@ def run(data: Path) -> None:
     rows = []
     for name, template in templates.items():
         curve = _curve(template, photos, [np.array(each.boxes) for each in scenes])
-        rows.append(
-            [name, f"{curve.average_precision():.3f}", f"{curve.log_average_miss_rate():.1%}"]
-        )
-    print_table(
-        "The people templates on INRIA", ["Template", "Average precision", "Miss rate"], rows
-    )
+        precision, miss_rate = curve.average_precision(), curve.log_average_miss_rate()
+        rows.append([name, f"{precision:.3f}", f"{miss_rate:.1%}"])
+    header = ["Template", "Average precision", "Miss rate"]
+    print_table("The people templates on INRIA", header, rows)
 
 
 def _descriptors(template: NDArray) -> list:
@@ -46,31 +57,27 @@ def _descriptors(template: NDArray) -> list:
 
 def _speeds(photo: NDArray) -> Iterator[list]:
     ours, theirs = _descriptors(cv2.HOGDescriptor.getDefaultPeopleDetector())
+    grey = partial(cv2.cvtColor, code=cv2.COLOR_BGR2GRAY)
+    hog = compat.hog, feature.hog
+    lbp = compat.local_binary_pattern, feature.local_binary_pattern
+    compute = ours.compute, theirs.compute
+    detect = ours.detectMultiScale, theirs.detectMultiScale
+    uniform = {"P": 24, "R": 3, "method": "uniform"}
     calls = {
-        "`hog`": (compat.hog, feature.hog, {}),
-        "`hog`, float64 colour": (compat.hog, feature.hog, {"channel_axis": 2}),
-        "`local_binary_pattern`, 8 points": (
-            *(compat.local_binary_pattern, feature.local_binary_pattern),
-            {"P": 8, "R": 1},
-        ),
-        "`local_binary_pattern`, 24, uniform": (
-            *(compat.local_binary_pattern, feature.local_binary_pattern),
-            {"P": 24, "R": 3, "method": "uniform"},
-        ),
-        "`compute`": (ours.compute, theirs.compute, {"winStride": (64, 128)}),
-        "`compute`, every window": (ours.compute, theirs.compute, {}),
-        "`detectMultiScale`": (ours.detectMultiScale, theirs.detectMultiScale, _SEARCH),
+        "`hog`": Call(*hog, grey),
+        "`hog`, float64 colour": Call(*hog, lambda image: image / 255, {"channel_axis": 2}),
+        "`local_binary_pattern`, 8 points": Call(*lbp, grey, {"P": 8, "R": 1}),
+        "`local_binary_pattern`, 24, uniform": Call(*lbp, grey, uniform),
+        "`compute`": Call(*compute, np.asarray, {"winStride": (64, 128)}),
+        "`compute`, every window": Call(*compute, np.asarray, sizes=(_SMALL, _LARGE)),
+        "`detectMultiScale`": Call(*detect, np.asarray, _SEARCH, (_SMALL, _MEDIUM, _LARGE)),
     }
-    for name, (*functions, options) in calls.items():
-        small = (160, 240) if "detect" in name or "every" in name else (64, 128)
-        for size in small, *[(640, 480)] * ("detect" in name), (1280, 960):
-            image = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
-            if "float" in name:
-                image = image / 255
-            elif functions[1].__module__ and "skimage" in functions[1].__module__:
-                image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-            times = (seconds(partial(each, image, **options), 0.5) for each in functions)
-            yield [name, "{}x{}".format(*size), *versus(*times)]
+    for name, call in calls.items():
+        for width, height in call.sizes:
+            image = call.prepare(cv2.resize(photo, (width, height), interpolation=cv2.INTER_AREA))
+            our_time = seconds(partial(call.ours, image, **call.options), 0.5)
+            their_time = seconds(partial(call.theirs, image, **call.options), 0.5)
+            yield [name, f"{width}x{height}", *versus(our_time, their_time)]
 
 
 def _corners(boxes: NDArray) -> NDArray:
@@ -79,20 +86,24 @@ def _corners(boxes: NDArray) -> NDArray:
 
 
 def _agreement(photos: list[NDArray]) -> str:
-    both, same, total = _descriptors(cv2.HOGDescriptor.getDefaultPeopleDetector()), 0, 0
+    both = _descriptors(cv2.HOGDescriptor.getDefaultPeopleDetector())
+    same = total = 0
     for photo in photos:
         overlaps = iou(*(_corners(each.detectMultiScale(photo, **_SEARCH)[0]) for each in both))
-        same, total = same + (overlaps >= 0.9).any(axis=0).sum(), total + max(overlaps.shape)
+        same += (overlaps >= 0.9).any(axis=0).sum()
+        total += max(overlaps.shape)
     return f"{same:,} of {total:,} boxes are the same"
 
 
 def _curve(template: NDArray, photos: list[NDArray], truths: list[NDArray]) -> Curve:
-    hog, scores, matches = _descriptors(template)[0], [], []
+    hog, _ = _descriptors(template)
+    scores, matches = [], []
     for photo, truth in zip(photos, truths, strict=True):
         boxes, weights = hog.detectMultiScale(photo, **_SEARCH)
         order = np.argsort(np.negative(weights))
         windows = _corners(boxes)[order]
-        people = windows + (windows[:, 3:] - windows[:, 1:2]) * [0, 1 / 8, 0, -1 / 8]
+        heights = windows[:, 3:] - windows[:, 1:2]
+        people = windows + heights * [0, 1 / 8, 0, -1 / 8]  # a window has a margin
         scores.append(np.array(weights)[order])
-        matches.append(match(people, truth, np.empty((0, 4)), 0.5, 0.41))
+        matches.append(match(people, truth, np.empty((0, 4)), 0.5, _PERSON_ASPECT))
     return Curve.of(scores, matches, sum(map(len, truths)))

@@ -15,7 +15,8 @@ from hoglbp_torch.features.resize import resize
 
 
 def run(data: Path) -> None:
-    crops = torch.stack([*map(read_image, sorted(data.glob("people/train/*/*.jpg"))[::2][:1024])])
+    files = sorted(data.glob("people/train/*/*.jpg"))[::2][:1024]
+    crops = torch.stack([read_image(file) for file in files])
     photo = resize(read_image(data / "barrels/train/images/2.2.jpg"), (1080, 1920))[None]
     inputs = {"1 crop": crops[:1], "32 crops": crops[:32], "1,024 crops": crops, "1920x1080": photo}
     print_table("Layers", ["Layer", "Input", "Ours", "Peer", "Speed-up"], _rows(inputs))

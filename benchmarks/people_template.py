@@ -17,9 +17,12 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.features.warp import Mipmap, box_maps, turned
 
-_WINDOW, _PERSON = (128, 64), 96  # the person's height in it
-_ROUNDS, _MISTAKES_IN_A_SCENE, _C = 2, 15, 0.01
-_VIEWS = 3
+_WINDOW = (128, 64)
+_PERSON_HEIGHT = 96  # in that window
+_VIEWS = 3  # of each person, and as many again mirrored
+_ROUNDS = 2
+_MISTAKES_IN_A_SCENE = 15
+_C = 0.01
 _BOLDNESS = 0.2  # is added to the bias; it gave the fewest misses on held-out training scenes
 _LAYER = hl.HOG(preset="opencv")
 
@@ -45,23 +48,22 @@ def train(samples: list[Boxed]) -> NDArray:
     empty = [sample for sample in samples if not sample.boxes]
     positives, negatives = [], []
     for sample in samples:
-        if people := sample.boxes:
-            centres, heights = box.centres(np.array(people)), box.sizes(np.array(people))[:, 1]
-            windows = windows_of(centres, heights * _WINDOW[0] / _PERSON)
-            for mirrored in (0, 1) * _VIEWS:  # as far off as the search's steps leave a window
-                shifted = (
-                    windows
-                    + np.tile(rng.uniform(-1, 1, (len(people), 2)) * heights[:, None], 2) / 40
-                )
-                positives.append(describe(sample, shifted, mirrored))
+        if sample.boxes:
+            people = np.array(sample.boxes)
+            heights = box.sizes(people)[:, 1]
+            windows = windows_of(box.centres(people), heights * _WINDOW[0] / _PERSON_HEIGHT)
+            for mirrored in (0, 1) * _VIEWS:
+                # A view is as far off as the search's steps may leave a window.
+                shifts = rng.uniform(-1, 1, (len(people), 2)) * heights[:, None] / 40
+                positives.append(describe(sample, windows + np.tile(shifts, 2), mirrored))
         else:
-            size = hl.read_image(sample).shape[:0:-1]
-            windows = windows_of(rng.uniform(0.2, 0.8, (10, 2)) * size, rng.uniform(128, 200, 10))
-            negatives.append(describe(sample, windows))
+            height, width = hl.read_image(sample).shape[1:]
+            centres = rng.uniform(0.2, 0.8, (10, 2)) * [width, height]
+            negatives.append(describe(sample, windows_of(centres, rng.uniform(128, 200, 10))))
 
     hog = HOGDescriptor()
-    for number in range(_ROUNDS + 1):
-        if number:
+    for rounds_done in range(_ROUNDS + 1):
+        if rounds_done > 0:
             negatives += [describe(sample, mistakes(sample, hog)) for sample in empty]
         vectors = torch.cat(positives + negatives)
         labels = torch.arange(len(vectors)) < sum(map(len, positives))

@@ -15,9 +15,9 @@ from .features.colour import YCbCr as YCbCr
 from .features.feature import Feature as Feature
 from .features.fhog import FHOG as FHOG
 from .features.gradients import Sobel as Sobel
-from .features.histogram import ColourHistogram as ColourHistogram
+from .features.colour import ColourHistogram as ColourHistogram
 from .features.hog import HOG as HOG
-from .features.invariant_lbp import RotationInvariantLBP as RotationInvariantLBP
+from .features.pooled_lbp import RotationInvariantLBP as RotationInvariantLBP
 from .features.joined import HOGLBP as HOGLBP
 from .features.joined import Joined as Joined
 from .features.lbp import LBP as LBP
@@ -25,7 +25,7 @@ from .features.pixels import Grey as Grey
 from .features.pooled_lbp import PooledLBP as PooledLBP
 from .features.sift import DenseSIFT as DenseSIFT
 from .features.steerable import Steerable as Steerable
-from .features.thumbnail import Thumbnail as Thumbnail
+from .features.pooling import Thumbnail as Thumbnail
 from .learners.kmeans import KMeans as KMeans
 from .learners.learner import Learner as Learner
 from .learners.mixture import GaussianMixture as GaussianMixture

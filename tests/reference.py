@@ -1,6 +1,7 @@
 """The methods as plain loops over pixels and samples, sharing no code with the package."""
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -38,6 +39,7 @@ def centred(image):
 
 
 def cells(gradients, cell, bins, signed=False, split=True, bilinear=False):
+    """Rows x columns x bins: the sum of the votes in each cell."""
     gx, gy, magnitude = gradients
     turn = 360 if signed else 180
     rows, columns = gx.shape[0] // cell, gx.shape[1] // cell
@@ -52,14 +54,13 @@ def cells(gradients, cell, bins, signed=False, split=True, bilinear=False):
 
     for y, x in np.ndindex(gx.shape):
         position = math.degrees(math.atan2(gy[y, x], gx[y, x])) % turn * bins / turn
-        votes = neighbours(position) if split else [(math.floor(round(position, 11) + 0.5), 1)]
-        for row, row_share in places(y):
-            for column, column_share in places(x):
-                if 0 <= row < rows and 0 <= column < columns:
-                    for k, share in votes:
-                        sums[row, column, k % bins] += (
-                            magnitude[y, x] * share * row_share * column_share
-                        )
+        nearest = math.floor(round(position, 11) + 0.5)
+        votes = neighbours(position) if split else [(nearest, 1)]
+        for (row, row_share), (column, column_share) in product(places(y), places(x)):
+            if 0 <= row < rows and 0 <= column < columns:
+                amount = magnitude[y, x] * row_share * column_share
+                for index, share in votes:
+                    sums[row, column, index % bins] += amount * share
     return sums
 
 

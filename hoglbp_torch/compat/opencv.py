@@ -3,37 +3,34 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from hoglbp_torch.compat import grouping
-from hoglbp_torch.compat.arrays import as_planes
-from hoglbp_torch.compat.opencv_files import read_descriptor, write_descriptor
-from hoglbp_torch.compat.opencv_windows import Layout, layout_of
+from hoglbp_torch.compat.opencv_files import Field, read_descriptor, write_descriptor
+from hoglbp_torch.compat.opencv_windows import Hits, Layout, clipped, grouped, layout_of
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.features.pixels import as_uint8
+from hoglbp_torch.features.pixels import as_planes, as_uint8
 from hoglbp_torch.kernels.threads import map_on_threads
 
 Size = Sequence[int]
+Corners = Sequence[Size] | NDArray
+Found = tuple[NDArray, NDArray] | tuple[tuple[()], tuple[()]]
 
 PEOPLE_TEMPLATE = Path(__file__).parents[1] / "pretrained" / "people-template.npy"
-_FILE_KEYS = (
-    *("winSize", "blockSize", "blockStride", "cellSize", "nbins", "derivAperture", "winSigma"),
-    *("histogramNormType", "L2HysThreshold", "gammaCorrection", "nlevels", "signedGradient"),
-)
 
 
 class HOGDescriptor:
     """With no arguments, the 64 x 128 window for people. With one, the file that `load` reads."""
 
-    L2Hys, DEFAULT_NLEVELS = 0, 64
+    L2Hys = 0
+    DEFAULT_NLEVELS = 64
 
     def __init__(
         self,
-        _winSize: Any = None,
+        _winSize: Size | str | os.PathLike | None = None,
         _blockSize: Size = (16, 16),
         _blockStride: Size = (8, 8),
         _cellSize: Size = (8, 8),
@@ -49,22 +46,24 @@ class HOGDescriptor:
         filename: str | os.PathLike | None = None,
     ) -> None:
         if isinstance(_winSize, str | os.PathLike):
-            _winSize, filename = None, _winSize
+            filename = _winSize
+            _winSize = None
+        if _gammaCorrection is None:  # OpenCV turns it on for the bare constructor alone
+            _gammaCorrection = _winSize is None
         self.winSize = _pair("winSize", (64, 128) if _winSize is None else _winSize)
-        self.blockSize, self.cellSize = _pair("blockSize", _blockSize), _pair("cellSize", _cellSize)
-        self.blockStride, self.nbins = _pair("blockStride", _blockStride), int(_nbins)
-        self.derivAperture, self.winSigma = int(_derivAperture), float(_winSigma)
-        self.histogramNormType, self.L2HysThreshold = (
-            int(_histogramNormType),
-            float(_L2HysThreshold),
-        )
-        # OpenCV turns gamma on for the bare constructor alone.
-        self.gammaCorrection = (
-            _winSize is None if _gammaCorrection is None else bool(_gammaCorrection)
-        )
-        self.nlevels, self.signedGradient = int(_nlevels), bool(_signedGradient)
-        self.svmDetector: Any = ()
-        self._layout()
+        self.blockSize = _pair("blockSize", _blockSize)
+        self.blockStride = _pair("blockStride", _blockStride)
+        self.cellSize = _pair("cellSize", _cellSize)
+        self.nbins = int(_nbins)
+        self.derivAperture = int(_derivAperture)
+        self.winSigma = float(_winSigma)
+        self.histogramNormType = int(_histogramNormType)
+        self.L2HysThreshold = float(_L2HysThreshold)
+        self.gammaCorrection = bool(_gammaCorrection)
+        self.nlevels = int(_nlevels)
+        self.signedGradient = bool(_signedGradient)
+        self.svmDetector: NDArray | tuple[()] = ()
+        self._layout()  # refuses sizes that do not fit each other
         if filename is not None and not self.load(filename):
             raise InputError(f"{filename} holds no HOGDescriptor")
 
@@ -79,8 +78,9 @@ class HOGDescriptor:
         return len(self.svmDetector) in (0, length, length + 1)
 
     def setSVMDetector(self, svmdetector: ArrayLike) -> None:
-        """A weight for each value of the descriptor, and perhaps a bias."""
-        weights, length = np.array(svmdetector, np.float32).ravel(), self.getDescriptorSize()
+        """Take a weight for each value of the descriptor, and perhaps a bias."""
+        weights = np.array(svmdetector, np.float32).ravel()
+        length = self.getDescriptorSize()
         if len(weights) not in (0, length, length + 1) or not np.isfinite(weights).all():
             raise InputError(
                 f"svmdetector must be {length} or {length + 1} finite numbers, not {len(weights)}"
@@ -96,7 +96,7 @@ class HOGDescriptor:
     def getDaimlerPeopleDetector() -> NDArray:
         raise InputError("getDaimlerPeopleDetector is not supported: use getDefaultPeopleDetector")
 
-    def computeGradient(self, *arguments: Any, **named: Any) -> None:
+    def computeGradient(self, *arguments: object, **named: object) -> NoReturn:
         raise InputError("computeGradient is not supported: hoglbp_torch.Sobel gives gradients")
 
     def compute(
@@ -104,10 +104,11 @@ class HOGDescriptor:
         img: NDArray,
         winStride: Size | None = None,
         padding: Size | None = None,
-        locations: Any = None,
+        locations: Corners | None = None,
     ) -> NDArray:
         """The descriptors of all windows, row by row, or of those at `locations`, end to end."""
-        layout, image = self._layout(winStride, padding), _checked(img)
+        layout = self._layout(winStride, padding)
+        image = _checked(img)
         if locations is not None and len(locations):
             return layout.describe_at(image, np.reshape(locations, (-1, 2))).ravel()
         if not layout.fits(image.shape[2:]):
@@ -120,18 +121,20 @@ class HOGDescriptor:
         hitThreshold: float = 0,
         winStride: Size | None = None,
         padding: Size | None = None,
-        searchLocations: Any = None,
-    ) -> tuple[Any, Any]:
+        searchLocations: Corners | None = None,
+    ) -> Found:
         """The top left corners of the windows that reach `hitThreshold`, and their scores."""
-        layout, image = self._layout(winStride, padding), _checked(img)
+        layout = self._layout(winStride, padding)
+        image = _checked(img)
         weights, bias = self._template()
         if searchLocations is None or not len(searchLocations):
             template = layout.as_template(weights)
-            return _or_empty(*layout.search(image, image.shape[2:], template, bias, hitThreshold))
+            return _or_empty(layout.search(image, image.shape[2:], template, bias, hitThreshold))
         corners = np.reshape(searchLocations, (-1, 2)).astype(np.int32)
         corners = corners[layout.are_inside(image.shape[2:], corners)]
         scores = (layout.describe_at(image, corners) @ weights).astype(float) + bias
-        return _or_empty(corners[scores >= hitThreshold], scores[scores >= hitThreshold])
+        is_hit = scores >= hitThreshold
+        return _or_empty(Hits(corners[is_hit], scores[is_hit]))
 
     def detectMultiScale(
         self,
@@ -142,64 +145,84 @@ class HOGDescriptor:
         scale: float = 1.05,
         groupThreshold: float = 2.0,
         useMeanshiftGrouping: bool = False,
-    ) -> tuple[Any, Any]:
+    ) -> Found:
         """Boxes of x, y, width and height from a pyramid, grouped, and their scores."""
         if useMeanshiftGrouping:
             raise InputError("useMeanshiftGrouping is not supported: leave it out")
-        is_given = winStride is not None and any(winStride)
-        layout = self._layout(winStride if is_given else self.blockStride, padding)
-        image, (weights, bias) = _checked(img), self._template()
-        image = as_uint8(image)  # in planes, once for all levels
-        template, (height, width) = layout.as_template(weights), image.shape[2:]
+        if winStride is None or not any(winStride):
+            winStride = self.blockStride
+        layout = self._layout(winStride, padding)
+        image = as_uint8(_checked(img))  # in planes, once for all levels
+        height, width = image.shape[2:]
+        weights, bias = self._template()
+        template = layout.as_template(weights)
 
-        def search(zoom: float) -> tuple[NDArray, NDArray]:
+        def search(zoom: float) -> Hits:
             size = round(height / zoom), round(width / zoom)
-            corners, found = layout.search(image, size, template, bias, hitThreshold)
-            own = np.empty((len(found), 4))
-            own[:, :2], own[:, 2:] = corners, self.winSize
-            return own * zoom, found
+            corners, scores = layout.search(image, size, template, bias, hitThreshold)
+            boxes = np.empty((len(scores), 4))
+            boxes[:, :2] = corners
+            boxes[:, 2:] = self.winSize
+            return Hits(boxes * zoom, scores)
 
-        boxes, scores = zip(*map_on_threads(search, self._zooms(height, width, scale)), strict=True)
-        hits = np.rint(np.concatenate(boxes)).astype(np.int32), np.concatenate(scores)
-        return _or_empty(
-            *grouping.clipped(*grouping.grouped(*hits, int(groupThreshold)), height, width)
-        )
+        levels = map_on_threads(search, self._zooms(height, width, scale))
+        boxes = np.rint(np.concatenate([level.places for level in levels])).astype(np.int32)
+        hits = Hits(boxes, np.concatenate([level.scores for level in levels]))
+        return _or_empty(clipped(grouped(hits, int(groupThreshold)), height, width))
 
     def load(self, filename: str | os.PathLike, objname: str = "") -> bool:
         """False, and nothing changes, if the file is not there or has no such entry."""
-        fields = read_descriptor(Path(filename), objname) if Path(filename).is_file() else None
+        path = Path(filename)
+        fields = read_descriptor(path, objname) if path.is_file() else None
         if fields is None:
             return False
-        settings = {
-            f"_{key}": [*map(int, fields[key])] if len(fields[key]) > 1 else fields[key][0]
-            for key in _FILE_KEYS
-            if fields.get(key)
-        }
-        loaded = HOGDescriptor(**settings)  # type: ignore[arg-type]
+        arguments: dict[str, Any] = {}
+        for key in self._fields():
+            numbers = fields.get(key, [])
+            if len(numbers) == 1:
+                arguments[f"_{key}"] = numbers[0]
+            elif numbers:
+                arguments[f"_{key}"] = [int(number) for number in numbers]
+        loaded = HOGDescriptor(**arguments)
         loaded.setSVMDetector(fields.get("SVMDetector", []))
-        vars(self).update(vars(loaded))
+        self.__dict__.update(loaded.__dict__)  # only now that every field has passed its check
         return True
 
     def save(self, filename: str | os.PathLike, objname: str = "") -> None:
-        fields = {key: getattr(self, key) for key in _FILE_KEYS} | {"winSigma": self.getWinSigma()}
-        fields = {
-            key: int(each) if isinstance(each, bool) else each for key, each in fields.items()
-        }
+        fields = self._fields()
         if len(self.svmDetector):
-            fields["SVMDetector"] = tuple(self.svmDetector.tolist())
+            fields["SVMDetector"] = tuple(map(float, self.svmDetector))
         write_descriptor(Path(filename), objname, fields)
+
+    def _fields(self) -> dict[str, Field]:
+        """The constructor's arguments, as a file has them."""
+        return {
+            "winSize": self.winSize,
+            "blockSize": self.blockSize,
+            "blockStride": self.blockStride,
+            "cellSize": self.cellSize,
+            "nbins": self.nbins,
+            "derivAperture": self.derivAperture,
+            "winSigma": self.getWinSigma(),
+            "histogramNormType": self.histogramNormType,
+            "L2HysThreshold": self.L2HysThreshold,
+            "gammaCorrection": int(self.gammaCorrection),
+            "nlevels": self.nlevels,
+            "signedGradient": int(self.signedGradient),
+        }
 
     def _layout(self, stride: Size | None = None, padding: Size | None = None) -> Layout:
         if self.histogramNormType != self.L2Hys:
             raise InputError("histogramNormType must be L2Hys, which is 0")
-        has_stride = stride is not None and any(stride)
+        stride = _pair("winStride", stride) if stride is not None and any(stride) else self.cellSize
+        across, down = (0, 0) if padding is None else padding
         return layout_of(
             self.winSize[::-1],
             self.blockSize[::-1],
             self.blockStride[::-1],
             self.cellSize[::-1],
-            (_pair("winStride", stride) if has_stride else self.cellSize)[::-1],
-            (0, 0) if padding is None else (max(int(padding[1]), 0), max(int(padding[0]), 0)),
+            stride[::-1],
+            (max(int(down), 0), max(int(across), 0)),
             bins=self.nbins,
             window=self.getWinSigma(),
             clip=self.L2HysThreshold,
@@ -208,7 +231,7 @@ class HOGDescriptor:
         )
 
     def _zooms(self, height: int, width: int, scale: float) -> list[float]:
-        """The image itself, and each level that still holds a window."""
+        """How far each level of the pyramid is shrunk. All but the first must hold a window."""
         zooms = [1.0]
         while scale > 1 and len(zooms) < self.nlevels:
             zoom = zooms[-1] * scale
@@ -218,32 +241,35 @@ class HOGDescriptor:
         return zooms
 
     def _template(self) -> tuple[NDArray, float]:
+        """The weights, and the bias, which is 0 if there is none."""
         length = self.getDescriptorSize()
         if len(self.svmDetector) not in (length, length + 1):
             raise InputError("there is no template for this window: call setSVMDetector first")
-        return self.svmDetector[:length], float(self.svmDetector[length:].sum())
+        detector = np.asarray(self.svmDetector)
+        return detector[:length], float(detector[length:].sum())
 
 
-def _pair(name: str, size: Any) -> tuple[int, int]:
-    if (
-        not hasattr(size, "__len__")
-        or len(size) != 2
-        or min(size) < 1
-        or size[0] % 1
-        or size[1] % 1
-    ):
+def _pair(name: str, size: Size) -> tuple[int, int]:
+    try:
+        width, height = size
+        is_valid = width >= 1 and height >= 1 and width % 1 == 0 and height % 1 == 0
+    except (TypeError, ValueError):  # it is not two numbers
+        is_valid = False
+    if not is_valid:
         raise InputError(f"{name} must be a width and a height above 0, not {size!r}")
-    return int(size[0]), int(size[1])
+    return int(width), int(height)
 
 
-def _checked(image: Any) -> Tensor:
-    is_bytes = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size
-    if not is_bytes or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
-        found = f"{image.dtype} of {image.shape}" if isinstance(image, np.ndarray) else image
-        raise InputError(f"img must be a uint8 array with one or three channels, not {found}")
-    return as_planes(image)
+def _checked(image: object) -> Tensor:
+    found = image
+    if isinstance(image, np.ndarray):
+        has_channels = image.ndim >= 2 and image.shape[2:] in ((), (1,), (3,))
+        if image.dtype == np.uint8 and image.size and has_channels:
+            return as_planes(image)
+        found = f"{image.dtype} of {image.shape}"
+    raise InputError(f"img must be a uint8 array with one or three channels, not {found}")
 
 
-def _or_empty(places: NDArray, scores: NDArray) -> tuple[Any, Any]:
+def _or_empty(hits: Hits) -> Found:
     """OpenCV gives empty tuples when it finds nothing."""
-    return (places, scores) if len(scores) else ((), ())
+    return (hits.places, hits.scores) if len(hits.scores) else ((), ())

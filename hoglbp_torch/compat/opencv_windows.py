@@ -1,10 +1,13 @@
-"""OpenCV's windows, as views of one grid of blocks. Pairs here are down, and then across."""
+"""OpenCV's sliding windows, as views of one grid of blocks, and its grouping of their hits.
+
+A `Pair` is down and then across. Corners and boxes are OpenCV's: x, y, and then width and height.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,152 +16,210 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.streams import batched
-from hoglbp_torch.features.hog_variants import HOGVariant, Pair, convention
-from hoglbp_torch.features.resampling import resized_and_mirrored
-from hoglbp_torch.features.sliding import window_scores
+from hoglbp_torch.features.fhog import window_scores
+from hoglbp_torch.features.gradients import OPENCV_LANES
+from hoglbp_torch.features.hog_convention import Convention, Pair
+from hoglbp_torch.features.hog_stages import histograms_of_values, normalised_blocks
+from hoglbp_torch.features.resize import resized_and_mirrored
+from hoglbp_torch.kernels.cluster_kernels import clusters
 from hoglbp_torch.kernels.dispatch import new_output
+
+_WINDOWS_AT_A_TIME = 256
+_NEARNESS = 0.2  # boxes are grouped if their edges differ by this share of their size, or less
+_FEW_BOXES = 3
+
+
+class Hits(NamedTuple):
+    """The windows that a search found."""
+
+    places: NDArray  # K x 2 corners, or K x 4 boxes
+    scores: NDArray
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The grid is fine enough to hold every block of every window."""
+    """Where windows lie on a grid that is fine enough to hold every block of every window."""
 
-    layer: HOGVariant
-    window: Pair  # these are in pixels
-    stride: Pair
-    padding: Pair
+    convention: Convention  # of the grid
+    window: Pair  # in pixels
+    stride: Pair  # pixels from one window to the next
+    padding: Pair  # pixels round the image
     blocks: Pair  # in a window
-    apart: Pair  # these are in places of the grid: from block to block, and window to window
-    step: Pair
+    apart: Pair  # places of the grid from one of a window's blocks to the next
+    step: Pair  # places of the grid from one window to the next
 
     @cached_property
     def length(self) -> int:
-        return math.prod([*self.blocks, *self.layer.rule.block, self.layer.rule.bins])
+        return math.prod([*self.blocks, *self.convention.block, self.convention.bins])
 
     def fits(self, size: Sequence[int]) -> bool:
-        return all(size[axis] + 2 * self.padding[axis] >= self.window[axis] for axis in (0, 1))
+        """Whether an image of this size holds a window, once it is padded."""
+        height = size[0] + 2 * self.padding[0]
+        width = size[1] + 2 * self.padding[1]
+        return height >= self.window[0] and width >= self.window[1]
 
     def describe(self, image: Tensor) -> NDArray:
         """Every window's descriptor, end to end. In one, blocks and cells go column by column."""
-        grid = self._by_columns(self._grid(image, image.shape[2:]))[0]
-        if grid.shape[:2] == self.blocks[::-1]:  # a single window
-            return grid.ravel()
-        grid = torch.from_numpy(np.ascontiguousarray(grid)).flatten(2)
+        by_columns = self._by_columns(self._grid(image, image.shape[2:]))[0]
+        if by_columns.shape[:2] == self.blocks[::-1]:  # there is a single window
+            return by_columns.ravel()
+        grid = torch.from_numpy(np.ascontiguousarray(by_columns)).flatten(2)
         for axis in 0, 1:
             span = (self.blocks[axis] - 1) * self.apart[axis] + 1
             grid = grid.unfold(1 - axis, span, self.step[axis])[..., :: self.apart[axis]]
         windows = grid.permute(1, 0, 4, 3, 2)
         return torch.from_numpy(new_output(*windows.shape)).copy_(windows).numpy().ravel()
 
-    def are_inside(self, size: Sequence[int], corners: NDArray) -> Any:
-        """For corners of x and y."""
+    def are_inside(self, size: Sequence[int], corners: NDArray) -> NDArray:
+        """Whether the window at each corner lies within the padded image."""
+        starts = corners[:, ::-1]
+        first = np.negative(self.padding)
         last = np.add(size, self.padding) - self.window
-        return ((corners[:, ::-1] >= np.negative(self.padding)) & (corners[:, ::-1] <= last)).all(
-            axis=1
-        )
+        return np.all((starts >= first) & (starts <= last), axis=1)
 
     def describe_at(self, image: Tensor, corners: NDArray) -> NDArray:
         """K x length. A window that leaves the padded image gives zeros, as in OpenCV."""
-        size, (height, width) = (image.shape[2], image.shape[3]), self.window
-        vectors, is_inside = (
-            np.zeros((len(corners), self.length), np.float32),
-            self.are_inside(size, corners),
-        )
+        size = image.shape[2], image.shape[3]
         padded = resized_and_mirrored(image, size, (self.padding[0] + 1, self.padding[1] + 1))[0]
-        rule = self.layer.rule
-        layer = _layer(
-            replace(rule, stride=(rule.stride[0] * self.apart[0], rule.stride[1] * self.apart[1]))
-        )
-        starts, full = corners[:, ::-1].astype(int) + self.padding, size[1] + 2 * self.padding[1]
-        tails = (starts[:, 1] + width - full // 4 * 4).clip(0)
+        block_stride = _as_pair(np.multiply(self.convention.stride, self.apart))
+        convention = replace(self.convention, stride=block_stride)
+        starts = corners[:, ::-1].astype(int) + self.padding
+        height, width = self.window
+        # Ties go another way in the padded image's last columns, of which a window may hold some.
+        tail_start = (size[1] + 2 * self.padding[1]) // OPENCV_LANES * OPENCV_LANES
+        tails = (starts[:, 1] + width - tail_start).clip(0)
+
+        vectors = np.zeros((len(corners), self.length), np.float32)
+        is_inside = self.are_inside(size, corners)
         for tail in np.unique(tails[is_inside]).tolist():
-            for rows in batched(np.flatnonzero(is_inside & (tails == tail)), 256):
-                cuts = [
-                    padded[:, y : y + height + 2, x : x + width + 2]
-                    for y, x in starts[rows].tolist()
-                ]
-                blocks = layer.blocks(torch.stack(cuts), margin=1, tail=tail)
+            for rows in batched(np.flatnonzero(is_inside & (tails == tail)), _WINDOWS_AT_A_TIME):
+                places = starts[rows].tolist()
+                crops = [padded[:, y : y + height + 2, x : x + width + 2] for y, x in places]
+                blocks = _blocks(torch.stack(crops), convention, margin=1, tail=tail)
                 vectors[rows] = self._by_columns(blocks).reshape(len(rows), -1)
         return vectors
 
     def as_template(self, weights: NDArray) -> Tensor:
-        """1 x rows x columns x a block's length, in the grid's own order."""
-        shaped = weights.reshape(*self.blocks[::-1], *self.layer.rule.block[::-1], -1)
+        """A descriptor's weights as 1 x rows x columns x a block's length, in the grid's order."""
+        shaped = weights.reshape(*self.blocks[::-1], *self.convention.block[::-1], -1)
         return torch.from_numpy(shaped.transpose(1, 0, 3, 2, 4).copy().reshape(1, *self.blocks, -1))
 
     def search(
-        self, image: Tensor, size: Sequence[int], template: Tensor, bias: float, least: float
-    ) -> tuple[NDArray, NDArray]:
-        """The corners and scores of the windows that score `least`, with the image at `size`."""
+        self, image: Tensor, size: Sequence[int], template: Tensor, bias: float, threshold: float
+    ) -> Hits:
+        """The corners of the windows that reach the threshold, with the image resized to `size`."""
         if not self.fits(size):
-            return np.empty((0, 2), np.int32), np.empty(0)
+            return Hits(np.empty((0, 2), np.int32), np.empty(0))
         scores = self._scores(self._grid(image, size), template).astype(float) + bias
-        rows, columns = np.nonzero(scores >= least)
+        rows, columns = np.nonzero(scores >= threshold)
         corners = np.empty((len(rows), 2), np.int32)
         corners[:, 0] = columns * self.stride[1] - self.padding[1]
         corners[:, 1] = rows * self.stride[0] - self.padding[0]
-        return corners, scores[rows, columns]
+        return Hits(corners, scores[rows, columns])
 
     def _by_columns(self, grid: Tensor) -> NDArray:
         blocks = grid.numpy()
-        return blocks.reshape(*blocks.shape[:3], *self.layer.rule.block, -1).transpose(
-            0, 2, 1, 4, 3, 5
-        )
+        by_cell = blocks.reshape(*blocks.shape[:3], *self.convention.block, -1)
+        return by_cell.transpose(0, 2, 1, 4, 3, 5)
 
     def _scores(self, grid: Tensor, template: Tensor) -> NDArray:
-        (down, across), step = self.apart, self.step
-        if down == across == 1 and step[0] == step[1]:
-            return window_scores(grid, template, step[0]).numpy()[0, :, :, 0]
+        down, across = self.apart
+        if down == across == 1 and self.step[0] == self.step[1]:
+            return window_scores(grid, template, self.step[0]).numpy()[0, :, :, 0]
         # Windows that start in the same phase of the grid share their blocks.
-        rows, columns = (grid.shape[1 + k] - (self.blocks[k] - 1) * self.apart[k] for k in (0, 1))
+        rows = grid.shape[1] - (self.blocks[0] - 1) * down
+        columns = grid.shape[2] - (self.blocks[1] - 1) * across
         scores = np.empty((rows, columns), np.float32)
         for y in range(min(down, rows)):
             for x in range(min(across, columns)):
-                own = window_scores(grid[:, y::down, x::across], template, 1)
-                scores[y::down, x::across] = own.numpy()[0, :, :, 0]
-        return scores[:: step[0], :: step[1]]
+                of_phase = window_scores(grid[:, y::down, x::across], template, 1)
+                scores[y::down, x::across] = of_phase.numpy()[0, :, :, 0]
+        return scores[:: self.step[0], :: self.step[1]]
 
     def _grid(self, image: Tensor, size: Sequence[int]) -> Tensor:
-        margin = int(any(self.padding))  # the padding's own outer pixels need neighbours too
+        margin = 1 if any(self.padding) else 0  # the padding's own outer pixels need neighbours
         if margin or image.shape[2:] != size:
             margins = self.padding[0] + margin, self.padding[1] + margin
             image = resized_and_mirrored(image, (size[0], size[1]), margins)
-        return self.layer.blocks(image, margin)
+        tail = (size[1] + 2 * self.padding[1]) % OPENCV_LANES
+        return _blocks(image, self.convention, margin, tail)
 
 
-@lru_cache(64)
-def _layer(rule: Any) -> HOGVariant:
-    return HOGVariant(rule, "auto")
+def _blocks(images: Tensor, convention: Convention, margin: int, tail: int) -> Tensor:
+    """N x rows x columns x D, in which blocks and cells still go row by row."""
+    binning = convention.of_histograms
+    histograms = histograms_of_values(images, binning, convention.gamma, margin, tail)
+    return normalised_blocks(histograms, convention.grouping)
+
+
+def _as_pair(values: NDArray) -> Pair:
+    return int(values[0]), int(values[1])
 
 
 @lru_cache(64)
 def layout_of(
-    size: Pair,
-    block: Pair,
+    window_size: Pair,
+    block_size: Pair,
     block_stride: Pair,
     cell: Pair,
     stride: Pair,
     padding: Pair,
-    **settings: Any,
+    **settings: float,
 ) -> Layout:
-    if np.any(np.mod(block, cell)):
+    """All sizes are in pixels. The other settings are those of `HOG`."""
+    beyond_a_block = np.subtract(window_size, block_size)
+    if np.any(np.mod(block_size, cell)):
         raise InputError("blockSize must be a whole number of cellSize")
-    if np.any(np.less(size, block)) or np.any(np.subtract(size, block) % block_stride):
+    if np.any(beyond_a_block < 0) or np.any(beyond_a_block % block_stride):
         raise InputError("winSize must be blockSize and a whole number of blockStride")
     if settings["bins"] < 1:
         raise InputError("nbins must be 1 or more")
 
-    def pair(values: NDArray) -> Pair:
-        return int(values[0]), int(values[1])
-
     fine = np.gcd(stride, block_stride)
-    cells = pair(np.floor_divide(block, cell))
+    block = _as_pair(np.floor_divide(block_size, cell))
     return Layout(
-        _layer(convention(preset="opencv", cell=cell, block=cells, stride=pair(fine), **settings)),
-        size,
+        Convention.of(preset="opencv", cell=cell, block=block, stride=_as_pair(fine), **settings),
+        window_size,
         stride,
-        padding=pair((padding + fine - 1) & -fine),  # OpenCV rounds up as if to a power of two
-        blocks=pair(np.subtract(size, block) // block_stride + 1),
-        apart=pair(block_stride // fine),
-        step=pair(stride // fine),
+        padding=_as_pair((padding + fine - 1) & -fine),  # OpenCV rounds up as if to a power of two
+        blocks=_as_pair(beyond_a_block // block_stride + 1),
+        apart=_as_pair(block_stride // fine),
+        step=_as_pair(stride // fine),
     )
+
+
+def grouped(hits: Hits, threshold: int) -> Hits:
+    """The mean box and best score of each cluster of more than `threshold` similar boxes.
+
+    A cluster that lies inside another is dropped if it has few boxes, or fewer than that one.
+    """
+    boxes, scores = hits
+    if threshold <= 0 or len(boxes) == 0:
+        return hits
+    owners = clusters(boxes, _NEARNESS)
+    counts = np.bincount(owners)
+    sums = np.zeros((len(counts), 4))
+    best = np.full(len(counts), -np.inf)
+    np.add.at(sums, owners, boxes)
+    np.maximum.at(best, owners, scores)
+    is_large = counts > threshold
+    counts, sums, best = counts[is_large], sums[is_large], best[is_large]
+    means = np.rint(sums * (1 / counts[:, None])).astype(np.int32)
+
+    # In these tables, a row is the inner cluster and a column is the outer one.
+    near, far = means[:, :2], means[:, :2] + means[:, 2:]
+    slack = np.rint(means[:, 2:] * _NEARNESS)
+    is_inside = ((near[:, None] >= near - slack) & (far[:, None] <= far + slack)).all(axis=2)
+    np.fill_diagonal(is_inside, False)
+    is_weaker = (counts[:, None] < counts) | (counts[:, None] < _FEW_BOXES)
+    is_kept = ~(is_inside & is_weaker).any(axis=1)
+    return Hits(means[is_kept], best[is_kept])
+
+
+def clipped(hits: Hits, height: int, width: int) -> Hits:
+    """The part of each box that lies in the image, if any does."""
+    boxes, scores = hits
+    near = np.maximum(boxes[:, :2], 0)
+    sides = np.minimum(boxes[:, :2] + boxes[:, 2:], [width, height]) - near
+    is_kept = sides.min(axis=1) > 0
+    return Hits(np.concatenate([near, sides], axis=1, dtype=np.int32)[is_kept], scores[is_kept])

@@ -1,4 +1,7 @@
-"""The 31-channel HOG of Felzenszwalb, Girshick, McAllester and Ramanan (2010)."""
+"""The 31-channel HOG of Felzenszwalb, Girshick, McAllester and Ramanan (2010).
+
+`window_scores` slides linear templates over its maps.
+"""
 
 import math
 from functools import reduce
@@ -10,45 +13,48 @@ from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend, checked, up_to
 from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.features.gradients import centred_differences
+from hoglbp_torch.features.gradients import inner_differences
 from hoglbp_torch.features.orientation import scatter_votes, two_nearest_cells, whole_votes
 from hoglbp_torch.features.pixels import check_images, levels
 from hoglbp_torch.kernels.dispatch import with_kernel
 
 CHANNELS = 31
 PADDED = 32  # a last channel of zeros makes each cell a whole number of vector registers
+_DIRECTIONS = 18
+_CLIP = 0.2
+_EPSILON = 1e-4
 
 
 @with_kernel("histogram_kernels")
 def fhog_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 18: whole votes for 18 directions, shared among four cells."""
-    votes = whole_votes(centred_differences(images), bins=18, degrees=360)
-    return scatter_votes(votes, cell, 18, two_nearest_cells)
+    votes = whole_votes(inner_differences(images), _DIRECTIONS, degrees=360)
+    return scatter_votes(votes, cell, _DIRECTIONS, two_nearest_cells)
 
 
 @with_kernel("fhog_kernels")
 def fhog_channels(signed: Tensor) -> Tensor:
     """N x rows x columns x 18 histograms to the 31 channels and a zero."""
     channels = _channels(signed)
-    return (
-        torch.cat([*channels, torch.zeros_like(channels[-1])], 1).permute(0, 2, 3, 1).contiguous()
-    )
+    zero = torch.zeros_like(channels[-1])
+    return torch.cat([*channels, zero], dim=1).permute(0, 2, 3, 1).contiguous()
 
 
 def _channels(signed: Tensor) -> list[Tensor]:
-    """N x C x rows x columns: the 18 signed channels, the 9 unsigned, and 4 of texture."""
+    """Six N x C x rows x columns maps: 18 signed channels, 9 unsigned, and four of one texture."""
     signed = signed.permute(0, 3, 1, 2)
-    unsigned = signed[:, :9] + signed[:, 9:]
+    unsigned = signed[:, : _DIRECTIONS // 2] + signed[:, _DIRECTIONS // 2 :]
     energy = (unsigned * unsigned).sum(dim=1, keepdim=True)
     blocks = 4 * functional.avg_pool2d(functional.pad(energy, (1, 1, 1, 1), "replicate"), 2, 1)
 
-    # The cell as each of its four blocks normalises it. Everything is halved, to halve the sums.
-    halves, ends = (blocks + 1e-4).rsqrt() / 2, (slice(None, -1), slice(1, None))
-    scales = [halves[:, :, y, x] for y in ends for x in ends]
-    signed_parts, unsigned_parts = (
-        [(each * scale).clamp(max=0.2 / 2) for scale in scales] for each in (signed, unsigned)
-    )
-    textures = [part.sum(dim=1, keepdim=True) * (2 / math.sqrt(18)) for part in signed_parts]
+    # Each of a cell's four blocks normalises it. Every part is halved, to halve their sums.
+    halves = (blocks + _EPSILON).rsqrt() / 2
+    before, after = slice(None, -1), slice(1, None)
+    scales = [halves[:, :, y, x] for y in (before, after) for x in (before, after)]
+    signed_parts = [(signed * scale).clamp(max=_CLIP / 2) for scale in scales]
+    unsigned_parts = [(unsigned * scale).clamp(max=_CLIP / 2) for scale in scales]
+    texture_scale = 2 / math.sqrt(_DIRECTIONS)
+    textures = [part.sum(dim=1, keepdim=True) * texture_scale for part in signed_parts]
     return [reduce(torch.add, signed_parts), reduce(torch.add, unsigned_parts), *textures]
 
 
@@ -61,9 +67,17 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     """
     channels = _channels(fhog_histograms.definition(images, cell))
     means = functional.avg_pool2d(levels(images), cell) - 128
-    mixing = mixing if images.shape[1] == 3 else mixing.sum(dim=0, keepdim=True)
+    if images.shape[1] == 1:
+        mixing = mixing.sum(dim=0, keepdim=True)
     colours = (means[:, :, None] * mixing[:, :, None, None]).sum(dim=1)
     return torch.cat([*channels[:-2], colours], dim=1).permute(0, 2, 3, 1).contiguous()
+
+
+@with_kernel("fhog_kernels")
+def window_scores(maps: Tensor, templates: Tensor, step: int) -> Tensor:
+    """N x H x W x C maps and T x h x w x C templates give N x rows x columns x T scores."""
+    scores = functional.conv2d(maps.permute(0, 3, 1, 2), templates.permute(0, 3, 1, 2), stride=step)
+    return scores.permute(0, 2, 3, 1).contiguous()
 
 
 class FHOG(Feature):
@@ -84,7 +98,8 @@ class FHOG(Feature):
     @checked
     def __init__(self, cell: Annotated[int, up_to(128)] = 8, backend: Backend = "auto") -> None:
         super().__init__()
-        self.cell, self.backend, self.smallest = cell, backend, max(cell, 3)
+        self.cell, self.backend = cell, backend
+        self.smallest = max(cell, 3)
 
     def cells(self, images: Tensor) -> Tensor:
         """The same maps as N x rows x columns x 32, with a last channel of zeros."""

@@ -1,5 +1,6 @@
 """Histograms of uniform local binary patterns, after Ojala, Pietikäinen and Mäenpää (2002)."""
 
+from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from hoglbp_torch.core.devices import constant, runs_on_cpu
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend, Side, checked, up_to
-from hoglbp_torch.features import rings
+from hoglbp_torch.features.circular_lbp import CircularLBP, Mapping
 from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels
+from hoglbp_torch.features.pixels import check_images, grey_levels
 from hoglbp_torch.kernels.dispatch import with_kernel
 
 BINS = 59
@@ -34,8 +35,8 @@ def lbp_codes(images: Tensor) -> Tensor:
 
 
 def uniform_bins() -> NDArray:
-    """Codes with at most two circular transitions take the first 58 bins, in ascending order."""
-    bits = np.arange(256)[:, None] >> np.arange(8) & 1
+    """Each code's bin. Those with at most two transitions take the first 58, in rising order."""
+    bits = (np.arange(256)[:, None] >> np.arange(8)) & 1
     uniform = (bits != np.roll(bits, 1, axis=1)).sum(axis=1) <= 2
     return np.where(uniform, uniform.cumsum() - 1, BINS - 1)
 
@@ -59,6 +60,11 @@ def block_counts(bins: Tensor, height: int, width: int, count: int) -> Tensor:
     blocks = blocks.flatten(3)
     counts = blocks.new_zeros(*blocks.shape[:3], count, dtype=torch.int32)
     return counts.scatter_add(3, blocks, counts.new_ones(1).expand_as(blocks)).float()
+
+
+@cache
+def _unit_circle(backend: Backend) -> CircularLBP:
+    return CircularLBP(1.0, 8, "uniform", None, backend)
 
 
 class LBP(Feature):
@@ -95,51 +101,49 @@ class LBP(Feature):
         *,
         radius: Annotated[float, Meta(gt=0, le=1000)] | None = None,
         points: Annotated[int, up_to(256)] = 8,
-        mapping: rings.Mapping = "uniform",
+        mapping: Mapping = "uniform",
         preset: Literal["scikit-image"] | None = None,
     ) -> None:
         super().__init__()
         self.block, self.normalise, self.root = block, normalise, root
-        self.backend, self.smallest = backend, max(block, 3)
-        is_circle = radius or preset or (points, mapping) != (8, "uniform")
-        self.radius = (radius or 1.0) if is_circle else None
-        self.points, self.mapping, self.preset = points, mapping, preset
-        self._offsets = rings.ring_offsets(points, self.radius or 1)
-        rings.require_room(points, mapping)
+        self.backend = backend
+        self.smallest = max(block, 3)
+        self.radius, self.points, self.mapping, self.preset = radius, points, mapping, preset
+        self.circle: CircularLBP | None = None
+        if radius or preset or points != 8 or mapping != "uniform":
+            self.radius = radius or 1.0
+            self.circle = CircularLBP(self.radius, points, mapping, preset, backend)
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
-        unit = self.block**2 if self.normalise else 1
-        size = self.block, self.block
-        if self.radius:
-            count, bins = rings.bin_count(self.points, self.mapping), self.codes(images).long()
-            bins = (
-                rings.rank_of_code(bins, self.points)[bins] if self.mapping == "invariant" else bins
-            )
-            blocks = block_counts(bins, *size, count) / unit
+        side = self.block
+        unit = side * side if self.normalise else 1
+        circle = self.circle
+        if circle is None:
+            blocks = lbp_histograms(images.detach(), side, side, unit, backend=self.backend)
         else:
-            blocks = lbp_histograms(images.detach(), *size, unit, backend=self.backend)
-        return (blocks.sqrt() if self.root else blocks).flatten(1)
+            count = circle.bin_count()
+            blocks = block_counts(circle.bins(images), side, side, count) / unit
+        if self.root:
+            blocks = blocks.sqrt()
+        return blocks.flatten(1)
 
     def codes(self, images: Tensor) -> Tensor:
         """N x H x W int32: each pixel's code, or on a circle that code after the mapping."""
-        check_images(images, 1 if self.radius else 3)
-        if not self.radius:
+        if self.circle is None:
+            check_images(images, 3)
             return lbp_codes(images).int()
-        return self._on_the_circle(images, self.mapping).int()
+        check_images(images)
+        return self.circle(images)
 
     def contrast(self, images: Tensor) -> Tensor:
-        """N x H x W float32: the variance of each pixel's samples on the circle, in levels²."""
-        check_images(images)
-        return self._on_the_circle(images, "variance").float().clamp(min=0)
+        """N x H x W float32: the variance of each pixel's samples on the circle, in levels².
 
-    def _on_the_circle(self, images: Tensor, mapping: str) -> Tensor:
-        grey = as_grey(images.detach(), backend=self.backend)[:, 0]
-        is_exact = bool(self.preset) and runs_on_cpu(grey)
-        settings = self._offsets, mapping, 0.0 if is_exact else rings.TIE, is_exact
-        return rings.ring_codes(grey, *settings, backend=self.backend)
+        Without a circle's settings, it takes eight samples at a radius of 1.
+        """
+        check_images(images)
+        circle = self.circle or _unit_circle(self.backend)
+        return circle.contrast(images)
 
     def extra_repr(self) -> str:
-        circle = f", radius={self.radius}, points={self.points}, mapping={self.mapping!r}"
-        plain = f"block={self.block}, normalise={self.normalise}, root={self.root}"
-        return plain + circle * bool(self.radius) + f", preset={self.preset!r}" * bool(self.preset)
+        return f"block={self.block}, normalise={self.normalise}, root={self.root}"

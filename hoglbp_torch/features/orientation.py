@@ -5,20 +5,21 @@ which cells, and `scatter_votes` adds them up.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-Gradients = Sequence[Tensor]  # Gx, Gy and the magnitude, each N x H x W
+from hoglbp_torch.features.gradients import Gradients
 
 _TIE = 6e-7  # more than the arctangent's rounding error, in bins
+_TINY = 2e-8  # keeps 0 / 0 away, and is lost in any other sum
 
 
 class Shares(NamedTuple):
-    """For each pixel, the number of a bin or cell, and how much goes to that."""
+    """For each pixel, the index of a bin or cell, and how much of its vote goes there."""
 
     to: Tensor
     amount: Tensor
@@ -32,7 +33,8 @@ def split_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0)
     gx, gy, magnitude = gradients
     flat = (gx == 0) & (gy == 0)  # no vote, but the arctangent's slope there must stay finite
     position = torch.atan2(gy, gx.masked_fill(flat, 1)) * (bins / math.radians(degrees))
-    position = position - first if first else position
+    if first:
+        position = position - first
     lower = position.detach().floor()
     beyond = position - lower
     return [
@@ -43,17 +45,19 @@ def split_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0)
 
 def whole_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0) -> list[Shares]:
     """Give each magnitude to the nearest bin. On the edge of two, it takes the upper one."""
-    gx, gy, magnitude = gradients[0].detach(), gradients[1].detach(), gradients[2]
+    gx, gy = gradients.gx.detach(), gradients.gy.detach()
     per_radian = bins / math.radians(degrees)
     # Within half a turn of 0, float32 is fine enough to tell a tie from any other whole gradient.
-    # The small number keeps 0 / 0 away, and is lost in any other sum.
-    position = (gy / (gx + 2e-8)).atan() * per_radian + _TIE
-    if degrees == 360 and bins % 2:
+    position = (gy / (gx + _TINY)).atan() * per_radian + _TIE
+    if degrees == 360 and bins % 2:  # half a turn is then half a bin more than `bins // 2`
         position = position.add((gx < 0).float(), alpha=0.5)
     nearest = (position + (0.5 - first)).floor()
     if degrees == 360:  # the other half turn
         nearest = nearest.add((gx < 0).float(), alpha=bins // 2)
-    return [Shares((nearest % bins).long(), magnitude)]
+    return [Shares((nearest % bins).long(), gradients.magnitude)]
+
+
+VOTING_RULES = {"split": split_votes, "whole": whole_votes}
 
 
 def own_cell(pixels: Tensor, cell: int) -> list[Shares]:
@@ -64,7 +68,8 @@ def own_cell(pixels: Tensor, cell: int) -> list[Shares]:
 def two_nearest_cells(pixels: Tensor, cell: int) -> list[Shares]:
     """Along one axis, a pixel's vote is shared by its distance from two cells' centres."""
     halves = 2 * pixels + (1 + cell)  # half pixels from the centre of a cell before the first
-    after, beyond = halves // (2 * cell), (halves % (2 * cell)) / (2 * cell)
+    after = halves // (2 * cell)
+    beyond = (halves % (2 * cell)) / (2 * cell)
     return [Shares(after - 1, 1 - beyond), Shares(after, beyond)]
 
 
@@ -72,17 +77,19 @@ def scatter_votes(
     votes: list[Shares], cell: int, bins: int, cells_of: Callable[[Tensor, int], list[Shares]]
 ) -> Tensor:
     """Add up N x H x W votes, into N x (H // cell) x (W // cell) x bins."""
-    first = votes[0].amount
-    count, height, width = first.shape
-    ys = cells_of(torch.arange(height, device=first.device)[:, None], cell)
-    xs = cells_of(torch.arange(width, device=first.device), cell)
+    like = votes[0].amount
+    count, height, width = like.shape
+    row_shares = cells_of(torch.arange(height, device=like.device)[:, None], cell)
+    column_shares = cells_of(torch.arange(width, device=like.device), cell)
 
     # Spare cells, one before and two after, take the votes that fall off the grid.
     rows, columns = height // cell + 3, width // cell + 3
-    sums = first.new_zeros(count, rows * columns * bins)
-    for row, column in product(ys, xs):
+    sums = like.new_zeros(count, rows * columns * bins)
+    for row, column in product(row_shares, column_shares):
         starts = ((row.to + 1) * columns + 1 + column.to) * bins
         for vote in votes:
-            amounts = vote.amount * (row.amount * column.amount) if ys[1:] else vote.amount
+            amounts = vote.amount
+            if len(row_shares) > 1:
+                amounts = amounts * (row.amount * column.amount)
             sums = sums.scatter_add(1, (starts + vote.to).flatten(1), amounts.flatten(1))
     return sums.view(count, rows, columns, bins)[:, 1:-2, 1:-2].contiguous()

@@ -1,6 +1,8 @@
 """What every layer takes: N x C x H x W images, as uint8 or as floats in [0, 1]."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
@@ -8,14 +10,17 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
-# How far outside [0, 1] pixels may lie on average, and be clamped: after bicubic resizing, say,
-# and in an image that is being optimised.
-_OVERSHOOT, _DRIFT = 0.02, 0.12
+# How far outside [0, 1] pixels may lie on average, and be clamped.
+_OVERSHOOT = 0.02  # as after bicubic resizing
+_DRIFT = 0.12  # in an image that is being optimised
 _SCALE = "float pixels must lie in the range [0, 1]"
 
 
-def check_images(images: Tensor, smallest: int = 1) -> None:
-    """Check shape and dtype and, for floats, that the values are not on another scale."""
+def check_images(images: Tensor, smallest: int | tuple[int, int] = 1) -> None:
+    """Check the shape and dtype and, for floats, that the values are not on another scale.
+
+    `smallest` is the least side of an image, or its least height and width.
+    """
     if not isinstance(images, Tensor):
         raise InputError(f"layers take a torch tensor, not {type(images).__name__}")
     if images.ndim != 4 or images.shape[1] not in (1, 3):
@@ -30,10 +35,11 @@ def check_images(images: Tensor, smallest: int = 1) -> None:
     if images.dtype != torch.uint8 and not images.is_floating_point():
         raise InputError(f"images must be uint8, or float in [0, 1], not {images.dtype}")
     height, width = images.shape[2:]
-    if height < smallest or width < smallest:
+    least_height, least_width = smallest if isinstance(smallest, tuple) else (smallest, smallest)
+    if height < least_height or width < least_width:
         raise InputError(
             f"an image {height} high and {width} wide is too small: "
-            f"one block needs {smallest} x {smallest} pixels"
+            f"one block needs {least_height} x {least_width} pixels"
         )
     if images.is_floating_point() and images.numel():
         _check_scale(images.detach(), _DRIFT if images.requires_grad else _OVERSHOOT)
@@ -52,9 +58,10 @@ def _check_scale(images: Tensor, slack: float) -> None:
         return
     low, high = torch.stack(images.aminmax()).tolist()
     if (low < 0 or high > 1) and not _is_on_scale(images, slack):
-        remedy = (
-            "undo their normalisation, or clamp them" if low < 0 else "divide by 255, or pass uint8"
-        )
+        if low < 0:
+            remedy = "undo their normalisation, or clamp them"
+        else:
+            remedy = "divide by 255, or pass uint8"
         raise InputError(f"{_SCALE}, but run from {low:g} to {high:g}: {remedy}")
 
 
@@ -65,7 +72,9 @@ def _is_on_scale(images: Tensor, slack: float) -> Tensor:
 
 def straight_through(smooth: Tensor, rounded: Tensor) -> Tensor:
     """Exactly the values of `rounded`, with the gradient of `smooth`."""
-    return rounded.detach() + (smooth - smooth.detach()) if is_differentiated(smooth) else rounded
+    if not is_differentiated(smooth):
+        return rounded
+    return rounded.detach() + (smooth - smooth.detach())
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:
@@ -91,8 +100,19 @@ def planar_bytes(images: Tensor) -> Tensor:
 
 
 def as_uint8(images: Tensor, backend: Backend = "auto") -> Tensor:
-    ready = images.dtype == torch.uint8 and images.is_contiguous()
-    return images if ready else planar_bytes(images.detach(), backend=backend)
+    """The images as contiguous uint8, without a copy if they are that already."""
+    if images.dtype == torch.uint8 and images.is_contiguous():
+        return images
+    return planar_bytes(images.detach(), backend=backend)
+
+
+def as_planes(image: NDArray) -> Tensor:
+    """An H x W or H x W x C array as 1 x C x H x W, with its values and dtype as they are."""
+    if not (image.flags.c_contiguous and image.flags.writeable):
+        image = np.array(image, order="C")
+    if image.ndim == 2:
+        return torch.from_numpy(image[None, None])
+    return torch.from_numpy(image.transpose(2, 0, 1)[None])
 
 
 def grey_levels(images: Tensor) -> Tensor:
@@ -103,7 +123,9 @@ def grey_levels(images: Tensor) -> Tensor:
     thousandths = (299 * red).add(green, alpha=587).add(blue, alpha=114)  # whole, so exact
     # The extra half thousandth keeps the product's rounding error away from every tie.
     rounded = ((thousandths + 500.5) * 0.001).floor()
-    return straight_through(thousandths / 1000, rounded) if is_differentiated(images) else rounded
+    if is_differentiated(images):
+        return straight_through(thousandths / 1000, rounded)
+    return rounded
 
 
 @with_kernel("histogram_kernels")

@@ -3,18 +3,56 @@
 Regions overlap by a pixel where the grid does not divide a side.
 """
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import constant, runs_on_cpu, without_autocast
+from hoglbp_torch.core.settings import checked, up_to
+from hoglbp_torch.features.feature import Feature
+from hoglbp_torch.features.pixels import check_images, grey_levels, levels, safe_sqrt
+
+
+class Thumbnail(Feature):
+    """Images to N x side² float32 means of a grid of regions, or three times as many in colour.
+
+    Args:
+        side: regions along each side.
+        colour: keep red, green and blue, or else take the grey image.
+        normalise: give each image's values a mean of 0 and a length of 1, which cancels brightness
+            and contrast. A flat image gives zeros. Otherwise they run from 0 to 1.
+    """
+
+    @checked
+    def __init__(
+        self, side: Annotated[int, up_to(256)] = 16, colour: bool = False, normalise: bool = True
+    ) -> None:
+        super().__init__()
+        self.side, self.colour, self.normalise = side, colour, normalise
+        self.sees_colour = colour
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images)
+        pixels = levels(images).expand(-1, 3, -1, -1) if self.colour else grey_levels(images)
+        means = region_means(pixels, self.side).flatten(1)
+        if not self.normalise:
+            return means / 255
+        means = means - means.mean(dim=1, keepdim=True)
+        return means / safe_sqrt(means.square().sum(dim=1, keepdim=True)).clamp(min=1)
+
+    def extra_repr(self) -> str:
+        return f"side={self.side}, colour={self.colour}, normalise={self.normalise}"
 
 
 def _spans(side: int, grid: int) -> tuple[NDArray, NDArray]:
     """The first pixel of each region along one axis, and the one after its last, as columns."""
     regions = np.arange(grid)[:, None]
-    return regions * side // grid, -(-(regions + 1) * side // grid)
+    starts = regions * side // grid
+    stops = ((regions + 1) * side + grid - 1) // grid
+    return starts, stops
 
 
 @constant
@@ -26,6 +64,7 @@ def _members(side: int, grid: int) -> NDArray:
 
 @constant
 def _shares(side: int, grid: int) -> NDArray:
+    """grid x side: each pixel's weight in the mean of each region."""
     starts, stops = _spans(side, grid)
     is_inside = (starts <= np.arange(side)) & (np.arange(side) < stops)
     return (is_inside / (stops - starts)).astype(np.float32)

@@ -10,12 +10,15 @@ from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend, checked, up_to
 from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.features.gradients import centred_differences
+from hoglbp_torch.features.gradients import inner_differences
 from hoglbp_torch.features.orientation import scatter_votes, split_votes, two_nearest_cells
 from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels, safe_sqrt
 from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
-LENGTH = 4 * 4 * 8
+_CELLS = 4  # along each side of a descriptor
+_BINS = 8
+_CLIP = 0.2
+LENGTH = _CELLS * _CELLS * _BINS
 
 Cell = Annotated[int, up_to(64)]
 Step = Annotated[int, up_to(256)]
@@ -44,7 +47,7 @@ class DenseSIFT(Feature):
     ) -> None:
         super().__init__()
         self.cell, self.step, self.root, self.backend = cell, step, root, backend
-        self.smallest = 4 * cell
+        self.smallest = _CELLS * cell
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
@@ -65,38 +68,38 @@ class DenseSIFT(Feature):
 @with_kernel("histogram_kernels")
 def sift_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 8: votes shared between two directions, and among four cells."""
-    votes = split_votes(centred_differences(images), bins=8, degrees=360)
-    return scatter_votes(votes, cell, 8, two_nearest_cells)
+    votes = split_votes(inner_differences(images), _BINS, degrees=360)
+    return scatter_votes(votes, cell, _BINS, two_nearest_cells)
 
 
 @with_kernel("sift_kernels")
 def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor:
-    """From fine cells, in which a descriptor's own lie `apart` and the next one's `step` on."""
+    """On the fine grid, a descriptor's own cells lie `apart`, and the next one is `step` on."""
     cells = _widened(_widened(cells, 1, apart), 2, apart)
-    rows, columns = cells.shape[1] - 3 * apart, cells.shape[2] - 3 * apart
-    starts = product(range(0, 4 * apart, apart), repeat=2)
-    vectors = torch.cat(
-        [cells[:, y : y + rows : step, x : x + columns : step] for y, x in starts], 3
-    )
-    vectors = _unit(_unit(vectors, 2).clamp(max=0.2), 1 if root else 2)
-    return (safe_sqrt(vectors) if root else vectors).contiguous()
+    span = (_CELLS - 1) * apart
+    rows, columns = cells.shape[1] - span, cells.shape[2] - span
+    starts = product(range(0, _CELLS * apart, apart), repeat=2)
+    parts = [cells[:, y : y + rows : step, x : x + columns : step] for y, x in starts]
+    vectors = _of_unit_length(torch.cat(parts, dim=3)).clamp(max=_CLIP)
+    if root:
+        return safe_sqrt(_divided(vectors, vectors.sum(dim=3, keepdim=True))).contiguous()
+    return _of_unit_length(vectors).contiguous()
 
 
 def _widened(cells: Tensor, axis: int, factor: int) -> Tensor:
     """A triangular window `factor` times as wide is exactly a triangular sum of narrow ones."""
-    padded = functional.pad(cells, [0, 0] * (3 - axis) + [factor - 1] * 2)
+    later_axes = [0, 0] * (3 - axis)
+    padded = functional.pad(cells, [*later_axes, factor - 1, factor - 1])
     for offset in range(1 - factor, factor):
-        if offset:
+        if offset != 0:
             shifted = padded.narrow(axis, factor - 1 + offset, cells.shape[axis])
             cells = cells.add(shifted, alpha=1 - abs(offset) / factor)
     return cells
 
 
-def _unit(vectors: Tensor, order: int) -> Tensor:
-    """No value is negative, so a plain sum is the L1 norm."""
-    size = (
-        torch.linalg.vector_norm(vectors, dim=3, keepdim=True)
-        if order == 2
-        else vectors.sum(3, True)
-    )
-    return vectors / size.masked_fill(size == 0, 1)
+def _of_unit_length(vectors: Tensor) -> Tensor:
+    return _divided(vectors, torch.linalg.vector_norm(vectors, dim=3, keepdim=True))
+
+
+def _divided(vectors: Tensor, norms: Tensor) -> Tensor:
+    return vectors / norms.masked_fill(norms == 0, 1)  # zeros stay zeros

@@ -15,7 +15,8 @@ from hoglbp_torch.features.pixels import check_images, grey_levels
 from hoglbp_torch.features.pooling import region_maxima
 from hoglbp_torch.kernels.dispatch import with_kernel
 
-TAPS, _SPACING = 9, 0.67
+TAPS = 9
+_SPACING = 0.67  # between taps, in the units of the paper's formulas
 
 
 @constant
@@ -23,8 +24,10 @@ def _basis() -> NDArray:
     """The factors in x and in y, each 7 x 9, of G2a to G2c and H2a to H2d. Here y points down."""
     t = (np.arange(TAPS) - TAPS // 2) * _SPACING
     g = np.exp(-t * t)
-    second, third = 0.9213 * (2 * t * t - 1) * g, 0.9780 * (t**3 - 2.254 * t) * g
-    cross, mixed = math.sqrt(1.843) * t * g, 0.9780 * (t * t - 0.7515) * g
+    second = 0.9213 * (2 * t * t - 1) * g
+    cross = math.sqrt(1.843) * t * g
+    third = 0.9780 * (t**3 - 2.254 * t) * g
+    mixed = 0.9780 * (t * t - 0.7515) * g
     across = [second, cross, g, third, mixed, t * g, g]
     down = [g, cross, second, g, t * g, mixed, third]
     return np.array([across, down], np.float32)
@@ -41,14 +44,14 @@ def _steering(orientations: int) -> NDArray:
 
 
 def responses(images: Tensor, across: Tensor, down: Tensor, steer: Tensor) -> Tensor:
-    """N x (2 x orientations) x H x W, of the grey image in [0, 1] with its edges repeated."""
+    """Filter the grey image in [0, 1], with its edges repeated: N x (2 x orientations) x H x W."""
     with without_autocast(images.device):
         filters = steer @ (down[:, :, None] * across[:, None]).flatten(1)
         padded = functional.pad(grey_levels(images) / 255, [TAPS // 2] * 4, "replicate")
         # cuDNN would keep only three digits, and it leaves a convolution by groups to torch.
         groups = len(filters) if images.is_cuda else 1
-        filters, padded = filters.view(-1, 1, TAPS, TAPS), padded.expand(-1, groups, -1, -1)
-        return functional.conv2d(padded, filters, groups=groups)
+        copies = padded.expand(-1, groups, -1, -1)
+        return functional.conv2d(copies, filters.view(-1, 1, TAPS, TAPS), groups=groups)
 
 
 @with_kernel("steerable_kernels")

@@ -14,12 +14,16 @@ from hoglbp_torch.core.devices import constant, upload
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.kernels.dispatch import kernel_for, with_kernel
 
+_LEVEL_BIAS = 0.15  # a window takes the smaller halving from this far before it, in octaves
+
 
 def _level_table(height: int, width: int) -> NDArray:
-    """The offset, height and width of an image and each of its halvings, down to one pixel."""
-    levels, offset = [(0, height, width)], 0
+    """A row of offset, height and width for an image and each halving, down to one pixel."""
+    offset = 0
+    levels = [(offset, height, width)]
     while max(height, width) > 1:
-        offset, height, width = offset + height * width, (height + 1) // 2, (width + 1) // 2
+        offset += height * width
+        height, width = (height + 1) // 2, (width + 1) // 2
         levels.append((offset, height, width))
     return np.array(levels)
 
@@ -41,36 +45,41 @@ def _taps(scale: float, shift: float, count: int, side: int) -> NDArray:
 
 
 def _upright_window(pixels: Tensor, mapping: NDArray, size: tuple[int, int]) -> Tensor:
-    """Its rows are sampled first, and then its columns."""
-    for axis, (scale, shift) in (-2, mapping[1, 1:].tolist()), (-1, mapping[0, ::2].tolist()):
-        count, side = size[axis], pixels.shape[axis]
-        if scale == 1 and shift % 1 == 0 and 0 <= shift <= side - count:
-            pixels = pixels.narrow(axis, int(shift), count)
-            continue
-        before, after, share = _taps(pixels, scale, shift, count, side).unbind()
-        ends = (pixels.index_select(axis, each.long()).float() for each in (before, after))
-        pixels = _mixed(*ends, share=share[:, None] if axis == -2 else share)
+    """A window that is not turned can be sampled along one axis at a time."""
+    (x_scale, _, x_shift), (_, y_scale, y_shift) = mapping.tolist()
+    pixels = _sampled_along(pixels, -2, y_scale, y_shift, size[0])
+    pixels = _sampled_along(pixels, -1, x_scale, x_shift, size[1])
     return (pixels + 0.5).to(torch.uint8) if pixels.is_floating_point() else pixels
 
 
+def _sampled_along(pixels: Tensor, axis: int, scale: float, shift: float, count: int) -> Tensor:
+    side = pixels.shape[axis]
+    if scale == 1 and shift % 1 == 0 and 0 <= shift <= side - count:
+        return pixels.narrow(axis, int(shift), count)
+    before, after, share = _taps(pixels, scale, shift, count, side).unbind()
+    first = pixels.index_select(axis, before.long()).float()
+    second = pixels.index_select(axis, after.long()).float()
+    return _mixed(first, second, share[:, None] if axis == -2 else share)
+
+
 def _any_windows(pixels: Tensor, maps: NDArray, size: tuple[int, int]) -> Tensor:
-    """C x K x height x width, at any angle."""
-    device, (height, width) = pixels.device, pixels.shape[-2:]
-    terms = upload(torch.from_numpy(maps.astype(np.float32)), device)
+    """C x K x height x width: K windows, at any angle."""
+    height, width = pixels.shape[-2:]
+    terms = upload(torch.from_numpy(maps.astype(np.float32)), pixels.device)
     across, down, shift = terms.permute(2, 1, 0)[..., None, None]
-    ys, xs = (torch.arange(side, device=device) + 0.5 for side in size)
+    ys, xs = (torch.arange(side, device=pixels.device) + 0.5 for side in size)
     x, y = (across * xs + down * ys[:, None] + shift - 0.5).clamp(min=0)
     x, y = x.clamp(max=width - 1), y.clamp(max=height - 1)
-    rows = y.floor().long(), y.ceil().long()
-    sides = [
-        _mixed(*(pixels[..., row, column.long()].float() for row in rows), share=y.frac())
-        for column in (x.floor(), x.ceil())
-    ]
-    return (_mixed(*sides, share=x.frac()) + 0.5).to(torch.uint8)
+    above, below = y.floor().long(), y.ceil().long()
+    left, right = (
+        _mixed(pixels[..., above, column].float(), pixels[..., below, column].float(), y.frac())
+        for column in (x.floor().long(), x.ceil().long())
+    )
+    return (_mixed(left, right, x.frac()) + 0.5).to(torch.uint8)
 
 
-def _mixed(*ends: Tensor, share: Tensor) -> Tensor:
-    return torch.addcmul(ends[0], ends[1] - ends[0], share)
+def _mixed(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    return torch.addcmul(first, second - first, share)
 
 
 def box_maps(boxes: NDArray, size: tuple[int, int]) -> NDArray:
@@ -89,36 +98,43 @@ class Mipmap:
     """
 
     def __init__(self, image: Tensor, backend: Backend = "auto") -> None:
-        self.leading, self.table = image.shape[:-2], _level_table(*image.shape[-2:])
-        self.size_in_bytes = self.leading.numel() * int(self.table[-1, 0] + 1)
+        self.leading = image.shape[:-2]
+        self.table = _level_table(*image.shape[-2:])
+        last_offset = int(self.table[-1, 0])
+        self.size_in_bytes = self.leading.numel() * (last_offset + 1)
         self._paint = kernel_for("warp_kernels:paint", image, backend)
-        if self._paint and (pack := kernel_for("warp_kernels:packed_levels", image, backend)):
+        pack = kernel_for("warp_kernels:packed_levels", image, backend)
+        if pack:
             self._packed = pack(image.flatten(0, -3))
         else:
             self._levels = [image]
 
     def mosaic(self, maps: NDArray, places: NDArray, size: tuple[int, int]) -> Tensor:
-        """A black canvas with a window at each place: a top, left, height and width."""
+        """A black canvas with a window at each place. A place is a top, left, height and width."""
         levels, maps = self._at_their_levels(maps)
         if self._paint:
             canvas = self._paint(self._packed, self.table[levels], maps, places, *size)
             return torch.from_numpy(canvas).view(*self.leading, *size)
 
         canvas = None
-        for level, mapping, (top, left, *own) in zip(levels, maps, places.tolist(), strict=True):
-            if mapping[0, 1] or mapping[1, 0]:
-                window = _any_windows(self._level(level), mapping[None], own)[..., 0, :, :]
+        for level, mapping, place in zip(levels, maps, places.tolist(), strict=True):
+            top, left, height, width = place
+            pixels = self._level(level)
+            is_turned = mapping[0, 1] != 0 or mapping[1, 0] != 0
+            if is_turned:
+                window = _any_windows(pixels, mapping[None], (height, width))[..., 0, :, :]
             else:
-                window = _upright_window(self._level(level), mapping, own)
-            margins = left, size[1] - left - own[1], top, size[0] - top - own[0]
+                window = _upright_window(pixels, mapping, (height, width))
+            margins = left, size[1] - left - width, top, size[0] - top - height
             window = functional.pad(window, margins)
             canvas = window if canvas is None else canvas + window
         return canvas
 
     def windows(self, maps: NDArray, size: tuple[int, int]) -> Tensor:
-        """K x C x height x width, of one image."""
-        count, (height, width) = len(maps), size
-        if self._paint:
+        """K x C x height x width: a window of one image for each map."""
+        count = len(maps)
+        height, width = size
+        if self._paint:  # paint them one below another
             places = np.tile([0, 0, height, width], (count, 1))
             places[:, 0] = np.arange(count) * height
             column = self.mosaic(maps, places, (count * height, width))
@@ -131,15 +147,18 @@ class Mipmap:
         return torch.cat(groups, dim=1)[:, upload(order, groups[0].device)].transpose(0, 1)
 
     def _at_their_levels(self, maps: NDArray) -> tuple[NDArray, NDArray]:
+        """The number of the halving that suits each window, and the window's map into that."""
         area = np.abs(maps[:, 0, 0] * maps[:, 1, 1] - maps[:, 0, 1] * maps[:, 1, 0])
-        levels = (np.log2(area) / 2 + 0.15).clip(0, len(self.table) - 1).astype(int)
+        levels = (np.log2(area) / 2 + _LEVEL_BIAS).clip(0, len(self.table) - 1).astype(int)
         return levels, maps / 2.0 ** levels[:, None, None]
 
     def _level(self, number: int) -> Tensor:
         while len(self._levels) <= number:
             last = self._levels[-1]
-            half = halved.definition(last if last.ndim == 4 else last[None])
-            self._levels.append(half if last.ndim == 4 else half[0])
+            if last.ndim == 4:
+                self._levels.append(halved.definition(last))
+            else:
+                self._levels.append(halved.definition(last[None])[0])
         return self._levels[number]
 
 
@@ -152,9 +171,11 @@ def turned(
 ) -> NDArray:
     """Mirror, rotate and shear windows of `size` pixels about their centres."""
     angle = np.radians(degrees) + np.zeros(len(maps))
-    slanted, flip = angle + np.radians(shear), 1 - 2 * mirrored
+    slanted = angle + np.radians(shear)
+    flip = np.where(mirrored, -1, 1)
     turns = np.array(
         [[np.cos(angle) * flip, -np.sin(slanted)], [np.sin(angle) * flip, np.cos(slanted)]]
     )
-    linear, middle = maps[:, :, :2] @ turns.transpose(2, 0, 1), np.divide(size[::-1], 2)
+    linear = maps[:, :, :2] @ turns.transpose(2, 0, 1)
+    middle = np.divide(size[::-1], 2)
     return np.dstack([linear, maps[:, :, 2] + (maps[:, :, :2] - linear) @ middle])

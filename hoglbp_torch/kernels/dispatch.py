@@ -4,7 +4,7 @@ import math
 import pkgutil
 from collections.abc import Callable
 from functools import cache, update_wrapper
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 import torch
@@ -14,23 +14,29 @@ from torch.autograd import forward_ad
 
 from hoglbp_torch.core.settings import Backend
 
-# Values worked on at a time: few enough for a CPU's cache, or to bound a GPU's memory.
-_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**25
+Module = TypeVar("Module", bound=nn.Module)
+
+# A definition works on so many values at a time.
+_CPU_CHUNK = 2**20  # few enough for the cache
+_GPU_CHUNK = 2**25  # few enough to bound the memory
+_CACHE_LINE = 64  # bytes
+_LEAST_ALIGNED = 10_000  # values; aligning fewer would take longer than it saves
 
 
 def is_differentiated(tensor: Tensor) -> bool:
     """Whether a derivative may be wanted: backward, forward, or through `torch.func`."""
     if not tensor.is_floating_point():
         return False
-    return (
-        (tensor.requires_grad and torch.is_grad_enabled())
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad.unpack_dual(tensor).tangent is not None
-    )
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    if torch._C._are_functorch_transforms_active():
+        return True
+    is_forward_mode = forward_ad._current_level >= 0  # is far quicker to ask than the tensor
+    return is_forward_mode and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def suits_kernel(*arguments: object) -> bool:
-    """Kernels take CPU tensors, and give no derivatives."""
+    """Whether every tensor among these is on the CPU, and needs no derivative."""
     for argument in arguments:
         if type(argument) in (int, str, float, bool):  # asking whether these are tensors is slower
             continue
@@ -52,7 +58,7 @@ def _is_recorded(tensor: Tensor) -> bool:
     )
 
 
-def is_untouched(module: nn.Module, kind: type[nn.Module]) -> bool:
+def is_untouched(module: nn.Module, kind: type[Module]) -> TypeGuard[Module]:
     """Whether a kernel may stand in for a module: it is not replaced, and has no hook to call."""
     hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
     return type(module) is kind and not hooks
@@ -67,10 +73,10 @@ def find_kernel(name: str) -> Callable | None:
 
 
 def kernel_for(name: str, tensor: Tensor, backend: Backend) -> Callable | None:
-    """For work whose arguments are not all tensors: the kernel, if it may take this one."""
-    is_usable = backend == "auto" and tensor.is_cpu and not _is_recorded(tensor)
-    is_usable = is_usable and not is_differentiated(tensor)
-    return find_kernel(name) if is_usable else None
+    """The kernel, if it may take this tensor. This is for work that cannot be a `Primitive`."""
+    if backend != "auto" or not tensor.is_cpu or _is_recorded(tensor) or is_differentiated(tensor):
+        return None
+    return find_kernel(name)
 
 
 class Primitive:
@@ -88,7 +94,9 @@ class Primitive:
         def on_cpu(*arguments: Any) -> Tensor:
             kernel = find_kernel(f"{module}:{name}")
             result = kernel(*arguments) if kernel else None
-            return self._by_definition(*arguments) if result is None else torch.from_numpy(result)
+            if result is None:
+                return self._by_definition(*arguments)
+            return torch.from_numpy(result)
 
         schema = torch.library.infer_schema(definition, mutates_args=())
         torch.library.define(f"hoglbp::{name}", schema)
@@ -108,7 +116,8 @@ class Primitive:
     def _by_definition(self, batch: Any, *settings: Any) -> Tensor:
         if not self.batched or torch.compiler.is_compiling():
             return self.definition(batch, *settings)
-        step = max(1, (_CPU_CHUNK if batch.is_cpu else _GPU_CHUNK) // batch.shape[1:].numel())
+        values = _CPU_CHUNK if batch.is_cpu else _GPU_CHUNK
+        step = max(1, values // batch.shape[1:].numel())
         if len(batch) <= step:
             return self.definition(batch, *settings)
         return torch.cat([self.definition(chunk, *settings) for chunk in batch.split(step)])
@@ -128,16 +137,18 @@ def new_output(*shape: int, dtype: type = np.float32) -> NDArray:
 
     NumPy, unlike torch, asks the system for huge pages, which fill much more quickly.
     """
-    if math.prod(shape) < 10_000:  # aligning it would take longer than it saves
+    size = math.prod(shape)
+    if size < _LEAST_ALIGNED:
         return np.empty(shape, dtype)
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, offset=-torch.from_numpy(memory).data_ptr() % 64)
+    memory = np.empty(size * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    address = torch.from_numpy(memory).data_ptr()
+    return np.ndarray(shape, dtype, memory, offset=-address % _CACHE_LINE)
 
 
 def fits(tensor: Tensor, *sides: int | None, dtype: torch.dtype = torch.float32) -> bool:
     """Whether a tensor has this dtype and these sides; None is any. Kernels check no index."""
     if tensor.dtype != dtype or tensor.ndim != len(sides):
         return False
-    if sides.count(None) == len(sides):
+    if sides.count(None) == len(sides):  # a shortcut for the usual case
         return True
     return all(side in (None, actual) for side, actual in zip(sides, tensor.shape, strict=True))

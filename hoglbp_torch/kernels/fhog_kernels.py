@@ -15,13 +15,18 @@ from hoglbp_torch.kernels.pixel_kernels import planar_bytes
 from hoglbp_torch.kernels.simd import load, store, total, zeros
 from hoglbp_torch.kernels.threads import spread
 
-_CLIP, _EPSILON = 0.2, 1e-4
+_SIGNED, _UNSIGNED = 18, 9  # directions
+_CHANNELS = 32
+_FIRST_TEXTURE = _SIGNED + _UNSIGNED
+_FIRST_COLOUR = _CHANNELS - 3
+_CLIP = 0.2
+_EPSILON = 1e-4
 
 
 def fhog_channels(signed: Tensor) -> NDArray | None:
-    if not fits(signed, None, None, None, 18):
+    if not fits(signed, None, None, None, _SIGNED):
         return None
-    out = new_output(*signed.shape[:3], 32)
+    out = new_output(*signed.shape[:3], _CHANNELS)
     rows = len(out) * out.shape[1]
     spread(_fhog_kernel, rows, out.size // 4, signed.detach().contiguous().numpy(), out)
     return out
@@ -32,7 +37,7 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> NDArray | None:
     if signed is None or not fits(mixing, 3, 3):
         return None
     pixels, weights = planar_bytes(images), mixing.detach().contiguous().numpy()
-    out = new_output(*signed.shape[:3], 32)
+    out = new_output(*signed.shape[:3], _CHANNELS)
     work = _coloured_kernel(cell)
     spread(work, len(out) * out.shape[1], out.size // 4, signed, pixels, weights, out)
     return out
@@ -40,7 +45,8 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> NDArray | None:
 
 def window_scores(maps: Tensor, templates: Tensor, step: int) -> NDArray | None:
     count, height, width, channels = templates.shape
-    rows, columns = (maps.shape[1] - height) // step + 1, (maps.shape[2] - width) // step + 1
+    rows = (maps.shape[1] - height) // step + 1
+    columns = (maps.shape[2] - width) // step + 1
     if not fits(maps, None, None, None, channels) or templates.dtype != maps.dtype:
         return None
     if min(rows, columns) < 1:
@@ -57,42 +63,46 @@ def _row_energy(signed: NDArray, n: int, row: int, energy: NDArray) -> None:
     rows, columns = signed.shape[1:3]
     first = (n * rows + min(max(row, 0), rows - 1)) * columns
     for column in range(columns):
-        cell = (first + column) * 18
-        unsigned = load(signed, cell, 8) + load(signed, cell + 9, 8)
-        ninth = load(signed, cell + 8, 1) + load(signed, cell + 17, 1)
-        energy[at(column + 1)] = total(unsigned * unsigned) + total(ninth * ninth)
+        cell = (first + column) * _SIGNED
+        eight = load(signed, cell, 8) + load(signed, cell + _UNSIGNED, 8)  # these fill a register
+        ninth = load(signed, cell + 8, 1) + load(signed, cell + _UNSIGNED + 8, 1)
+        energy[at(column + 1)] = total(eight * eight) + total(ninth * ninth)
     energy[0], energy[columns + 1] = energy[1], energy[columns]
 
 
 @kernel()
 def _fhog_kernel(signed: NDArray, out: NDArray, start: int, stop: int) -> None:
     rows, columns = signed.shape[1:3]
-    before, energy = np.zeros(columns + 2, f32), np.zeros(columns + 2, f32)
-    above, below = np.zeros(columns + 1, f32), np.zeros(columns + 1, f32)
+    before, energy = np.zeros(columns + 2, f32), np.zeros(columns + 2, f32)  # of two rows of cells
+    above, below = np.zeros(columns + 1, f32), np.zeros(columns + 1, f32)  # their blocks' scales
     channels = out.reshape(-1)
     for band in range(start, stop):
         n, row = divmod(band, rows)
-        for ahead in range(row + 1 if band > start and row > 0 else row - 1, row + 2):
-            before, energy, above, below = energy, before, below, above
-            _row_energy(signed, n, ahead, energy)
+        follows_on = band > start and row > 0  # the blocks above are then known already
+        for next_row in range(row + 1 if follows_on else row - 1, row + 2):
+            before, energy = energy, before
+            above, below = below, above
+            _row_energy(signed, n, next_row, energy)
             for x in range(at(columns + 1)):
                 block = before[x] + before[x + at(1)] + energy[x] + energy[x + at(1)]
                 below[x] = f32(1) / np.sqrt(block + f32(_EPSILON))
 
         for x in range(at(columns)):
-            source, target = (at(band * columns) + x) * at(18), (at(band * columns) + x) * at(32)
-            directions = load(signed, source, 18)
-            unsigned = load(signed, source, 9) + load(signed, source + at(9), 9)
-            signed_sum, unsigned_sum = zeros(18), zeros(9)
+            cell = at(band * columns) + x
+            source, target = cell * at(_SIGNED), cell * at(_CHANNELS)
+            directions = load(signed, source, _SIGNED)
+            opposite = load(signed, source + at(_UNSIGNED), _UNSIGNED)
+            unsigned = load(signed, source, _UNSIGNED) + opposite
+            signed_sum, unsigned_sum = zeros(_SIGNED), zeros(_UNSIGNED)
             scales = above[x], above[x + at(1)], below[x], below[x + at(1)]
             for block in range(4):
                 clipped = min(directions * scales[block], _CLIP)
                 signed_sum = signed_sum + clipped
                 unsigned_sum = unsigned_sum + min(unsigned * scales[block], _CLIP)
-                channels[target + at(27 + block)] = total(clipped) * f32(18**-0.5)
+                channels[target + at(_FIRST_TEXTURE + block)] = total(clipped) * f32(_SIGNED**-0.5)
             store(channels, target, signed_sum * 0.5)
-            store(channels, target + at(18), unsigned_sum * 0.5)
-            channels[target + at(31)] = 0
+            store(channels, target + at(_SIGNED), unsigned_sum * 0.5)
+            channels[target + at(_CHANNELS - 1)] = 0
 
 
 @cache
@@ -102,8 +112,10 @@ def _coloured_kernel(cell: int) -> Kernel:
         signed: NDArray, images: NDArray, mixing: NDArray, out: NDArray, start: int, stop: int
     ) -> None:
         _fhog_kernel(signed, out, start, stop)
-        channels, (rows, columns) = images.shape[1], out.shape[1:3]
-        sums, means = np.empty(columns * cell, np.uint16), np.empty((3, columns), f32)
+        channels = images.shape[1]
+        rows, columns = out.shape[1:3]
+        sums = np.empty(columns * cell, np.uint16)
+        means = np.empty((3, columns), f32)
         for band in range(start, stop):
             n, row = divmod(band, rows)
             for channel in range(channels):
@@ -117,14 +129,12 @@ def _coloured_kernel(cell: int) -> Kernel:
                     for i in range(at(cell)):
                         whole += sums[x * at(cell) + i]
                     means[channel, x] = f32(whole) * f32(1 / cell**2) - f32(128)
-            red, green, blue = means[0], means[channels // 3], means[channels // 3 * 2]
+            apart = 1 if channels == 3 else 0  # grey serves as all three
+            red, green, blue = means[0], means[apart], means[2 * apart]
             for x in range(at(columns)):
                 mixed = load(mixing, 0, 3) * red[x] + load(mixing, 3, 3) * green[x]
-                store(
-                    out,
-                    (at(band * columns) + x) * at(32) + at(29),
-                    mixed + load(mixing, 6, 3) * blue[x],
-                )
+                mixed = mixed + load(mixing, 6, 3) * blue[x]
+                store(out, (at(band * columns) + x) * at(_CHANNELS) + at(_FIRST_COLOUR), mixed)
 
     return with_colour
 
@@ -135,7 +145,7 @@ def _template_kernel(width: int, channels: int, step: int) -> Kernel:
     apart, run = step * channels, width * channels
     # A template's row is one run of values. Its last piece overlaps the one before, with zeros.
     lanes = min(32, run)
-    pieces = -(-run // lanes)
+    pieces = (run + lanes - 1) // lanes
 
     @kernel(width, channels, step)
     def template_scores(
@@ -145,30 +155,30 @@ def _template_kernel(width: int, channels: int, step: int) -> Kernel:
         rows, columns = out.shape[1:3]
         kept = np.ones((pieces, lanes), f32)
         kept[-1, : pieces * lanes - run] = 0
-        gap = apart if columns >= 4 else 0
+        in_fours = columns >= 4
         for band in range(start, stop):
             n, row = divmod(band, rows)
-            for group in range(0, columns, 4 if gap else 1):
-                column = min(group, columns - 4) if gap else group
-                for t in range(count):
-                    a = b = c = d = zeros(lanes)
+            for group in range(0, columns, 4 if in_fours else 1):
+                column = min(group, columns - 4) if in_fours else group
+                for template in range(count):
+                    first = second = third = fourth = zeros(lanes)
                     for y in range(height):
                         line = (n * maps.shape[1] + row * step + y) * maps.shape[2] + column * step
                         for piece in range(pieces):
                             x = min(piece * lanes, run - lanes)
-                            weights = load(templates, (t * height + y) * run + x, lanes)
+                            weights = load(templates, (template * height + y) * run + x, lanes)
                             if run % lanes:
                                 weights = weights * load(kept, piece * lanes, lanes)
                             cell = line * channels + x
-                            a = a + weights * load(maps, cell, lanes)
-                            if gap:
-                                b = b + weights * load(maps, cell + apart, lanes)
-                                c = c + weights * load(maps, cell + 2 * apart, lanes)
-                                d = d + weights * load(maps, cell + 3 * apart, lanes)
-                    out[n, row, column, t] = total(a)
-                    if gap:
-                        out[n, row, column + 1, t] = total(b)
-                        out[n, row, column + 2, t] = total(c)
-                        out[n, row, column + 3, t] = total(d)
+                            first = first + weights * load(maps, cell, lanes)
+                            if in_fours:
+                                second = second + weights * load(maps, cell + apart, lanes)
+                                third = third + weights * load(maps, cell + 2 * apart, lanes)
+                                fourth = fourth + weights * load(maps, cell + 3 * apart, lanes)
+                    out[n, row, column, template] = total(first)
+                    if in_fours:
+                        out[n, row, column + 1, template] = total(second)
+                        out[n, row, column + 2, template] = total(third)
+                        out[n, row, column + 3, template] = total(fourth)
 
     return template_scores

@@ -1,8 +1,7 @@
 """Grey levels, gradients, and their histograms, one band of rows at a time.
 
 A band is handled as one flat run of pixels, in which the neighbour below lies `width` further on.
-That keeps loops long enough to vectorise even on narrow crops. Offsets are unsigned because
-Numba tests every signed index for wrap-around, which stops the vectoriser.
+That keeps loops long enough to vectorise even on narrow crops.
 
 The steps share this file because Numba renews a cached kernel only when its own file changes.
 """
@@ -32,9 +31,11 @@ ARCTAN = tuple(
     .astype(f32)
 )
 
-
-_UNIFORM = np.array([(code ^ (code >> 1 | code % 2 << 7)).bit_count() <= 2 for code in range(256)])
-_BIN_OF_CODE = np.where(_UNIFORM, _UNIFORM.cumsum() - 1, 58).astype(np.uint8)
+_LBP_BINS = 59
+_FRAME_CODE = 5
+_CODES = np.arange(256)
+_IS_UNIFORM = np.bitwise_count(_CODES ^ ((_CODES >> 1) | ((_CODES & 1) << 7))) <= 2
+_BIN_OF_CODE = np.where(_IS_UNIFORM, _IS_UNIFORM.cumsum() - 1, _LBP_BINS - 1).astype(np.uint8)
 _SOBEL = [[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]], [[[1, 2, 1], [0, 0, 0], [-1, -2, -1]]]]
 
 
@@ -101,12 +102,14 @@ def unit_blocks(cells: Tensor, block: int) -> NDArray | None:
     return out
 
 
-def lbp_histograms(images: Tensor, tall: int, wide: int, unit: int) -> NDArray | None:
-    if not are_images(images, 3) or min(tall, wide) < 1:
+def lbp_histograms(
+    images: Tensor, block_height: int, block_width: int, unit: int
+) -> NDArray | None:
+    if not are_images(images, 3) or min(block_height, block_width) < 1:
         return None
     count, _, height, width = images.shape
-    out = new_output(count, height // tall, width // wide, 59)
-    arguments = planar_bytes(images), tall, wide, _BIN_OF_CODE, 5, unit, out
+    out = new_output(count, height // block_height, width // block_width, _LBP_BINS)
+    arguments = planar_bytes(images), block_height, block_width, _BIN_OF_CODE, unit, out
     spread(_lbp_kernel, count * out.shape[1], count * height * width, *arguments)
     return out
 
@@ -115,8 +118,10 @@ def lbp_histograms(images: Tensor, tall: int, wide: int, unit: int) -> NDArray |
 def _copy_grey(image: NDArray, first: int, last: int, grey: NDArray, offset: int) -> None:
     """Write the grey levels of rows `first` to `last` into `grey`, from `offset` on."""
     channels, height, width = image.shape
-    pixels, plane = image.reshape(-1), at(height * width)
-    source, target, count = at(first * width), at(offset), at((last - first) * width)
+    pixels = image.reshape(-1)
+    plane = at(height * width)
+    source, target = at(first * width), at(offset)
+    count = at((last - first) * width)
     if channels == 1:
         for i in range(count):
             grey[target + i] = pixels[source + i]
@@ -205,8 +210,9 @@ def _centred(image: NDArray, top: int, span: tuple, gx: NDArray, gy: NDArray) ->
             x = f32(pixels[origin + i + at(1)]) - f32(pixels[origin + i - at(1)])
             y = f32(pixels[origin + i - at(width)]) - f32(pixels[origin + i + at(width)])
             best_x, best_y = gx[i], gy[i]
-            better = (channel == 0) | (x * x + y * y > best_x * best_x + best_y * best_y)
-            gx[i], gy[i] = (x if better else best_x), (y if better else best_y)
+            is_better = (channel == 0) | (x * x + y * y > best_x * best_x + best_y * best_y)
+            gx[i] = x if is_better else best_x
+            gy[i] = y if is_better else best_y
 
 
 @inline
@@ -214,7 +220,8 @@ def _position(gx: f32, gy: f32, half_turn: int) -> f32:
     """A gradient's unsigned angle in bins, from 0 to `half_turn`."""
     run, rise = abs(gx), abs(gy)
     slope = min(run, rise) / max(run, rise, f32(1))
-    square, series = slope * slope, f32(0)
+    square = slope * slope
+    series = f32(0)
     for coefficient in ARCTAN:
         series = series * square + coefficient
     position = series * slope * f32(half_turn / math.pi)
@@ -226,7 +233,8 @@ def _position(gx: f32, gy: f32, half_turn: int) -> f32:
 def _nearest(gx: f32, gy: f32, half_turn: int, edge_slopes: tuple) -> f32:
     """`_position` rounded half up, exactly: count the bin edges that the gradient has reached."""
     mirrored = gx * gy < 0
-    tie, reached = (1e-9 if mirrored else -1e-9), f32(0)
+    tie = 1e-9 if mirrored else -1e-9
+    reached = f32(0)
     for slope in edge_slopes:
         reached += f32(abs(gy) - abs(gx) * slope > tie)
     return f32(half_turn) - reached if mirrored else reached
@@ -239,26 +247,39 @@ def _orientation_kernel(scheme: _Scheme) -> Kernel:
     With bilinear sharing, tiles lie between the cells' centres and have four corners to vote for.
     A tile's tally runs bin by bin, then corner by corner, so one vector addition casts a vote.
     """
-    cell, bins, signed = scheme.cell, scheme.bins, scheme.degrees == 360
-    rounded, split = scheme.gradient == "sobel", scheme.voting == "split"
+    cell, bins = scheme.cell, scheme.bins
+    signed = scheme.degrees == 360
+    is_sobel = scheme.gradient == "sobel"
+    split = scheme.voting == "split"
     bilinear = scheme.pooling == "bilinear"
     half_turn = bins // 2 if signed else bins
     slopes = tuple(math.tan((k + 0.5) * math.pi / half_turn) for k in range((half_turn + 1) // 2))
-    shift, extra, corners = ((cell + 1) // 2, 1, 4) if bilinear else (0, 0, 1)
-    lanes, tile_size, quads = corners * (1 + split), corners * (bins + split), corners * bins
-    far = (np.arange(cell) - shift + 0.5) / cell + 0.5
-    sides = np.stack([1 - far, far], axis=1) if bilinear else np.ones((cell, 1))
-    weights = np.einsum("ya,xb,kl->kyxlab", sides, sides, np.eye(1 + split)).astype(f32, order="C")
-    own, following = weights[0], weights[-1]
+    if bilinear:
+        shift = (cell + 1) // 2  # pixels by which the tiles start before the cells
+        extra_tiles = 1  # along each axis, beyond the number of cells
+        far = (np.arange(cell) - shift + 0.5) / cell + 0.5
+        sides = np.stack([1 - far, far], axis=1)  # each pixel's shares for a tile's two sides
+    else:
+        shift = extra_tiles = 0
+        sides = np.ones((cell, 1))
+    corners = sides.shape[1] ** 2
+    bins_in_a_vote = 2 if split else 1
+    lanes = corners * bins_in_a_vote
+    tile_length = corners * bins
+    tile_size = corners * (bins + bins_in_a_vote - 1)  # a split vote may pass the last bin
+    weights = np.einsum("ya,xb,kl->kyxlab", sides, sides, np.eye(bins_in_a_vote))
+    weights = weights.astype(f32, order="C")
+    to_own, to_next = weights[0], weights[-1]  # each pixel's weights for its bin, and for the next
 
     @kernel(*scheme)
     def orientation_histograms(images: NDArray, out: NDArray, start: int, stop: int) -> None:
         height, width = images.shape[2:]
         rows, columns = out.shape[1:3]
-        grey, slots = np.zeros((cell + 2) * width + 2, f32), np.empty(cell * width, np.uint32)
+        grey = np.zeros((cell + 2) * width + 2, f32)
         gx, gy = np.zeros(cell * width, f32), np.zeros(cell * width, f32)
+        slots = np.empty(cell * width, np.uint32)
         votes, passed_on = np.empty_like(gx), np.empty_like(gx)
-        tiles = columns + extra
+        tiles = columns + extra_tiles
         tally = np.empty((tiles + 1) * tile_size, f32)  # the last takes votes that do not count
         tile_of, place_of = np.empty_like(slots), np.empty_like(slots)
         for y in range(cell):
@@ -266,26 +287,29 @@ def _orientation_kernel(scheme: _Scheme) -> Kernel:
                 tile = min((x + shift) // cell, tiles) if 0 < x < width - 1 else tiles
                 tile_of[y * width + x] = tile * tile_size
                 place_of[y * width + x] = (y * cell + (x + shift) % cell) * lanes
-        carried = np.zeros(columns * bins, f32)
+        carried = np.zeros(columns * bins, f32)  # the votes from the row of tiles above
 
         for band in range(start, stop):
             n, row = divmod(band, rows)
             # A cell row needs the tiles above and below it; those above are usually done already.
-            for tile_row in range(row + extra * (band > start and row > 0), row + extra + 1):
+            follows_on = band > start and row > 0
+            last_tile_row = row + extra_tiles
+            for tile_row in range(last_tile_row if follows_on else row, last_tile_row + 1):
                 top = tile_row * cell - shift
                 first, last = max(1 - top, 0), max(min(height - 1 - top, cell), 0)
                 span = at(first * width), at(last * width)
-                if rounded:
+                if is_sobel:
                     _read_grey(images[n], top, cell, grey)
                     _sobel(grey, width, span, gx, gy)
                 else:
                     _centred(images[n], top, span, gx, gy)
                 for i in range(*span):
                     u, v = gx[i], gy[i]
-                    magnitude = _sobel_magnitude(u, v) if rounded else np.sqrt(u * u + v * v)
-                    angle = (
-                        _position(u, v, half_turn) if split else _nearest(u, v, half_turn, slopes)
-                    )
+                    magnitude = _sobel_magnitude(u, v) if is_sobel else np.sqrt(u * u + v * v)
+                    if split:
+                        angle = _position(u, v, half_turn)
+                    else:
+                        angle = _nearest(u, v, half_turn, slopes)
                     if signed:
                         angle += f32(half_turn) if (v < 0) | ((v == 0) & (u < 0)) else f32(0)
                     angle = f32(0) if angle >= f32(bins) else angle
@@ -298,19 +322,20 @@ def _orientation_kernel(scheme: _Scheme) -> Kernel:
                 for phase in range(at(cell)):
                     for i in range(span[0] + phase, span[1], at(cell)):
                         place = place_of[i] if bilinear else 0
-                        sums = load(tally, slots[i], lanes) + load(own, place, lanes) * votes[i]
+                        sums = load(tally, slots[i], lanes) + load(to_own, place, lanes) * votes[i]
                         if split:
-                            sums = sums + load(following, place, lanes) * passed_on[i]
+                            sums = sums + load(to_next, place, lanes) * passed_on[i]
                         store(tally, slots[i], sums)
 
                 if split:  # the bin after the last is the first
                     for slot in range(0, len(tally), tile_size):
-                        wrapped = load(tally, slot + bins * corners, corners)
+                        wrapped = load(tally, slot + tile_length, corners)
                         store(tally, slot, load(tally, slot, corners) + wrapped)
                 for column in range(columns):
                     here, target = column * tile_size, (band * columns + column) * bins
                     if bilinear:
-                        west, east = load(tally, here, quads), load(tally, here + tile_size, quads)
+                        west = load(tally, here, tile_length)
+                        east = load(tally, here + tile_size, tile_length)
                         upper = every(west, 1, 4) + every(east, 0, 4)
                         store(out, target, load(carried, column * bins, bins) + upper)
                         store(carried, column * bins, every(west, 3, 4) + every(east, 2, 4))
@@ -347,10 +372,9 @@ def _block_kernel(block: int, bins: int) -> Kernel:
 @kernel()
 def _lbp_kernel(
     images: NDArray,
-    tall: int,
-    wide: int,
+    block_height: int,
+    block_width: int,
     bin_of_code: NDArray,
-    frame_code: int,
     unit: int,
     out: NDArray,
     start: int,
@@ -358,23 +382,25 @@ def _lbp_kernel(
 ) -> None:
     height, width = images.shape[2:]
     rows, columns, bins = out.shape[1:]
-    grey, codes = np.zeros((tall + 2) * width + 2, np.uint8), np.empty(tall * width, np.uint8)
+    grey = np.zeros((block_height + 2) * width + 2, np.uint8)
+    codes = np.empty(block_height * width, np.uint8)
     counts = np.empty((2, columns * bins), i32)
-    first_bin = np.arange(columns * wide) // wide * bins
+    first_bin = np.arange(columns * block_width) // block_width * bins
 
     for band in range(start, stop):
         n, row = divmod(band, rows)
-        _read_grey(images[n], row * tall, tall, grey)
-        for i in range(at(tall * width)):
-            centre, code = grey[i + at(width + 1)], 0
+        _read_grey(images[n], row * block_height, block_height, grey)
+        for i in range(at(len(codes))):
+            centre = grey[i + at(width + 1)]
+            code = 0
             for neighbour in _neighbours(grey, i, width):
                 code = 2 * code + (neighbour > centre)
             codes[i] = code
-        _fill_frame(codes, frame_code, row * tall, tall, height, width)
+        _fill_frame(codes, _FRAME_CODE, row * block_height, block_height, height, width)
 
         counts[:] = 0
-        for y in range(tall):
-            for x in range(at(columns * wide)):
+        for y in range(block_height):
+            for x in range(at(columns * block_width)):
                 # Two tallies, so that a run of equal codes does not queue on one counter.
                 counts[x & at(1), at(first_bin[x]) + bin_of_code[codes[at(y * width) + x]]] += 1
         shares = out[n, row].reshape(-1)

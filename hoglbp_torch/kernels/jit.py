@@ -16,7 +16,7 @@ except (ImportError, OSError) as error:  # as when NumPy is newer than Numba all
 Kernel = Callable[..., Any]
 
 # No "afn" or "arcp": exact roundings rely on a true square root and true division.
-_LIBERTIES = {
+_FAST_MATHS = {
     "strict": False,
     "finite": {"contract", "nsz", "nnan"},
     "reordered": {"contract", "nsz", "reassoc"},
@@ -33,30 +33,30 @@ def kernel(*settings: object, maths: str = "finite") -> Callable[[Kernel], Kerne
     vectorise.
     """
 
-    def compile_(function: Kernel) -> Kernel:
+    def decorate(function: Kernel) -> Kernel:
         if not CAN_COMPILE:
             return function
         function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
-        compiled = numba.njit(fastmath=_LIBERTIES[maths], **_OPTIONS)(function)
+        compiled = numba.njit(fastmath=_FAST_MATHS[maths], **_OPTIONS)(function)
         with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
             compiled.enable_caching()
         return compiled
 
-    return compile_
+    return decorate
 
 
 def callback(*settings: object) -> Callable[[Kernel], Any]:
     """As `kernel`, for a C function of `start`, `stop` and a pointer to whole numbers."""
 
-    def compile_(function: Kernel) -> Any:
+    def decorate(function: Kernel) -> Any:
         function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
         signature = numba.void(numba.int64, numba.int64, numba.types.CPointer(numba.int64))
-        options = {"fastmath": _LIBERTIES["finite"], "error_model": "numpy"}
+        options = {"fastmath": _FAST_MATHS["finite"], "error_model": "numpy"}
         with suppress(RuntimeError):
             return numba.cfunc(signature, cache=True, **options)(function)
         return numba.cfunc(signature, **options)(function)
 
-    return compile_
+    return decorate
 
 
 def inline(function: Kernel) -> Kernel:

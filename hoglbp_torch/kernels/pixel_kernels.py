@@ -24,7 +24,8 @@ def planar_bytes(images: Tensor) -> NDArray:
     if images.dtype == torch.uint8 and images.is_contiguous():
         return images.numpy()
     floating = images.dtype != torch.uint8
-    images = images.detach().float() if floating else images
+    if floating:
+        images = images.detach().float()
     interleaved = images.shape[1] == 3 and images.stride(1) == 1
     source = (images.permute(0, 2, 3, 1) if interleaved else images).contiguous()
     out = new_output(*images.shape, dtype=np.uint8)
@@ -49,13 +50,8 @@ def look_up(images: Tensor, curves: Tensor, table: Tensor, step: int) -> NDArray
     if not fits(curves, len(images), 3, 256, dtype=torch.uint8):
         return None
     out = new_output(len(images), images.shape[2] // step, images.shape[3] // step, dtype=np.uint8)
-    arguments = (
-        planar_bytes(images),
-        curves.contiguous().numpy() >> 2,
-        table.contiguous().numpy(),
-        step,
-        out,
-    )
+    shades = curves.contiguous().numpy() >> 2  # from 256 levels to the table's 64
+    arguments = planar_bytes(images), shades, table.contiguous().numpy(), step, out
     spread(_lookup_kernel, len(out) * out.shape[1], 2 * out.size, *arguments)
     return out
 
@@ -67,9 +63,11 @@ def _byte_kernel(floating: bool, interleaved: bool) -> Kernel:
     @kernel(floating, interleaved, maths="strict")
     def to_bytes(source: NDArray, out: NDArray, start: int, stop: int) -> None:
         channels, height, width = out.shape[1:]
-        target, plane = out.reshape(-1), height * width
+        target = out.reshape(-1)
+        plane = height * width
         for n in range(start // height, (stop + height - 1) // height):
-            first, last = max(start - n * height, 0) * width, min(stop - n * height, height) * width
+            first = max(start - n * height, 0) * width
+            last = min(stop - n * height, height) * width
             for channel in range(channels):
                 to = at((n * channels + channel) * plane)
                 origin = at(n * channels * plane + channel) if interleaved else to
@@ -98,10 +96,11 @@ def _lookup_kernel(
             upper = images[n, channel, row * step + near]
             lower = images[n, channel, row * step + far]
             for x in range(at((columns - 1) * step + 1)):
-                a, b = x + at(near), x + at(far)
-                means[channel, x] = (upper[a] + upper[b] + lower[a] + lower[b]) >> at(2)
+                left, right = x + at(near), x + at(far)
+                four = upper[left] + upper[right] + lower[left] + lower[right]
+                means[channel, x] = four >> at(2)
         reds, greens, blues = curves[n, 0], curves[n, 1], curves[n, 2]
         for column in range(at(columns)):
             i = column * at(step)
             red, green, blue = reds[means[0, i]], greens[means[1, i]], blues[means[2, i]]
-            out[n, row, column] = table[red << at(12) | green << at(6) | blue]
+            out[n, row, column] = table[(red << at(12)) | (green << at(6)) | blue]

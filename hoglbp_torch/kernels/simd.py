@@ -4,6 +4,9 @@ Numba vectorises long loops but not a handful of adjacent values, such as one ce
 reads those as one value, which takes `+`, `-`, `*`, `min` and `max` with a vector or a number.
 LLVM maps any length onto the registers of the processor at hand. Offsets count elements from the
 start of a contiguous array and, like all indices in a kernel, are not checked.
+
+Each function here is a Numba intrinsic. It is given the types of its arguments, and returns its
+signature with a function that emits the code.
 """
 
 import operator
@@ -52,6 +55,7 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, lanes: Any) -> Any:
+    """A vector of zeros; `lanes` is a constant."""
     vector = Vector(lanes.literal_value)
     return vector(lanes), lambda *_: vector.llvm(None)
 

@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 
 import torch
 
-A = TypeVar("A")
-B = TypeVar("B")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _Share = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _LEAST_PIXELS = 25_000  # less work than this is done before another thread has started
 
 
-def _find_parallel_for() -> Any:
+def _find_parallel_for() -> Callable[..., int] | None:
     """Ask the loader, which knows where torch's library is. Without it, kernels use one thread."""
     # Windows finds a loaded library by its name. Other systems search what a library depends on.
     library = "torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__
@@ -28,7 +28,8 @@ def _find_parallel_for() -> Any:
         function = ctypes.CDLL(library).torch_parallel_for
     except (OSError, AttributeError):
         return None
-    function.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 2]
+    number, pointer = ctypes.c_int64, ctypes.c_void_p
+    function.argtypes = [number, number, number, pointer, pointer]  # start, stop, grain, work, job
     return function
 
 
@@ -48,7 +49,10 @@ def work_alone() -> None:
 
 
 def spread(work: Callable[..., None], items: int, pixels: int, *arguments: object) -> None:
-    """Call `work(*arguments, start, stop)` on shares of `range(items)`, which hold `pixels`."""
+    """Call `work(*arguments, start, stop)` on shares of `range(items)`.
+
+    `pixels` measures the whole job, so that a small one stays on this thread.
+    """
     if pixels < 2 * _LEAST_PIXELS or _this_thread.is_worker or not _parallel_for:
         work(*arguments, 0, items)
         return
@@ -62,9 +66,12 @@ def spread(work: Callable[..., None], items: int, pixels: int, *arguments: objec
         except BaseException as error:  # it cannot pass through torch's C++
             errors.append(error)
 
-    _parallel_for(0, items, max(1, items * _LEAST_PIXELS // pixels), _Share(share), None)
-    if sum(done) < items:  # without an error, a signal arrived just before the `try`
-        raise errors[0] if errors else KeyboardInterrupt
+    least_items = max(1, items * _LEAST_PIXELS // pixels)
+    _parallel_for(0, items, least_items, _Share(share), None)
+    if errors:
+        raise errors[0]
+    if sum(done) < items:  # a signal arrived just before the `try`
+        raise KeyboardInterrupt
 
 
 def spread_callback(work: Any, items: int, job: Sequence[int]) -> None:
@@ -79,20 +86,21 @@ def spread_callback(work: Any, items: int, job: Sequence[int]) -> None:
         _parallel_for(0, items, 1, work.address, numbers)
 
 
-def map_on_threads(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
-    """For a few jobs that each call several kernels. A thread that is free takes the next."""
-    results: list[Any] = [None] * len(items)
+def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Do a few jobs that each call several kernels. A thread that is free takes the next."""
+    if len(items) < 2 * torch.get_num_threads():  # too few to share evenly
+        return [work(item) for item in items]
+    results: dict[int, Result] = {}
     waiting = iter(range(len(items)))
 
     def take_turns(*_: int) -> None:
-        before, _this_thread.is_worker = _this_thread.is_worker, True
+        was_worker = _this_thread.is_worker
+        _this_thread.is_worker = True
         try:
             for index in waiting:
                 results[index] = work(items[index])
         finally:
-            _this_thread.is_worker = before
+            _this_thread.is_worker = was_worker
 
-    if len(items) < 2 * torch.get_num_threads():  # too few to share evenly
-        return [work(item) for item in items]
     spread(take_turns, len(items), len(items) * _LEAST_PIXELS)
-    return results
+    return [results[index] for index in range(len(items))]

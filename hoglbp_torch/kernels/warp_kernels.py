@@ -1,4 +1,4 @@
-"""Bilinear sampling of an image's levels onto a canvas."""
+"""Halve images, resize them, and paint their windows onto a canvas."""
 
 import numpy as np
 import torch
@@ -37,13 +37,16 @@ def sampled(images: Tensor, down: Tensor, across: Tensor) -> NDArray | None:
 def _sampling_kernel(
     images: NDArray, down: NDArray, across: NDArray, out: NDArray, start: int, stop: int
 ) -> None:
-    """A pixel's channels lie side by side in one number, so that one product serves them all."""
-    (_, channels, height, width), (rows, columns) = images.shape, out.shape[2:]
+    """A pixel's channels take 16 bits each of one number, so that one product serves them all."""
+    channels, height, width = images.shape[1:]
+    rows, columns = out.shape[2:]
     source, target = images.reshape(-1), out.reshape(-1)
-    lefts, shares = np.minimum(across[0].astype(at), at(width - 1)), across[1].astype(at)
-    packed, mixed = np.zeros(width + 1, at), np.empty(2 * columns, at)
-    held = np.full(2, -1)  # the rows that `mixed` has, an even one and an odd one
-    green, blue = at(channels // 3 * height * width), at(channels // 3 * 2 * height * width)
+    lefts = np.minimum(across[0].astype(at), at(width - 1))
+    shares = across[1].astype(at)
+    packed = np.zeros(width + 1, at)
+    mixed = np.empty(2 * columns, at)  # an even row and an odd one, each sampled across
+    held = np.full(2, -1)  # which rows those are
+    plane = at(height * width if channels == 3 else 0)  # grey serves as all three
     for band in range(start, stop):
         n, y = divmod(band, rows)
         top = min(max(down[0, y], 0), height - 1)
@@ -53,23 +56,23 @@ def _sampling_kernel(
                 origin = at((n * channels * height + min(row, height - 1)) * width)
                 for x in range(at(width)):
                     i = origin + x
-                    packed[x] = (
-                        source[i] | at(source[i + green]) << at(16) | at(source[i + blue]) << at(32)
-                    )
+                    green, blue = at(source[i + plane]), at(source[i + plane + plane])
+                    packed[x] = source[i] | (green << at(16)) | (blue << at(32))
                 to = at(row % 2 * columns)
                 for x in range(at(columns)):
                     left = packed[lefts[x]]
                     mixed[to + x] = (left << at(8)) + (packed[lefts[x] + at(1)] - left) * shares[x]
 
-        upper, lower, share = at(top % 2 * columns), at((1 - top % 2) * columns), i32(down[1, y])
+        upper, lower = at(top % 2 * columns), at((1 - top % 2) * columns)
+        share = i32(down[1, y])
         for channel in range(channels):
-            to, shift = at(((n * channels + channel) * rows + y) * columns), at(16 * channel)
+            to = at(((n * channels + channel) * rows + y) * columns)
+            shift = at(16 * channel)
             for x in range(at(columns)):
-                a, b = (
-                    i32(mixed[upper + x] >> shift & at(0xFFFF)),
-                    i32(mixed[lower + x] >> shift & at(0xFFFF)),
-                )
-                target[to + x] = i32(i32(a * 256) + i32(i32(b - a) * share) + 2**15) >> 16
+                above = i32((mixed[upper + x] >> shift) & at(0xFFFF))
+                below = i32((mixed[lower + x] >> shift) & at(0xFFFF))
+                step = i32(i32(below - above) * share)
+                target[to + x] = i32(i32(above * 256) + step + 2**15) >> 16
 
 
 def packed_levels(image: Tensor) -> NDArray:
@@ -97,15 +100,17 @@ def paint(
 
 @kernel()
 def _halving_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
-    (height, width), (rows, columns) = images.shape[2:], out.shape[2:]
+    height, width = images.shape[2:]
+    rows, columns = out.shape[2:]
     source, target = images.reshape(-1), out.reshape(-1)
     for line in range(start, stop):
         plane, y = divmod(line, rows)
-        upper, row = at((plane * height + 2 * y) * width), at(line * columns)
+        row = at(line * columns)
+        upper = at((plane * height + 2 * y) * width)
         lower = at((plane * height + min(2 * y + 1, height - 1)) * width)
         for x in range(at(width // 2)):
-            a, b = upper + x + x, lower + x + x
-            four = source[a] + source[a + at(1)] + source[b] + source[b + at(1)]
+            above, below = upper + x + x, lower + x + x
+            four = source[above] + source[above + at(1)] + source[below] + source[below + at(1)]
             target[row + x] = (four + at(2)) >> at(2)
         if width % 2:
             two = source[upper + at(width - 1)] + source[lower + at(width - 1)]
@@ -137,21 +142,24 @@ def _warp_kernel(
 ) -> None:
     """Paint rows `start` to `stop` of the canvas. The arguments are those of `paint`."""
     source, canvas = pixels.reshape(-1), out.reshape(-1)
-    lefts, shares = np.empty(out.shape[2], np.uint32), np.empty(out.shape[2], f32)
-    rights, belows, downs = np.empty_like(lefts), np.empty_like(lefts), np.empty_like(shares)
+    # For each pixel of a row: its top-left source, the steps to the others, and their shares.
+    lefts = np.empty(out.shape[2], np.uint32)
+    rights, belows = np.empty_like(lefts), np.empty_like(lefts)
+    shares, downs = np.empty(len(lefts), f32), np.empty(len(lefts), f32)
     line = np.zeros(levels[:, 2].max() + 1, f32)
-    for job in range(len(maps)):
-        offset, height, width = levels[job]
-        top, left, rows, columns = places[job]
+    for window in range(len(maps)):
+        offset, height, width = levels[window]
+        top, left, rows, columns = places[window]
         first, last = max(start - top, 0), min(stop - top, rows)
         if first >= last:
             continue
-        (xx, xy, x0), (yx, yy, y0) = maps[job, 0], maps[job, 1]
+        (xx, xy, x0), (yx, yy, y0) = maps[window, 0], maps[window, 1]
         upright = xy == 0 and yx == 0
-        is_copy = upright and xx == yy == 1 and x0 % 1 == y0 % 1 == 0
-        is_copy = is_copy and 0 <= x0 <= width - columns and 0 <= y0 <= height - rows
-        for x in range(columns if upright else 0):
-            lefts[x], _, shares[x] = _between(xx * (x + 0.5) + x0, width)
+        is_shift = upright and xx == yy == 1 and x0 % 1 == y0 % 1 == 0
+        is_copy = is_shift and 0 <= x0 <= width - columns and 0 <= y0 <= height - rows
+        if upright:
+            for x in range(columns):
+                lefts[x], _, shares[x] = _between(xx * (x + 0.5) + x0, width)
         low, high = min(lefts[0], lefts[columns - 1]), max(lefts[0], lefts[columns - 1])
 
         for y in range(first, last):
@@ -159,7 +167,8 @@ def _warp_kernel(
                 for x in range(at(columns)):
                     west, east, shares[x] = _between(xx * (x + 0.5) + xy * (y + 0.5) + x0, width)
                     north, south, downs[x] = _between(yx * (x + 0.5) + yy * (y + 0.5) + y0, height)
-                    lefts[x], rights[x] = north * width + west, east - west
+                    lefts[x] = north * width + west
+                    rights[x] = east - west
                     belows[x] = (south - north) * width
 
             for channel in range(len(pixels)):

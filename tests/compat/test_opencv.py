@@ -20,12 +20,22 @@ ATTRIBUTES = [
 
 def random_pair(rng, seed):
     """Each setting that needs its own kernel has only a few values, to keep compiling short."""
-    cell, cells = rng.integers(3, 9, 2), np.array([2, [2, 2, 3][seed % 3]])
+    cell = rng.integers(3, 9, 2)
+    block = cell * [2, 3 if seed % 3 == 2 else 2]
     stride = cell * rng.integers(1, 3, 2) if seed % 2 else rng.integers(2, 9, 2)
-    sizes = cell * cells + stride * rng.integers(0, 4, 2), cell * cells, stride, cell
-    arguments = [tuple(size.tolist()) for size in sizes] + [9, 1, rng.choice([-1, 2.5, 8]), 0]
-    # OpenCV keeps the first threshold that a process uses, so no other can be compared.
-    arguments += [0.2, seed % 3 == 0, 64, seed % 3 == 1]
+    window = block + stride * rng.integers(0, 4, 2)
+    settings = {
+        "nbins": 9,
+        "derivAperture": 1,
+        "winSigma": rng.choice([-1, 2.5, 8]),
+        "histogramNormType": 0,
+        "L2HysThreshold": 0.2,  # OpenCV keeps the first that a process uses
+        "gammaCorrection": seed % 3 == 0,
+        "nlevels": 64,
+        "signedGradient": seed % 3 == 1,
+    }
+    sizes = [tuple(size.tolist()) for size in (window, block, stride, cell)]
+    arguments = [*sizes, *settings.values()]
     return HOGDescriptor(*arguments), cv2.HOGDescriptor(*arguments)
 
 
@@ -45,9 +55,10 @@ def test_compute_and_detect(seed):
         each.setSVMDetector(template)
     # OpenCV's `detect` refuses a padding that is off its grid.
     for options in (stride,), ((8, 4), (8, 8)), (stride, padding, corners):
-        (places, scores), wanted = (each.detect(image, -99, *options) for each in (ours, theirs))
-        np.testing.assert_array_equal(places, wanted[0], strict=True)
-        np.testing.assert_allclose(scores, wanted[1], atol=0.01, strict=True)
+        places, scores = ours.detect(image, -99, *options)
+        their_places, their_scores = theirs.detect(image, -99, *options)
+        np.testing.assert_array_equal(places, their_places, strict=True)
+        np.testing.assert_allclose(scores, their_scores, atol=0.01, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -75,16 +86,15 @@ def test_detect_multi_scale(options):
 
 @pytest.mark.parametrize("suffix", ["xml", "yml"])
 def test_files_go_both_ways(tmp_path, suffix):
-    rng, path = np.random.default_rng(0), str(tmp_path / f"7 people.{suffix}")
+    rng = np.random.default_rng(0)
+    path = str(tmp_path / f"7 people.{suffix}")
     for writer, reader in zip(random_pair(rng, 1), (cv2.HOGDescriptor, HOGDescriptor), strict=True):
-        writer.setSVMDetector(
-            rng.normal(0, 1e-4, writer.getDescriptorSize() + 1).astype(np.float32)
-        )
+        template = rng.normal(0, 1e-4, writer.getDescriptorSize() + 1).astype(np.float32)
+        writer.setSVMDetector(template)
         writer.save(path)
         read = reader(path)
-        assert [getattr(read, name) for name in ATTRIBUTES] == [
-            getattr(writer, n) for n in ATTRIBUTES
-        ]
+        for name in ATTRIBUTES:
+            assert getattr(read, name) == getattr(writer, name), name
         assert read.winSigma == writer.getWinSigma()
         np.testing.assert_array_equal(read.svmDetector, writer.svmDetector)
     assert not HOGDescriptor().load(tmp_path / "gone.xml")
@@ -106,14 +116,14 @@ def test_the_defaults_are_opencvs():
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_the_preset_gives_the_same_from_the_layer(backend):
     crop = samples.astronaut()[:128, 180:244].copy()
-    [vector] = hl.HOG(preset="opencv", backend=backend)(
-        torch.from_numpy(crop).permute(2, 0, 1)[None]
-    )
+    batch = torch.from_numpy(crop).permute(2, 0, 1)[None]
+    [vector] = hl.HOG(preset="opencv", backend=backend)(batch)
     np.testing.assert_allclose(vector, cv2.HOGDescriptor().compute(crop), atol=0.01)
 
 
 def test_what_is_not_supported_is_refused_by_name():
-    hog, image = HOGDescriptor(), samples.camera()
+    hog = HOGDescriptor()
+    image = samples.camera()
     for call, message in [
         (lambda: hog.detect(image), "setSVMDetector"),
         (lambda: hog.detectMultiScale(image, useMeanshiftGrouping=True), "useMeanshiftGrouping"),

@@ -18,9 +18,11 @@ def as_dtype(pixels, dtype):
         return (pixels / 255 + np.roll(pixels, 1, 0) / 255 * 0.3) / 1.3
     if dtype == "bool":
         return pixels > 128
-    return (
-        pixels / 255 if "float" in dtype else pixels.astype(int) * (257 if dtype == "uint16" else 1)
-    ).astype(dtype)
+    if dtype.startswith("float"):
+        return (pixels / 255).astype(dtype)
+    if dtype == "uint16":
+        return pixels.astype(dtype) * 257
+    return pixels.astype(dtype)
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -35,10 +37,11 @@ def test_hog(seed):
         "block_norm": ["L1", "L1-sqrt", "L2", "L2-Hys"][seed // 2 % 4],
         "transform_sqrt": rng.random() < 0.4,
         "feature_vector": rng.random() < 0.5,
-        "channel_axis": channels and int(rng.choice([0, -1])),
         "visualize": True,
     }
-    image = np.moveaxis(image, 2, settings["channel_axis"]) if channels else image
+    if channels:
+        settings["channel_axis"] = int(rng.choice([0, -1]))
+        image = np.moveaxis(image, 2, settings["channel_axis"])
     for got, wanted in zip(hog(image, **settings), feature.hog(image, **settings), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-4, strict=True)
 
@@ -49,14 +52,11 @@ def test_local_binary_pattern(method):
     for seed in range(40):
         rng = np.random.default_rng(seed)
         image = as_dtype(patchwork(rng, *rng.integers(1, 70, 2), None), DTYPES[seed % 7])
-        ring = (
-            int(rng.choice([1, 3, 4, 8, 8, 12, 16, 24, 31])),
-            rng.choice([0.5, 1, 1, 1.5, 2, 3, 8]),
-        )
-        wanted = feature.local_binary_pattern(image, *ring, method)
-        np.testing.assert_array_equal(
-            local_binary_pattern(image, *ring, method), wanted, strict=True
-        )
+        points = int(rng.choice([1, 3, 4, 8, 8, 12, 16, 24, 31]))
+        radius = rng.choice([0.5, 1, 1, 1.5, 2, 3, 8])
+        got = local_binary_pattern(image, points, radius, method)
+        wanted = feature.local_binary_pattern(image, points, radius, method)
+        np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 @pytest.mark.parametrize("backend", ["auto", "torch"])

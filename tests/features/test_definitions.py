@@ -48,17 +48,20 @@ def test_lbp_matches_the_reference_exactly(size, settings):
 
 @pytest.mark.parametrize(("cell", "bins", "split"), [(8, 18, False), (3, 18, False), (6, 8, True)])
 def test_signed_bilinear_histograms_match_the_reference(cell, bins, split):
-    for image in (image for size in SIZES for image in hard_images(*size).values()):
-        wanted = reference.cells(reference.centred(image.numpy()), cell, bins, True, split, True)
-        for backend in BACKENDS:
-            got = (sift_histograms if split else fhog_histograms)(
-                image[None], cell, backend=backend
-            )
-            np.testing.assert_allclose(got[0], wanted, rtol=1e-5, atol=2e-3)
+    histograms = sift_histograms if split else fhog_histograms
+    for size in SIZES:
+        for image in hard_images(*size).values():
+            gradients = reference.centred(image.numpy())
+            wanted = reference.cells(gradients, cell, bins, signed=True, split=split, bilinear=True)
+            for backend in BACKENDS:
+                got = histograms(image[None], cell, backend=backend)
+                np.testing.assert_allclose(got[0], wanted, rtol=1e-5, atol=2e-3)
 
 
 def test_real_images_match_the_reference(data):
-    for path in sorted((data / "course").glob("Test*/*.bmp"))[::3]:
+    paths = sorted((data / "course").glob("Test*/*.bmp"))
+    assert paths
+    for path in paths[::3]:
         assert_matches(HOG, reference.hog, read_image(path), 1e-5)
         assert_matches(LBP, reference.lbp, read_image(path), 0)
 
@@ -90,9 +93,9 @@ def test_a_ramp_that_brightens_up_and_right_votes_at_45_degrees(backend):
     ys, xs = torch.meshgrid(torch.arange(24), torch.arange(24), indexing="ij")
     ramp = (100 + 4 * xs - 4 * ys).to(torch.uint8)[None, None]
     middle = HOG(backend=backend).cells(ramp)[0, 1, 1]
-    assert middle.tolist() == pytest.approx(
-        [0, 0, 64 * 8 * 0.75, 64 * 8 * 0.25] + [0] * 5, abs=1e-3
-    )
+    votes = 64 * 8  # each pixel of the cell has a magnitude of 8
+    wanted = [0, 0, 0.75 * votes, 0.25 * votes, 0, 0, 0, 0, 0]
+    assert middle.tolist() == pytest.approx(wanted, abs=1e-3)
 
 
 def test_the_top_left_neighbour_is_the_highest_bit():

@@ -7,38 +7,41 @@ from skimage import color
 from torch.testing import assert_close
 
 from hoglbp_torch import FHOG, DenseSIFT, Lab, PooledLBP, Steerable, YCbCr
+from hoglbp_torch.features.fhog import window_scores
 from hoglbp_torch.features.lookup import look_up
-from hoglbp_torch.features.sliding import window_scores
 from hoglbp_torch.features.warp import Mipmap, box_maps
 from tests import reference
 from tests.helpers import hard_images, needs_cuda, noise
 
-both_back_ends = pytest.mark.parametrize("backend", ["auto", "torch"])
+BACKENDS = ["auto", "torch"]
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+on_every_device = pytest.mark.parametrize("device", DEVICES)
+with_six_seeds = pytest.mark.parametrize("seed", range(6))
 
 
-@both_back_ends
 @pytest.mark.parametrize(("size", "cell"), [((37, 53), 8), ((19, 14), 3), ((8, 9), 8)])
-def test_fhog_matches_the_reference(backend, size, cell):
+def test_fhog_matches_the_reference(size, cell):
     for image in hard_images(*size).values():
-        got = FHOG(cell, backend)(image[None])[0]
-        np.testing.assert_allclose(got, reference.fhog(image.numpy(), cell), atol=1e-5)
+        wanted = reference.fhog(image.numpy(), cell)
+        for backend in BACKENDS:
+            got = FHOG(cell, backend)(image[None])[0]
+            np.testing.assert_allclose(got, wanted, atol=1e-5, err_msg=backend)
 
 
-@both_back_ends
 @pytest.mark.parametrize(("cell", "step"), [(6, 3), (4, 8), (4, 3)])
-def test_sift_matches_the_reference(backend, cell, step):
+def test_sift_matches_the_reference(cell, step):
     image = noise(3, 48, 48)
-    grid = DenseSIFT(cell, step, backend=backend)(image[None])[0]
     for top, left in (0, 0), (1, 3):
         wanted = reference.sift(image.numpy(), cell, step, top, left)
-        np.testing.assert_allclose(grid[top, left], wanted, atol=1e-5)
+        for backend in BACKENDS:
+            got = DenseSIFT(cell, step, backend=backend)(image[None])[0, top, left]
+            np.testing.assert_allclose(got, wanted, atol=1e-5, err_msg=backend)
 
 
 def test_steered_filters_turn_with_the_image():
     image = noise(1, 1, 31, 31)
-    maps, turned = (
-        Steerable().maps(each).view(2, 8, 31, 31) for each in (image, image.rot90(1, (2, 3)))
-    )
+    maps = Steerable().maps(image).view(2, 8, 31, 31)
+    turned = Steerable().maps(image.rot90(1, (2, 3))).view(2, 8, 31, 31)
     assert_close(turned, maps.rot90(1, (2, 3)).roll(2, dims=1), rtol=0, atol=1e-4)
 
 
@@ -72,7 +75,7 @@ def test_colour_spaces_match_scikit_image(layer, peer):
     assert layer(image[None].to("meta")).shape == (1, *wanted.shape)
 
 
-@both_back_ends
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_windows_copy_shrink_and_repeat_the_edge(backend):
     image = noise(3, 40, 60)
     boxes = np.array([[5.0, 7, 25, 17], [0, 0, 40, 20], [-20, 0, 0, 10]])
@@ -83,31 +86,33 @@ def test_windows_copy_shrink_and_repeat_the_edge(backend):
     assert torch.equal(outside, image[:, :10, :1].expand(-1, -1, 20))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-@pytest.mark.parametrize("seed", range(6))
-def test_detection_primitives_agree_with_their_definitions(seed, device):
+@on_every_device
+@with_six_seeds
+def test_windows_agree_with_their_definition(seed, device):
     rng = np.random.default_rng(seed)
     image = noise(3, *rng.integers(1, 90, 2), seed=seed)
     maps = rng.uniform(-3, 3, (8, 2, 3)) * [1, 1, 20]
-    maps[:4, [0, 1], [1, 0]] = 0
-    windows = (
-        Mipmap(image).windows(maps, (9, 13)),
-        Mipmap(image.to(device), "torch").windows(maps, (9, 13)),
-    )
-    assert (windows[0].int() - windows[1].cpu()).abs().max() <= 1
+    maps[:4, [0, 1], [1, 0]] = 0  # these four are upright
+    got = Mipmap(image).windows(maps, (9, 13))
+    defined = Mipmap(image.to(device), "torch").windows(maps, (9, 13))
+    assert (got.int() - defined.cpu()).abs().max() <= 1
 
-    cells, templates = noise(2, 9, 3 + 2 * seed, 32) / 255, noise(3, 4, 3, 32) / 255 - 0.5
-    step, table = 1 + seed % 3, noise(64**3)
+
+@on_every_device
+@with_six_seeds
+def test_window_scores_agree_with_their_definition(seed, device):
+    cells = noise(2, 9, 3 + 2 * seed, 32) / 255
+    templates = noise(3, 4, 3, 32) / 255 - 0.5
+    step = 1 + seed % 3
     defined = window_scores(cells.to(device), templates.to(device), step, backend="torch")
-    assert_close(
-        window_scores(cells, templates, step),
-        defined.cpu(),
-        rtol=0,
-        atol=1e-4 if device == "cpu" else 0.02,
-    )
-    images = noise(2, 3, 23, 31)
-    curves = noise(len(images), 3, 256, seed=seed)
-    defined = look_up(
-        images.to(device), curves.to(device), table.to(device), seed + 1, backend="torch"
-    )
-    assert torch.equal(look_up(images, curves, table, seed + 1), defined.cpu())
+    tolerance = 1e-4 if device == "cpu" else 0.02
+    assert_close(window_scores(cells, templates, step), defined.cpu(), rtol=0, atol=tolerance)
+
+
+@on_every_device
+@with_six_seeds
+def test_colour_tables_agree_with_their_definition(seed, device):
+    tensors = noise(2, 3, 23, 31), noise(2, 3, 256, seed=seed), noise(64**3)
+    step = seed + 1
+    defined = look_up(*(tensor.to(device) for tensor in tensors), step, backend="torch")
+    assert torch.equal(look_up(*tensors, step), defined.cpu())

@@ -35,7 +35,8 @@ def test_hog_prints_its_stages_and_is_their_composition():
 
 
 def test_a_changed_kernel_a_replaced_stage_and_a_hook_all_count():
-    hog, seen = HOG(), []
+    hog = HOG()
+    seen = []
     hog.sobel.kernel.clamp_(-1, 1)  # Prewitt's
     assert not torch.allclose(hog(IMAGES), HOG()(IMAGES), atol=0.01)
     assert_close(hog.cells(IMAGES), hog.binning(hog.sobel(IMAGES)))
@@ -49,9 +50,8 @@ def test_a_kernel_is_never_given_a_shape_that_it_does_not_expect():
     normalise = HOG().normalisation
     with pytest.raises(InputError, match="at least 2 rows"):
         normalise(torch.ones(1, 1, 5, 9))
-    assert_close(
-        normalise(torch.ones(1, 2, 2, 9).double()), torch.full((1, 1, 1, 36), 1 / 6).double()
-    )
+    doubles = torch.ones(1, 2, 2, 9).double()
+    assert_close(normalise(doubles), torch.full((1, 1, 1, 36), 1 / 6).double())
     with pytest.raises(ValueError, match="unpack"):  # from the definition, not from stray memory
         look_up(noise(1, 1, 8, 8), noise(1, 3, 256), noise(64**3), 1)
     with pytest.raises(InputError, match="cell"):
@@ -64,10 +64,12 @@ def test_a_kernel_is_never_given_a_shape_that_it_does_not_expect():
     ids=lambda layer: type(layer).__name__,
 )
 def test_every_way_of_differentiating_agrees(layer):
-    images, direction = IMAGES / 255, noise(2, 3, 32, 32, seed=1) / 255 - 0.5
+    images = IMAGES / 255
+    direction = noise(2, 3, 32, 32, seed=1) / 255 - 0.5
 
     def total(images):
-        return layer(images).square().sum() + layer(images).sum()
+        values = layer(images)
+        return values.square().sum() + values.sum()
 
     leaf = images.clone().requires_grad_()
     [gradient] = torch.autograd.grad(total(leaf), leaf)

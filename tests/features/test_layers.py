@@ -1,5 +1,6 @@
 """The layers as parts of a torch program."""
 
+import inspect
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -18,6 +19,7 @@ from hoglbp_torch import (
     DenseSIFT,
     Grey,
     InputError,
+    Joined,
     Lab,
     PooledLBP,
     RotationInvariantLBP,
@@ -57,6 +59,25 @@ def test_has_no_weights(layer):
 
 
 @every_layer
+def test_declares_its_settings_and_its_needs(layer):
+    kind = type(layer)
+    assert_close(kind(**layer.settings())(IMAGES), layer(IMAGES), rtol=0, atol=1e-4)
+    assert layer.has_kernel == ("backend" in inspect.signature(kind).parameters)
+    assert layer(IMAGES[..., : layer.smallest, : layer.smallest]).numel() > 0
+    with pytest.raises(InputError, match="too small"):
+        layer(IMAGES[..., : layer.smallest - 1, :])
+    greys = (Grey()(IMAGES) * 255).round().byte()
+    assert torch.equal(layer(greys), layer(IMAGES)) != layer.sees_colour
+
+
+def test_joined_gives_a_plain_module_the_images_as_they_are():
+    joined = Joined({"hog": HOG(), "pixels": torch.nn.Identity()})
+    images = IMAGES / 256
+    assert (joined.smallest, joined.sees_colour, joined.learns) == (16, True, False)
+    assert torch.equal(joined(images), torch.cat([HOG()(images), images.flatten(1)], dim=1))
+
+
+@every_layer
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
 def test_floats_give_the_features_of_their_bytes(layer, dtype):
     assert torch.equal(layer((IMAGES / 255).to(dtype)), layer(IMAGES))
@@ -71,9 +92,8 @@ def test_memory_layout_and_batch_make_no_difference(layer):
         assert_close(layer(images), expected, rtol=0, atol=1e-6)
     assert_close(layer(IMAGES[1:2]), expected[1:2], rtol=0, atol=1e-6)
     assert layer(IMAGES[:0]).shape == (0, *expected.shape[1:])
-    assert_close(
-        layer(IMAGES[:, :1].expand(-1, 3, -1, -1)), layer(IMAGES[:, :1]), rtol=0, atol=1e-6
-    )
+    greys = IMAGES[:, :1]
+    assert_close(layer(greys.expand(-1, 3, -1, -1)), layer(greys), rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("make", WITH_KERNELS.values(), ids=WITH_KERNELS)
@@ -139,7 +159,8 @@ def test_gradients_are_finite_and_leave_values_alone(layer):
 def test_hog_works_as_a_loss():
     target = HOG()(hard_images(32, 32)["stripes"][None])
     image = (noise(1, 1, 32, 32) / 255).requires_grad_()
-    optimiser, losses = torch.optim.Adam([image], 0.02), []
+    optimiser = torch.optim.Adam([image], 0.02)
+    losses = []
     for _ in range(60):
         optimiser.zero_grad()
         loss = (HOG()(image) - target).square().sum()
@@ -150,7 +171,8 @@ def test_hog_works_as_a_loss():
 
 
 def test_one_layer_serves_many_threads():
-    batches, layer = [noise(20, 3, 160, 96, seed=seed) for seed in range(8)], HOGLBP()
+    batches = [noise(20, 3, 160, 96, seed=seed) for seed in range(8)]
+    layer = HOGLBP()
     with ThreadPoolExecutor(8) as pool:
         assert all(map(torch.equal, pool.map(layer, batches), map(layer, batches)))
 
@@ -158,7 +180,8 @@ def test_one_layer_serves_many_threads():
 @pytest.mark.filterwarnings("ignore:.*(worker processes|multi-threaded)")
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_runs_in_loader_workers_after_running_here(start):
-    images, layer = noise(32, 3, 160, 96), HOGLBP()
+    images = noise(32, 3, 160, 96)
+    layer = HOGLBP()
     expected = layer(images)
     loader = DataLoader(
         images.split(16),

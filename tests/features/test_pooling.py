@@ -47,7 +47,8 @@ def test_hard_images_give_finite_values(layer):
 def test_vlad_follows_its_definition_on_descriptors():
     descriptors = torch.randn(6, 50, 10, generator=torch.Generator().manual_seed(0))
     vlad = VLAD(words=4, axes=3, length=10).fit(descriptors)
-    points, centres = (descriptors[0] - vlad.mean) @ vlad.directions.T, vlad.vocabulary.centres
+    points = (descriptors[0] - vlad.mean) @ vlad.directions.T
+    centres = vlad.vocabulary.centres
     nearest = torch.cdist(points, centres).argmin(dim=1)
     sums = torch.cat([(points[nearest == word] - centres[word]).sum(dim=0) for word in range(4)])
     rooted = sums.sign() * sums.abs().sqrt()
@@ -56,7 +57,8 @@ def test_vlad_follows_its_definition_on_descriptors():
 
 @pytest.mark.parametrize("encoder", [VLAD, BagOfWords])
 def test_encoders_take_images_or_their_descriptors(encoder):
-    images, layer = noise(4, 1, 40, 40), encoder(words=5)
+    images = noise(4, 1, 40, 40)
+    layer = encoder(words=5)
     with pytest.raises(InputError, match="call fit first"):
         layer(images)
     assert_close(layer.fit(images)(layer.sift(images).flatten(1, 2)), layer(images))

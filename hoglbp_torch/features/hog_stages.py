@@ -1,0 +1,220 @@
+"""The second and third stages of HOG: from gradients to histograms, and from those to blocks.
+
+Each has a short form for the default HOG, and a general form for any `Convention`.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import product
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hoglbp_torch.core.devices import constant, without_autocast
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.features.gradients import Gradients, mirrored_differences, sobel
+from hoglbp_torch.features.hog_convention import EPSILON, Convention, Grouping, Pair
+from hoglbp_torch.features.orientation import VOTING_RULES, own_cell, scatter_votes
+from hoglbp_torch.features.pixels import safe_sqrt
+from hoglbp_torch.kernels.dispatch import fits, kernel_for, with_kernel
+
+
+class OrientationBinning(nn.Module):
+    """N x 3 x H x W gradients to N x rows x columns x bins: the sum of the votes in each cell.
+
+    A cell has other votes in each block if there is a window, if votes are shared, or if the
+    stride is not a whole number of cells. The rows and columns are then those of the blocks, and
+    the last axis holds the histograms of a block's cells one after another.
+    """
+
+    def __init__(self, convention: Convention, backend: Backend = "auto") -> None:
+        super().__init__()
+        self.convention = convention.of_histograms
+        self.backend = backend
+
+    def forward(self, gradients: Tensor) -> Tensor:
+        return histograms_of_gradients(gradients, self.convention, self.backend)
+
+    def extra_repr(self) -> str:
+        names = ["cell", "bins", "voting", "signed", "preset"]
+        if not self.convention.blocks_share_cells:
+            names += ["block", "stride", "window", "shared"]
+        return self.convention.as_arguments(*names)
+
+
+class BlockNormalisation(nn.Module):
+    """The binning's histograms to N x rows x columns x D blocks, each divided by its norm.
+
+    Under OpenCV's preset the blocks are N x columns x rows x D, and cells go column by column.
+    """
+
+    def __init__(self, convention: Convention, backend: Backend = "auto") -> None:
+        super().__init__()
+        self.convention = convention
+        self.grouping = convention.grouping
+        self.is_plain = convention.is_plain
+        self.backend = backend
+
+    def forward(self, histograms: Tensor) -> Tensor:
+        convention = self.convention
+        self._check(histograms.shape)
+        if self.is_plain:
+            return unit_blocks(histograms, convention.block[0], backend=self.backend)
+        blocks = normalised_blocks(histograms, self.grouping, self.backend)
+        if convention.preset == "opencv":
+            by_cell = torch.unflatten(blocks, 3, (*convention.block, -1))
+            return by_cell.permute(0, 2, 1, 4, 3, 5).flatten(3)
+        return blocks
+
+    def _check(self, shape: torch.Size) -> None:
+        convention = self.convention
+        rows, columns = self.grouping.size
+        if len(shape) != 4 or shape[1] < rows or shape[2] < columns:
+            raise InputError(
+                f"cells must be N x rows x columns x bins, with at least {rows} rows and "
+                f"{columns} columns, not {tuple(shape)}"
+            )
+        length = convention.block[0] * convention.block[1] * convention.bins
+        if shape[3] != length and not convention.blocks_share_cells:
+            raise InputError(
+                f"each block of this HOG has {length} values of its own, not {shape[3]}: "
+                "pass the output of its binning"
+            )
+
+    def extra_repr(self) -> str:
+        if self.is_plain:
+            return self.convention.as_arguments("block")
+        return self.convention.as_arguments("block", "stride", "norm", "clip", "preset")
+
+
+@with_kernel("histogram_kernels")
+def sobel_cells(images: Tensor, kernel: Tensor, cell: int, bins: int, voting: str) -> Tensor:
+    """The default's first two stages as one step, so that a kernel need not store gradients."""
+    return _plain_cells(sobel.definition(images, kernel), cell, bins, voting)
+
+
+def _plain_cells(gradients: Tensor, cell: int, bins: int, voting: str) -> Tensor:
+    votes = VOTING_RULES[voting](Gradients(*gradients.unbind(1)), bins, degrees=180)
+    return scatter_votes(votes, cell, bins, own_cell)
+
+
+def histograms_of_gradients(gradients: Tensor, convention: Convention, backend: Backend) -> Tensor:
+    """N x 3 x H x W gradients to N x rows x columns x D: the histograms of each block's cells."""
+    if convention.has_plain_cells:
+        return _plain_cells(gradients, convention.cell[0], convention.bins, convention.voting)
+    kernel = kernel_for("hog_stage_kernels:block_histograms", gradients, backend)
+    if kernel and fits(gradients, None, 3, None, None):
+        return _by_kernel(kernel, gradients.detach(), "gradients", convention)
+    return _block_histograms(Gradients(*gradients.unbind(1)), convention)
+
+
+def histograms_of_values(
+    values: Tensor,
+    convention: Convention,
+    gamma: bool = False,
+    margin: int = 0,
+    tail: int = 0,
+    backend: Backend = "auto",
+) -> Tensor:
+    """As `histograms_of_gradients`, but a kernel need not store the gradients.
+
+    They are the `mirrored_differences` of N x C x H x W values, which may be on any scale.
+    """
+    kernel = kernel_for("hog_stage_kernels:block_histograms", values, backend)
+    if kernel:
+        return _by_kernel(kernel, values, "roots" if gamma else "levels", convention, margin, tail)
+    return _block_histograms(mirrored_differences(values, gamma, margin, tail), convention)
+
+
+@cache
+def _cell_weights(cell: int, cells: int, window: float, shared: bool) -> NDArray:
+    """Along one axis of a block, cells x pixels: how much of a pixel's vote each cell gets."""
+    pixels = np.arange(cell * cells)
+    distances = np.abs((pixels + 0.5) / cell - 0.5 - np.arange(cells)[:, None])
+    weights = (1 - distances).clip(0) if shared else distances < 0.5
+    if window:
+        weights = weights * np.exp(-((pixels - len(pixels) / 2) ** 2) / (2 * window**2))
+    return weights.astype(np.float32)
+
+
+_cell_weights_like = constant(_cell_weights)
+
+
+def _block_histograms(gradients: Gradients, convention: Convention) -> Tensor:
+    gx, gy, magnitude = gradients
+    first = 0.0
+    if convention.preset:  # in both libraries y points down, and the first bin starts at 0°
+        gy, first = -gy, 0.5
+    degrees = 360 if convention.signed else 180
+    cast_votes = VOTING_RULES[convention.voting]
+    planes = magnitude.new_zeros(magnitude.shape[0], convention.bins, *magnitude.shape[1:])
+    for vote in cast_votes(Gradients(gx, gy, magnitude), convention.bins, degrees, first):
+        planes = planes.scatter_add(1, vote.to[:, None], vote.amount[:, None])
+
+    down, across = (
+        _cell_weights_like(planes, cell, cells, convention.window, convention.shared)
+        for cell, cells in zip(convention.cell, convention.block, strict=True)
+    )
+    with without_autocast(planes.device):
+        sums = planes.unfold(3, across.shape[1], convention.stride[1]) @ across.T
+        sums = sums.unfold(2, down.shape[1], convention.stride[0]) @ down.T
+    return sums.permute(0, 2, 3, 5, 4, 1).flatten(3)
+
+
+def _by_kernel(
+    kernel: Callable[..., NDArray],
+    values: Tensor,
+    source: str,
+    convention: Convention,
+    margin: int = 0,
+    tail: int = 0,
+) -> Tensor:
+    cell, block = convention.cell, convention.block
+    down = _cell_weights(cell[0], block[0], convention.window, convention.shared)
+    across = _cell_weights(cell[1], block[1], convention.window, convention.shared)
+    bins = convention.bins, convention.signed, convention.voting, bool(convention.preset)
+    sums = kernel(values.numpy(), source, *bins, down, across, convention.stride, margin, tail)
+    return torch.from_numpy(sums)
+
+
+def gathered(cells: Tensor, size: Pair, step: Pair = (1, 1)) -> Tensor:
+    """Join each group of N x rows x columns x D cells into one vector, row by row."""
+    rows = cells.shape[1] - size[0] + 1
+    columns = cells.shape[2] - size[1] + 1
+    places = product(range(size[0]), range(size[1]))
+    parts = [cells[:, y : y + rows : step[0], x : x + columns : step[1]] for y, x in places]
+    return torch.cat(parts, dim=3)
+
+
+@with_kernel("histogram_kernels")
+def unit_blocks(cells: Tensor, block: int) -> Tensor:
+    """The default's normalisation: each square of cells is divided by its L2 norm."""
+    vectors = gathered(cells, (block, block))
+    energy = (vectors * vectors).sum(dim=3, keepdim=True)
+    return (vectors * energy.masked_fill(energy == 0, 1).rsqrt()).contiguous()  # zeros stay zeros
+
+
+def normalised_blocks(histograms: Tensor, grouping: Grouping, backend: Backend = "auto") -> Tensor:
+    """Any normalisation. The blocks, and the cells in a block, go row by row."""
+    kernel = kernel_for("hog_stage_kernels:normalised_blocks", histograms, backend)
+    if kernel and histograms.dtype == torch.float32:
+        return torch.from_numpy(kernel(histograms.contiguous().numpy(), *grouping))
+
+    vectors = gathered(histograms, grouping.size, grouping.step)
+    if grouping.norm in ("l1", "l1-sqrt"):
+        vectors = vectors / (vectors.sum(dim=3, keepdim=True) + grouping.epsilon)
+        return safe_sqrt(vectors) if grouping.norm == "l1-sqrt" else vectors
+    vectors = _unit(vectors, grouping.epsilon, grouping.first_extra)
+    if grouping.norm == "l2-hys":
+        vectors = _unit(vectors.clamp(max=grouping.clip), EPSILON, grouping.second_extra)
+    return vectors
+
+
+def _unit(vectors: Tensor, epsilon: float, extra: float) -> Tensor:
+    """v / (sqrt(v² + ε²) + extra). It is in units of ε, since an exporter would take ε² for 0."""
+    vectors = vectors / epsilon
+    norms = ((vectors * vectors).sum(dim=3, keepdim=True) + 1).sqrt()
+    return vectors / (norms + extra / epsilon)
