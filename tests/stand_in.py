@@ -4,7 +4,7 @@ from collections import Counter
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 aten = torch.ops.aten
 DEVICE = torch.device("meta")
@@ -18,6 +18,8 @@ _TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_p
 
 
 class OnDevice(torch.Tensor):
+    """A tensor that claims to be on `DEVICE`, and keeps its values in `host`."""
+
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
@@ -49,16 +51,20 @@ class Counts(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.operators, self.waits, self.uploads, self.doubles = Counter(), Counter(), [], set()
+        self.operators = Counter()  # those that ran on the device, by name
+        self.waits = Counter()  # those for which the host had to wait
+        self.uploads = []  # the tensors that went to the device
+        self.doubles = set()  # the operators that made float64 there
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        kwargs, kind = dict(kwargs or {}), operator.overloadpacket
+        kwargs = dict(kwargs or {})
+        kind = operator.overloadpacket
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         if any(each.is_meta and not isinstance(each, OnDevice) for each in tensors):
             return operator(*args, **kwargs)  # true meta tensors, which have no values
         here = [each for each in tensors if isinstance(each, OnDevice)]
         hosted = [each for each in tensors if not isinstance(each, OnDevice) and each.ndim]
-        target = kwargs.get("device") or (args[0].device if kind is aten.copy_ else None)
+        target = args[0].device if kind is aten.copy_ else kwargs.get("device")
         goes_there = target == DEVICE if target else bool(here)
         if not here and not goes_there:
             return operator(*args, **kwargs)
@@ -68,14 +74,17 @@ class Counts(TorchDispatchMode):
             assert kind not in _TAKE_HOST_INDICES or args[0].is_meta, f"{kind} mixes devices"
             self.uploads += hosted
         by_mask = kind is aten.index and any(each.dtype == torch.bool for each in here[1:])
-        if kind in _WAITS or by_mask or (not goes_there and kind in (aten._to_copy, aten.copy_)):
+        is_download = not goes_there and kind in (aten._to_copy, aten.copy_)
+        if kind in _WAITS or by_mask or is_download:
             self.waits[kind.__name__] += 1
         if not operator.is_view:
             self.operators[kind.__name__] += 1
 
-        kwargs |= {"device": torch.device("cpu")} if target == DEVICE and "device" in kwargs else {}
-        args, kwargs = tree_map(lambda each: getattr(each, "host", each), (args, kwargs))
-        result, known = operator(*args, **kwargs), {id(each.host): each for each in here}
+        if kwargs.get("device") == DEVICE:
+            kwargs["device"] = torch.device("cpu")
+        args, kwargs = tree_map_only(OnDevice, lambda each: each.host, (args, kwargs))
+        result = operator(*args, **kwargs)
+        known = {id(each.host): each for each in here}  # an in-place operator returns one of these
 
         def moved(each):
             if not isinstance(each, torch.Tensor) or not goes_there:
@@ -90,7 +99,7 @@ class Counts(TorchDispatchMode):
 
 
 class Literals(torch.overrides.TorchFunctionMode):
-    """`torch.tensor(values, device=DEVICE)` would drop the values before any operator saw them."""
+    """Makes tensors of Python's lists on the host, since `DEVICE` would drop their values."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -99,6 +108,9 @@ class Literals(torch.overrides.TorchFunctionMode):
             return function(*args, **kwargs | {"device": "cpu"}).to(DEVICE)
         if function is torch.Tensor.new_tensor and isinstance(args[0], OnDevice):
             return torch.tensor(args[1], dtype=args[0].dtype).to(DEVICE)
+        is_indexing = function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__)
+        if is_indexing and isinstance(args[0], OnDevice) and isinstance(args[1], list):
+            return function(args[0], torch.tensor(args[1]), *args[2:])
         return function(*args, **kwargs)
 
 

@@ -26,7 +26,8 @@ def random_case(rng, number):
     result = Detections(
         boxes=torch.tensor(found), scores=torch.tensor(scores), labels=torch.tensor(named)
     )
-    result.classes, names = CLASSES, [CLASSES[label] for label in labels]
+    result.classes = CLASSES
+    names = [CLASSES[label] for label in labels]
     annotations = [Annotation(names[row], boxes[row].tolist()) for row in range(6)]
     annotations.append(Annotation(names[6], boxes[6].tolist(), ignore=True, is_crowd=True))
     return Boxed(annotations, file=str(number)), result
@@ -38,10 +39,10 @@ def coco_scores(samples, results):
         size = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
         return {"image_id": image, "category_id": CLASSES.index(name)} | size | more
 
-    marks, found = [], []
+    annotations, found = [], []
     for image, (sample, result) in enumerate(zip(samples, results, strict=True)):
         for each in sample.annotations:
-            marks.append(item(image, each.box, each.label, iscrowd=int(each.is_crowd)))
+            annotations.append(item(image, each.box, each.label, iscrowd=int(each.is_crowd)))
         rows = zip(result["boxes"].tolist(), result.names, result["scores"].tolist(), strict=True)
         found += [item(image, corners, name, score=score) for corners, name, score in rows]
     truth = COCO()
@@ -49,7 +50,7 @@ def coco_scores(samples, results):
         "info": {},
         "images": [{"id": image} for image in range(len(samples))],
         "categories": [{"id": number} for number in range(len(CLASSES))],
-        "annotations": [mark | {"id": number} for number, mark in enumerate(marks, start=1)],
+        "annotations": [each | {"id": number} for number, each in enumerate(annotations, start=1)],
     }
     truth.createIndex()
     scorer = COCOeval(truth, truth.loadRes(found), "bbox")
@@ -76,22 +77,12 @@ def test_precisions_and_counts_agree(seed):
     assert metrics["classes"]["untested"] is None
 
     for number, name in enumerate(CLASSES[:3]):
-        images = [
-            e
-            for e in scorer.evalImgs
-            if e and e["category_id"] == number and e["aRng"] == [0, 1e10]
-        ]
-        counted = [
-            (np.array(e["dtScores"]) >= 0.5) & ~e["dtIgnore"][0].astype(bool) for e in images
-        ]
-        assert metrics["counts"][name] == {
-            "true": sum((e["gtIgnore"] == 0).sum() for e in images),
-            "found": sum(map(np.sum, counted)),
-            "right": pytest.approx(
-                sum(
-                    (e["dtMatches"][0][kept] > 0).sum()
-                    for e, kept in zip(images, counted, strict=True)
-                ),
-                abs=1,
-            ),
-        }
+        true = found = right = 0
+        for image in scorer.evalImgs:
+            if image and image["category_id"] == number and image["aRng"] == [0, 1e10]:
+                counts = (np.array(image["dtScores"]) >= 0.5) & ~image["dtIgnore"][0].astype(bool)
+                true += (image["gtIgnore"] == 0).sum()
+                found += counts.sum()
+                right += (image["dtMatches"][0][counts] > 0).sum()
+        wanted = {"true": true, "found": found, "right": pytest.approx(right, abs=1)}
+        assert metrics["counts"][name] == wanted

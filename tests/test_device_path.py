@@ -6,11 +6,12 @@ from torch.testing import assert_close
 
 import hoglbp_torch as hl
 from hoglbp_torch.core.devices import check_device
-from hoglbp_torch.detect.suppression import survivors
-from tests.helpers import bin_photo, figure_scene, noise, shape_scene
+from hoglbp_torch.detect.proposals import UNDECIDED, greedy_suppression
+from tests.helpers import bin_photo, figure_scene, noise, portrait, shape_scene
 from tests.stand_in import DEVICE, counted
 
 PHOTOS = torch.stack([figure_scene(seed, (256, 256), (150,))[0] for seed in range(8)])
+PORTRAITS = torch.stack([portrait(shift) for shift in range(0, 80, 10)])
 STRIPES = (
     noise(48, 3, 48, 48) // 4
     + (torch.arange(48) // (2 + torch.arange(48) % 3)[:, None] % 2 * 150)[:, None, None].byte()
@@ -32,15 +33,20 @@ def moved(model):
     return counted(lambda: model.to(DEVICE))[0]
 
 
-@pytest.mark.parametrize(("name", "most"), [("face", 300), ("pedestrian", 330)])
-def test_a_detector_takes_a_batch_in_few_operators(name, most):
-    results, counts = assert_crosses_once(moved(hl.load(name)), PHOTOS)
+@pytest.mark.parametrize(
+    ("name", "images", "most"),
+    [("face", PORTRAITS, 300), ("pedestrian", PHOTOS, 330)],
+    ids=["face", "pedestrian"],
+)
+def test_a_detector_takes_a_batch_in_few_operators(name, images, most):
+    results, counts = assert_crosses_once(moved(hl.load(name)), images)
     assert counts.operators.total() <= most
-    assert_close(results, hl.load(name)(PHOTOS), rtol=0.02, atol=0.02)
+    assert sum(len(result["boxes"]) for result in results) >= len(images) / 2
+    assert_close(results, hl.load(name)(images), rtol=0.02, atol=0.02)
 
 
-def test_more_boxes_than_there_is_room_for_are_all_found(monkeypatch):
-    monkeypatch.setattr("hoglbp_torch.detect.detector._ROOM", 2)
+def test_boxes_beyond_the_capacity_of_a_batch_are_all_found(monkeypatch):
+    monkeypatch.setattr("hoglbp_torch.detect.detector._CAPACITY", 2)
     model = moved(hl.load("pedestrian"))
     found, wanted = counted(lambda: model(PHOTOS, 0.1))[0], hl.load("pedestrian")(PHOTOS, 0.1)
     assert sum(len(each["boxes"]) for each in wanted) > 4
@@ -52,25 +58,26 @@ def test_suppression_by_matrices_is_the_greedy_kind(seed):
     corners = torch.rand(3, 200, 4, generator=torch.Generator().manual_seed(seed))
     boxes = torch.cat([100 * corners[..., :2], 100 * corners[..., :2] + 30 * corners[..., 2:]], 2)
     arguments = boxes, noise(3, 200).long() % 2, noise(3, 200, seed=1) > 30, 0.3, 0.8, seed % 2 == 0
-    assert torch.equal(survivors(*arguments, backend="torch"), survivors(*arguments))
+    assert torch.equal(
+        greedy_suppression(*arguments, backend="torch"), greedy_suppression(*arguments)
+    )
 
 
 def test_a_long_chain_of_rivals_is_not_guessed_at():
-    boxes = (
-        torch.arange(40.0)[:, None] * torch.tensor([4, 0, 4, 0]) + torch.tensor([0, 0, 10, 10])
-    )[None]
+    boxes = torch.tensor([[[x, 0.0, x + 10, 10] for x in range(0, 160, 4)]])
     arguments = boxes, torch.zeros(1, 40).long(), torch.ones(1, 40).bool(), 0.3, 1.0, False
-    assert survivors(*arguments, backend="torch")[0, -1] == 0.5
+    assert greedy_suppression(*arguments, backend="torch")[0, -1] == UNDECIDED
 
 
 @pytest.mark.parametrize(
     "config", ["auto", "human", "building", "building-classic", "identity-classic"]
 )
 def test_classifiers(config):
-    small = {"size": (48, 48)} | (
-        {"bow.words": 30} if config in ("building", "identity-classic") else {}
-    )
-    small |= {"perceptron.hidden": 20, "perceptron.max_epochs": 5} if config == "human" else {}
+    small = {"size": (48, 48)}
+    if config in ("building", "identity-classic"):
+        small |= {"bow.words": 30}
+    if config == "human":
+        small |= {"perceptron.hidden": 20, "perceptron.max_epochs": 5}
     model = moved(hl.Classifier(hl.read_config(config, small)))
     _, counts = counted(lambda: model.fit(STRIPES, LABELS))
     assert not counts.doubles
@@ -107,7 +114,8 @@ def test_k_means_does_not_wait_for_each_centre():
 def test_fitting_a_detector(config, monkeypatch):
     # The stand-in exists in this thread alone.
     monkeypatch.setattr(
-        "hoglbp_torch.detect.templates.passes.read_ahead", lambda f, x, batch: map(f, x)
+        "hoglbp_torch.detect.templates.mining.read_ahead",
+        lambda read, items, batch: map(read, items),
     )
     images, boxes = zip(*(shape_scene(seed, ["ring"]) for seed in range(4)), strict=True)
 

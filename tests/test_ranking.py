@@ -1,3 +1,5 @@
+"""Matching, the figures of a ranking, and suppression, on cases worked by hand."""
+
 import numpy as np
 import pytest
 import torch
@@ -38,10 +40,8 @@ def test_suppression_matches_torchvision(count):
     rng = np.random.default_rng(count)
     corners, scores = rng.uniform(-50, 900, (count, 2)), rng.random(count)
     boxes = np.hstack([corners, corners + rng.uniform(5, 200, (count, 2))])
-    assert (
-        suppress(boxes, scores, 0.3).tolist()
-        == nms(torch.tensor(boxes), torch.tensor(scores), 0.3).tolist()
-    )
+    wanted = nms(torch.tensor(boxes), torch.tensor(scores), 0.3)
+    assert suppress(boxes, scores, 0.3).tolist() == wanted.tolist()
 
 
 def test_suppression_by_cover_and_by_centre():
@@ -53,14 +53,11 @@ def test_suppression_by_cover_and_by_centre():
 
 
 def test_each_protocol_has_its_own_rule_for_a_difficult_box():
-    difficult, none = np.array([[0.0, 0, 100, 100]]), np.empty((0, 4))
+    difficult = np.array([[0.0, 0, 100, 100]])
     found = np.array([[10.0, 10, 30, 30], [0, 0, 100, 90], [0, 0, 90, 100]])
-    assert match(found, none, none, 0.5, None, difficult).tolist() == [
-        FALSE_ALARM,
-        IGNORED,
-        IGNORED,
-    ]
-    assert match(found, none, difficult, 0.5).tolist() == [IGNORED] * 3  # as a crowd
-    assert match(found, none, none, 0.5, 0.41, difficult).tolist() == [IGNORED] * 3
-    [as_coco] = match_as_coco(found, none, none, difficult, [0.5])
+    as_voc = match(found, NONE, NONE, 0.5, None, difficult)
+    assert as_voc.tolist() == [FALSE_ALARM, IGNORED, IGNORED]
+    assert match(found, NONE, difficult, 0.5).tolist() == [IGNORED] * 3  # as a crowd
+    assert match(found, NONE, NONE, 0.5, 0.41, difficult).tolist() == [IGNORED] * 3
+    [as_coco] = match_as_coco(found, NONE, NONE, difficult, [0.5])
     assert as_coco.tolist() == [FALSE_ALARM, IGNORED, FALSE_ALARM]

@@ -1,4 +1,7 @@
-"""Boxes as K x 4 arrays of [x1, y1, x2, y2], with the far edge excluded."""
+"""Boxes as K x 4 arrays of [x1, y1, x2, y2], with the far edge excluded.
+
+These are in NumPy rather than from torchvision, whose import would add over a second to a command.
+"""
 
 import numpy as np
 import torch
@@ -9,11 +12,9 @@ from hoglbp_torch.core.errors import InputError
 
 def as_boxes(boxes: ArrayLike | torch.Tensor) -> NDArray:
     try:
-        array = np.array(
-            boxes.detach().cpu().numpy() if isinstance(boxes, torch.Tensor) else boxes,
-            float,
-            ndmin=1,
-        )
+        if isinstance(boxes, torch.Tensor):
+            boxes = boxes.detach().cpu().numpy()
+        array = np.array(boxes, float, ndmin=1)
     except (TypeError, ValueError):
         raise InputError(f"boxes must be K x 4 numbers, not {boxes!r}") from None
     if array.size and (array.shape[-1] != 4 or not np.isfinite(array).all()):
@@ -26,7 +27,7 @@ def centres(boxes: NDArray) -> NDArray:
 
 
 def sizes(boxes: NDArray) -> NDArray:
-    """Widths and heights."""
+    """Each box's width and height."""
     return boxes[:, 2:] - boxes[:, :2]
 
 
@@ -46,7 +47,9 @@ def central(height: int, width: int, share: float) -> NDArray:
 
 def with_aspect(boxes: NDArray, aspect: float | None) -> NDArray:
     """Keep heights and centres, and make each width `aspect` of its height, if one is given."""
-    return around(centres(boxes), sizes(boxes)[:, 1:] * [aspect, 1]) if aspect else boxes
+    if not aspect:
+        return boxes
+    return around(centres(boxes), sizes(boxes)[:, 1:] * [aspect, 1])
 
 
 def clipped(boxes: NDArray, height: int, width: int) -> NDArray:
@@ -56,7 +59,8 @@ def clipped(boxes: NDArray, height: int, width: int) -> NDArray:
 def faults(boxes: NDArray, height: int, width: int, labels: NDArray) -> NDArray:
     """For each box, why it cannot be an object in an image of this size, or else ""."""
     reasons = np.full(len(boxes), "repeated", object)
-    reasons[np.unique(np.column_stack([boxes, labels]), axis=0, return_index=True)[1]] = ""
+    _, firsts = np.unique(np.column_stack([boxes, labels]), axis=0, return_index=True)
+    reasons[firsts] = ""
     reasons[(sizes(clipped(boxes, height, width)) <= 0).any(axis=1)] = "outside the image"
     reasons[(sizes(boxes) == 0).any(axis=1)] = "empty"
     reasons[(sizes(boxes) < 0).any(axis=1)] = "inverted"
@@ -64,7 +68,7 @@ def faults(boxes: NDArray, height: int, width: int, labels: NDArray) -> NDArray:
 
 
 def regions(boxes: NDArray) -> NDArray:
-    """The areas that boxes cover, whichever way round their corners are."""
+    """The boxes with their corners put in order, and without the empty ones."""
     ordered = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     return ordered[(sizes(ordered) > 0).all(axis=1)]
 
@@ -81,7 +85,6 @@ def share_inside(boxes: NDArray, others: NDArray) -> NDArray:
 
 
 def _shared_areas(boxes: NDArray, others: NDArray) -> NDArray:
-    """In NumPy: torchvision takes a second to import, and training calls this for every window."""
     near = np.maximum(boxes[:, None, :2], others[:, :2])
     far = np.minimum(boxes[:, None, 2:], others[:, 2:])
     sides = np.maximum(far - near, 0)
@@ -89,6 +92,6 @@ def _shared_areas(boxes: NDArray, others: NDArray) -> NDArray:
 
 
 def corrected(boxes: NDArray, corrections: NDArray) -> NDArray:
-    """Each row of `corrections` is a shift in box sizes, and the logarithm of a stretch."""
+    """Move and stretch boxes. A correction is a shift in box sizes, and a stretch's logarithm."""
     shift, stretch = corrections[:, :2], np.exp(corrections[:, 2:])
     return around(centres(boxes) + shift * sizes(boxes), sizes(boxes) * stretch)

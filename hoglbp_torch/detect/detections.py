@@ -9,6 +9,8 @@ from hoglbp_torch.core.text import counted_noun
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.result import Objects
 
+LONGEST_NAME = 20  # characters of a class's name in a picture
+
 
 class Detections(Objects):
     """A detector's result, with the tensors `boxes`, `scores` and `labels`, best first.
@@ -17,38 +19,37 @@ class Detections(Objects):
     """
 
     def as_json(self) -> dict[str, Any]:
+        values = {key: tensor.tolist() for key, tensor in self.items()}
         boxes = self["boxes"].double().round(decimals=2).tolist()
-        return {key: each.tolist() for key, each in self.items()} | {
-            "boxes": boxes,
-            "labels": self.names,
-        }
+        return values | {"boxes": boxes, "labels": self.names}
+
+    def _rows(self) -> list[list[str]]:
+        """Each object's box, score and class, as text."""
+        boxes = self["boxes"].round().int().tolist()
+        objects = zip(boxes, self["scores"].tolist(), self.names, strict=True)
+        return [[str(corners), f"{score:.3f}", str(name)] for corners, score, name in objects]
 
     def as_table(self) -> tuple[str, list[list[str]]]:
-        found = self["boxes"].round().int().tolist(), self["scores"].tolist(), self.names
-        rows = [[str(b), f"{score:.3f}", str(name)] for b, score, name in zip(*found, strict=True)]
+        rows = self._rows()
         table = [["Box", "Score", "Class"], *rows] if rows else []
         return f"{counted_noun(len(rows), 'object')} found", table
 
     def as_text(self) -> str:
-        several = len(self.classes) > 1
-        found = (
-            f"{number}{f'{name} ' * several}{corners} ({score})"
-            for number, (corners, score, name) in zip(
-                self.id_tags, self.as_table()[1][1:], strict=True
-            )
-        )
-        return ", ".join(found) or "nothing found"
+        phrases = []
+        for id_tag, (corners, score, name) in zip(self.id_tags, self._rows(), strict=True):
+            class_tag = f"{name} " if len(self.classes) > 1 else ""
+            phrases.append(f"{id_tag}{class_tag}{corners} ({score})")
+        return ", ".join(phrases) or "nothing found"
 
     def draw_on(self, picture: Image.Image) -> Image.Image:
         scores = self.get("label_scores", self["scores"]).tolist()
         tags = [
-            f"{number}{drawing.shortened(str(name), 20)} {score:.2f}"
-            for number, name, score in zip(self.id_tags, self.names, scores, strict=True)
+            f"{id_tag}{drawing.shortened(str(name), LONGEST_NAME)} {score:.2f}"
+            for id_tag, name, score in zip(self.id_tags, self.names, scores, strict=True)
         ]
         numbers = (self["ids"] - 1).tolist() if "ids" in self else self.labels
-        drawing.draw_boxes(
-            picture, self["boxes"].tolist(), tags, [*map(drawing.class_colour, numbers)]
-        )
+        colours = [drawing.class_colour(number) for number in numbers]
+        drawing.draw_boxes(picture, self["boxes"].tolist(), tags, colours)
         return picture
 
     def draw(self, image: Tensor) -> Image.Image:

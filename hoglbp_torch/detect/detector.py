@@ -1,35 +1,35 @@
 """The detector: from images to boxes and their classes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.boxed import Boxed
+from hoglbp_torch.data.boxed import Annotation, Boxed
 from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
-from hoglbp_torch.detect.candidates import Candidates
+from hoglbp_torch.data.labels import Label, plain_labels
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
-from hoglbp_torch.detect.marks import read_marks
-from hoglbp_torch.detect.network.network_fitting import fit_network
+from hoglbp_torch.detect.method import Method, TrainingJob
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.proposals import Proposals
-from hoglbp_torch.detect.scenes import Skipped, gather
-from hoglbp_torch.detect.templates.bank import Banks
-from hoglbp_torch.detect.templates.template_fitting import fit_templates
+from hoglbp_torch.detect.scenes import Skipped, as_annotations, choose_classes, read_scenes
+from hoglbp_torch.detect.templates.bank import TemplateBank
+from hoglbp_torch.detect.templates.verifier import VerifiedBank
 from hoglbp_torch.task.model import BoxModel, Explanation
 from hoglbp_torch.task.protocol import OnPicture
 
-_BATCH, _ROOM = 32, 512  # images at a time on a GPU, and boxes for each
+METHODS: dict[str, type[Method]] = {"network": Scanner, "template": TemplateBank}
+
+_BATCH = 32  # images at a time on a GPU
+_CAPACITY = 512  # boxes for each image of a batch, before suppression
 
 
 class Detector(BoxModel):
@@ -49,13 +49,13 @@ class Detector(BoxModel):
 
     sample = Boxed
     config: DetectorConfig
-    network: Scanner | Banks
+    network: Method
 
     def __init__(
         self, config: DetectorConfig | str | Path = "detector", backend: Backend = "auto"
     ) -> None:
         super().__init__(as_config(DetectorConfig, config), backend)
-        self.classes: list[Any] = []
+        self.classes: list[Label] = []
         self.skipped_: Skipped = {}
 
     def fit(
@@ -79,17 +79,43 @@ class Detector(BoxModel):
             crops: images that each show one object, if there is one class.
             on_picture: now and then gets a name, a picture of how training goes, and the step.
         """
-        config = self.config
-        marked = read_marks(config, as_sequence(images), boxes, labels, ignored, as_sequence(crops))
-        scenes, skipped = gather(config, marked.images, marked.marks, marked.crops, progress)
-        place = self.device, self.backend
-        network: Scanner | Banks
-        if config.method == "network":
-            network = fit_network(config, scenes, marked.classes, *place, progress, on_picture)
+        scenes, crops = as_sequence(images), as_sequence(crops)
+        if boxes is None and all(isinstance(scene, Boxed) for scene in scenes):
+            samples = cast(Sequence[Boxed], scenes)
+            crops = [*crops, *(sample for sample in samples if sample.is_crop)]
+            scenes = samples = [sample for sample in samples if not sample.is_crop]
+            annotations = [sample.annotations for sample in samples]
+            labels = [sample.labels for sample in samples]
         else:
-            network = fit_templates(config, scenes, len(marked.classes), skipped, *place, progress)
-        self._adopt(network, as_fingerprints([scene.fingerprint for scene in scenes]))
-        self.classes = marked.classes
+            annotations = as_annotations(len(scenes), boxes, labels, ignored)
+
+        present: set[Label] = set()
+        if labels is not None:
+            present.update(*map(plain_labels, labels))
+        class_of = choose_classes(present, len(crops) > 0, self.config)
+        return self.fit_annotated(scenes, annotations, crops, class_of, progress, on_picture)
+
+    def fit_annotated(
+        self,
+        images: Sequence[Picture],
+        annotations: Sequence[Sequence[Annotation]],
+        crops: Sequence[Picture],
+        class_of: Mapping[str, Label],
+        progress: Progress,
+        on_picture: OnPicture | None,
+    ) -> Self:
+        # This is the rest of `fit`, for a caller that has already chosen the classes.
+        config = self.config
+        method = METHODS[config.method]
+        classes = list(dict.fromkeys(class_of.values()))
+        scenes, skipped = read_scenes(
+            images, annotations, crops, class_of, config, method.decoded_bytes, progress
+        )
+        job = TrainingJob(
+            config, scenes, classes, skipped, self.device, self.backend, progress, on_picture
+        )
+        self._adopt(method.fit(job), as_fingerprints([scene.fingerprint for scene in scenes]))
+        self.classes = classes
         self.skipped_ = {fault: where for fault, where in skipped.items() if where}
         return self
 
@@ -99,7 +125,7 @@ class Detector(BoxModel):
             raise InputError(f"{unknown.pop()} is not one of {', '.join(SEARCH)}")
         config = override(self.config, settings)
         if self.is_fitted and config.smallest != "auto":
-            least = int(np.ceil(self.network.least_height))
+            least = math.ceil(self.network.least_height)
             if config.smallest < least:
                 raise InputError(f"smallest must be at least {least} pixels, not {config.smallest}")
         self.config = config
@@ -113,56 +139,47 @@ class Detector(BoxModel):
     def smallest(self) -> int:
         """The height in pixels from which it looks for objects."""
         self.require_fitted()
-        asked = self.config.smallest
-        return max(round(self.network.smallest), 1) if asked == "auto" else asked
+        if self.config.smallest == "auto":
+            return max(round(self.network.smallest), 1)
+        return self.config.smallest
 
     @property
     def batch(self) -> int:
-        """The CPU's kernels are fastest on one image, which then stays in its cache."""
-        has_kernels = self.device.type == "cpu" and self.backend == "auto"
-        return 1 if has_kernels or getattr(self.network, "has_verifier", False) else _BATCH
+        if self.device.type == "cpu" and self.backend == "auto":
+            return 1  # the kernels are fastest on one image, which then stays in the CPU's cache
+        return _BATCH if self.is_fitted and self.network.can_batch else 1
 
     def find_objects(self, images: Tensor, threshold: float) -> list[Detections]:
-        at_once = self.find(images, threshold, _ROOM).on_host() if self.batch > 1 else None
+        if self.batch == 1:
+            return [self._find_alone(image, threshold) for image in images.split(1)]
+        found = self.find(images, threshold, _CAPACITY).on_host()
         results = []
-        for index in range(len(images)):
-            if at_once and at_once.is_whole[index]:
-                found = Candidates.of(at_once, index)
+        for index, is_complete in enumerate(found.is_complete.tolist()):
+            if is_complete:
+                results.append(found.as_result(index, threshold, self.classes))
             else:
-                found = self._find_all(images[index, None], threshold)
-            results.append(self._result(found, threshold))
+                results.append(self._find_alone(images[index, None], threshold))
         return results
 
-    def find(self, images: Tensor, least: float, most: int | None) -> Proposals:
-        """All of detection as tensor operators, with room for `most` boxes before suppression."""
-        found = self.network.propose(images, self.config, least, most).ranked(most)
+    def find(self, images: Tensor, threshold: float, capacity: int | None) -> Proposals:
+        """All of detection as tensor operators, for `capacity` boxes before suppression."""
+        found = self.network.propose(images, self.config, threshold, capacity).ranked(capacity)
         return found.suppressed(self.config, len(self.classes), "torch").clipped(*images.shape[2:])
 
-    def _find_all(self, image: Tensor, least: float) -> Candidates:
-        """For one image with any number of boxes, which are suppressed on the host."""
-        found = Candidates.of(self.network.propose(image, self.config, least))
-        found = found.suppressed(self.config)
-        found = found._replace(boxes=box.clipped(found.boxes, *image.shape[2:]))
-        return found.take(box.sizes(found.boxes).min(axis=1) > 0)
-
-    def _result(self, found: Candidates, least: float) -> Detections:
-        boxes, scores, labels = found.take(found.scores >= least)
-        result = Detections(
-            boxes=torch.from_numpy(boxes.astype(np.float32)),
-            scores=torch.from_numpy(scores),
-            labels=torch.from_numpy(labels),
-        )
-        result.classes = self.classes
-        return result
+    def _find_alone(self, image: Tensor, threshold: float) -> Detections:
+        """Search a batch of one image, which may have any number of boxes."""
+        found = self.network.propose(image, self.config, threshold, None)
+        found = found.suppressed_on_host(self.config, len(self.classes))
+        return found.clipped(*image.shape[2:]).as_result(0, threshold, self.classes)
 
     def _explain(self, image: Tensor, result: Detections) -> Explanation:
-        reasons = self.network.explain(image.to(self.device), result, self.config)
+        reasons = self.network.explain(image.to(self.device), self.classes, self.config)
         return {"Boxes": {"": result.draw(image)}} | reasons
 
     def facts(self) -> dict[str, Any]:
         return {"classes": self.classes} | self.network.facts()
 
     def restore(self, facts: dict[str, Any]) -> None:
-        kind = Scanner if self.config.method == "network" else Banks
-        self._adopt(kind.from_facts(self.config, facts, self.backend))
+        method = VerifiedBank if VerifiedBank.is_stored_in(facts) else METHODS[self.config.method]
+        self._adopt(method.from_facts(self.config, facts, self.backend))
         self.classes = facts["classes"]

@@ -1,7 +1,9 @@
 """A detector's settings."""
 
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta
 
 from hoglbp_torch.core.settings import (
@@ -12,6 +14,7 @@ from hoglbp_torch.core.settings import (
     PositiveShare,
     Settings,
     Share,
+    flattened,
     up_to,
 )
 
@@ -20,19 +23,32 @@ Width = Annotated[int, Meta(ge=8, le=256, multiple_of=8)]
 
 SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a detector is trained
 
+# The settings that only one method has. A name stands for a setting, or for a whole table of them.
+OWN_SETTINGS = {
+    "network": {
+        *("network", "caution"),
+        *("augment.stretch", "augment.paste", "augment.perspective", "augment.recolour"),
+    },
+    "template": {"template", "step"},
+}
+_REMEDIES = {
+    "network": 'the network, whose settings need method = "network": give --config detector',
+    "template": 'templates, whose settings need method = "template": give --config template',
+}
+
 
 class NetworkSettings(Settings, frozen=True):
     """The network that is slid over the features.
 
     Args:
-        effort: train so many times as long. More is more accurate.
+        effort: multiplies the length of training. Longer training is more accurate.
         steps: the length of training at an effort of 1. "auto" grows with the number of boxes.
         size: the size in pixels at which the network sees the smallest objects.
         widths: the units in its layers at strides of 4, 8 and 16 pixels.
         depth: its layers at the stride of 16.
         features: "pixels" leaves the fixed features out, to show what they are worth.
         colour: false looks at the grey image alone, which is faster.
-        learning_rate: the largest step.
+        learning_rate: the peak learning rate.
         floor: a place that scores less gives no box, even at a threshold of 0. Higher is faster.
     """
 
@@ -59,12 +75,12 @@ class TemplateSettings(Settings, frozen=True):
         C: the SVM's cost of a mistake.
         floor: the least margin of a box.
         views: varied copies of each box, and as many mirrored.
-        rounds: of mining for hard negatives.
+        rounds: the rounds of mining for hard negatives.
         random_negatives: windows of background to start from.
         most_positives: a cap on the views that are kept, which bounds memory.
         most_negatives: a cap on the windows of background that are kept.
         validation_share: the share of the scenes on which the scores are calibrated.
-        refit: learn from that share too, afterwards.
+        refit: learn from that share too, after calibrating.
     """
 
     size: tuple[Pixels, Pixels] | Auto = "auto"
@@ -89,7 +105,7 @@ class AugmentSettings(Settings, frozen=True):
     Args:
         mirror: turn this off for text, arrows and other things with a handedness.
         rotation: the largest tilt, in degrees either way.
-        shrink: the share that are blurred, as distant objects are.
+        shrink: the share of images that are blurred, as distant objects are.
         noise: the share that get grain.
         posterise: the share that are reduced to a few flat tones.
         stretch: for the network, how far the proportions vary.
@@ -110,7 +126,7 @@ class AugmentSettings(Settings, frozen=True):
 
 
 class ScoringSettings(Settings, frozen=True):
-    """When a box is right.
+    """The rule by which a found box is right.
 
     Args:
         iou: its least intersection over union with the true box.
@@ -125,21 +141,22 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
     """A detector's settings.
 
     Args:
-        method: "network" or "template".
+        method: "network" or "template". Each refuses the settings that are for the other.
         classes: the classes of box to learn. By default, all.
         unnamed: what to call the objects, if the annotations name no class.
         smallest: the least height of an object, in pixels.
-        largest: the greatest. By default it is the image's.
+        largest: the greatest height of an object. By default it is the image's.
         step: for templates, cells from one window to the next.
-        scale_step: from one pyramid level to the next. "auto" is 0.5, or for templates 0.87.
+        scale_step: a pyramid level's size over the last one's. "auto" is 0.5, or for templates
+            0.87.
         overlap: suppress a box at this IoU with a better one of its class.
         cover: also suppress it when they share this much of the smaller.
         centres: also suppress it when its centre lies in the better one.
         threshold: the least score to report. Training sets each class's scores so that 0.5
             gives the right counts.
-        caution: for the network. A large image has many more places for a small false alarm, so
-            a score's odds are divided by this power of its pyramid level's area, in half
-            megapixels, if that is above 1.
+        caution: for the network, a size penalty. A large image has many more places for a small
+            false alarm. So in a pyramid level of over half a megapixel, a score's odds are divided
+            by the level's area in half megapixels, raised to this power.
         use_scenes: false trains on crops and empty scenes alone.
         complete_boxes: false if scenes show objects without boxes, so that they are not learnt
             as background.
@@ -170,9 +187,29 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
         super().__post_init__()
         if self.largest and self.smallest != "auto" and self.largest < self.smallest:
             raise ValueError(f"largest ({self.largest}) is below smallest ({self.smallest})")
-        if self.method == "template" and self.network != NetworkSettings():
-            raise ValueError('the network\'s settings, such as effort, need method = "network"')
-        if self.method == "network" and self.template != TemplateSettings():
-            raise ValueError('the [template] settings need method = "template"')
-        if self.method == "network" and self.step != 1:
-            raise ValueError("step is for templates: to search faster, raise smallest")
+        values = super().settings()
+        for key, (owner, default) in _method_settings().items():
+            if owner != self.method and values[key] != default:
+                advice = "raise smallest to search faster" if key == "step" else "leave it out"
+                raise ValueError(f"{key} is for {_REMEDIES[owner]}, or {advice}")
+
+    def settings(self) -> dict[str, Any]:
+        """Every setting that has a value, and that applies to this config's method."""
+        values = super().settings()
+        for key, (owner, _) in _method_settings().items():
+            if owner != self.method:
+                del values[key]
+        return values
+
+
+@cache
+def _method_settings() -> dict[str, tuple[str, Any]]:
+    """For each setting that only one method has: that method, and the setting's default."""
+    fields = msgspec.structs.fields(DetectorConfig)
+    defaults = flattened({field.name: msgspec.to_builtins(field.default) for field in fields})
+    return {
+        key: (method, default)
+        for key, default in defaults.items()
+        for method, names in OWN_SETTINGS.items()
+        if key in names or key.partition(".")[0] in names
+    }

@@ -1,12 +1,13 @@
 """Score a detector's boxes against the true ones."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from PIL import Image
 from rich.console import RenderableType
 
 from hoglbp_torch.core import boxes as box
@@ -21,9 +22,11 @@ from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.tally import Tally, tally
+from hoglbp_torch.detect.matching import ClassMatches, match_results
+from hoglbp_torch.detect.scenes import MOST_LISTED, crop_annotation
 from hoglbp_torch.task.ranking import IGNORED
 from hoglbp_torch.task.report import Judgement, Report
+from hoglbp_torch.task.result import Objects
 
 
 def test_set(
@@ -33,47 +36,57 @@ def test_set(
     classes = [str(name) for name in model.classes]
     present = list(dict.fromkeys(name for each in dataset.test for name in each.labels if name))
     wanted = [names.find_name(name, present or classes) or name for name in chosen]
-    known = {label: names.find_name(label, classes) for label in wanted or present}
-    if len(classes) == 1:  # it may well go by another name here
+    found = {label: names.find_name(label, classes) for label in wanted or present}
+    if len(classes) == 1:  # the model's only class may well go by another name in this data
         if wanted or (len(present) == 1 and not model.config.classes):
-            known = dict.fromkeys(wanted or present, classes[0])
-        known[""] = classes[0]
+            found = dict.fromkeys(found, classes[0])
+        found[""] = classes[0]
+    class_of = {label: name for label, name in found.items() if name}
+    unknown = [label for label in found if label not in class_of]
+    if wanted and unknown:
+        listed = ", ".join(classes[:MOST_LISTED])
+        raise InputError(f"the model knows {listed}, but not {unknown[0]}")
 
-    strangers = [label for label, name in known.items() if name is None]
-    test = checked_boxes(dataset.test, {k: name for k, name in known.items() if name}, model.config)
-    if wanted and strangers:
-        raise InputError(f"the model knows {', '.join(classes[:30])}, but not {strangers[0]}")
+    sizes = read_ahead(lambda sample: read_image(sample).shape[1:], dataset.test)
+    test = checked_boxes(dataset.test, list(sizes), class_of, model.config)
     if not any(sample.boxes for sample in test):
-        remedy = f": give --class with one of {', '.join(present[:30])}" if present else ""
-        missing = ", ".join((wanted or classes)[:30])
-        raise InputError(f"the images in {dataset.root} have no boxes of {missing}{remedy}")
-    if strangers:
-        log.warning(f"The model does not know {', '.join(strangers)}, so those are not scored.")
-    scored = [name for name in classes if name in known.values()] if wanted else []
+        missing = ", ".join((wanted or classes)[:MOST_LISTED])
+        message = f"the images in {dataset.root} have no boxes of {missing}"
+        if present:
+            message += f": give --class with one of {', '.join(present[:MOST_LISTED])}"
+        raise InputError(message)
+    if unknown:
+        log.warning(f"The model does not know {', '.join(unknown)}, so those are not scored.")
+    scored = [name for name in classes if name in class_of.values()] if wanted else []
     return dataset.but(test=test, scored=scored)
 
 
 def checked_boxes(
-    samples: Sequence[Boxed], classes: dict[str, str], config: DetectorConfig
+    samples: Sequence[Boxed],
+    sizes: Sequence[Sequence[int]],
+    class_of: Mapping[str, str],
+    config: DetectorConfig,
 ) -> list[Boxed]:
-    """Read each image, give a crop its box, and drop true boxes that nothing could match."""
-    checked, skipped = [], defaultdict(list)
-    sizes = read_ahead(lambda sample: read_image(sample).shape[1:], samples)
+    """Give each crop its box, name the classes, and drop true boxes that nothing could match."""
+    checked = []
+    skipped = defaultdict(list)
     for sample, (height, width) in zip(samples, sizes, strict=True):
         if sample.is_crop:
-            middle = box.central(height, width, config.crop_fill)[0].tolist()
-            sample = replace(sample, annotations=[Annotation("", middle)], is_crop=False)
-        sample = sample.renamed(classes)
-        boxes, labels = box.as_boxes(sample.boxes), np.array(sample.labels, str)
-        faults = box.faults(boxes, height, width, np.unique(labels, return_inverse=True)[1])
-        for fault in faults[faults != ""]:
-            skipped[f"Test boxes skipped as {fault}"].append(sample.file)
+            annotations = [crop_annotation((height, width), config)]
+            sample = replace(sample, annotations=annotations, is_crop=False)
+        sample = sample.renamed(class_of)
+        boxes = box.as_boxes(sample.boxes)
+        _, numbers = np.unique(np.array(sample.labels, str), return_inverse=True)
+        faults = box.faults(boxes, height, width, numbers)
+        clipped = box.clipped(boxes, height, width).tolist()
+
         annotations = [each for each in sample.annotations if each.ignore]
-        inside = box.clipped(boxes, height, width).tolist()
         for index, (label, fault) in enumerate(zip(sample.labels, faults, strict=True)):
             if not fault:
-                annotations.append(Annotation(label, inside[index]))
-            elif fault == "inverted":
+                annotations.append(Annotation(label, clipped[index]))
+                continue
+            skipped[f"Test boxes skipped as {fault}"].append(sample.file)
+            if fault == "inverted":  # an object is probably there, so finding it is no mistake
                 annotations.append(Annotation(label, boxes[index].tolist(), ignore=True))
         checked.append(replace(sample, annotations=annotations))
     for note in count_notes(skipped):
@@ -84,84 +97,90 @@ def checked_boxes(
 def assess(
     model: Detector, dataset: Dataset[Boxed], results: Sequence[Detections], threshold: float | None
 ) -> Report:
-    """`results` hold every box down to a score of 0. Means are over the classes that have boxes."""
-    threshold = model.threshold if threshold is None else threshold
+    """Report on results that hold every box down to a score of 0."""
+    if threshold is None:
+        threshold = model.threshold
     classes = dataset.scored or [str(name) for name in model.classes]
-    tallies = tally(classes, dataset.test, results, model.config.scoring)
-    tested = [each for each in tallies if each.objects]
+    by_class = match_results(classes, dataset.test, results, model.config.scoring)
+    tested = [each for each in by_class if each.objects]  # the means are over these
     precisions = {each.name: each.curve.average_precision() for each in tested}
-
-    def mean(values: list[float]) -> float | None:
-        return float(np.mean(values)) if values else None
-
     metrics: dict[str, Any] = {
         "count": len(results),
-        "average_precision": mean(list(precisions.values())),
-        "coco_average_precision": mean([each.coco_average_precision() for each in tested]),
-        "log_average_miss_rate": mean([each.curve.log_average_miss_rate() for each in tested]),
+        "average_precision": _mean(list(precisions.values())),
+        "coco_average_precision": _mean([each.coco_average_precision() for each in tested]),
+        "log_average_miss_rate": _mean([each.curve.log_average_miss_rate() for each in tested]),
         "classes": {name: precisions.get(name) for name in classes},
-        "counts": {each.name: each.counts(threshold) for each in tallies},
+        "counts": {each.name: each.counts(threshold) for each in by_class},
     }
 
-    missed = Counter(case.image for each in tallies for case in each.misses(threshold))
-    false = Counter(case.image for each in tallies for case in each.false_alarms(threshold))
-    rows = [
-        {"objects": len(sample.boxes), "missed": missed[index], "false": false[index]}
-        for index, sample in enumerate(dataset.test)
-    ]
-    right = [not row["missed"] and not row["false"] for row in rows]
-    ranking = [(True, case.score) for each in tallies for case in each.objects]
-    ranking += [(False, case.score) for each in tallies for case in each.alarms]
-    text = _text(metrics, threshold, model.config.scoring.iou) if tested else []
     reported = [result.above(threshold) for result in results]
-    plots = partial(_plots, tallies, dataset.test, threshold)
-    judged = _judgements(tallies, reported, threshold)
-    return Report(metrics, dataset.test, reported, right, rows, text, plots, judged, ranking)
+    judgements = _judgements(by_class, reported, threshold)
+    rows = [
+        {
+            "objects": len(sample.boxes),
+            "missed": len(own.missed),
+            "false": own.states.count("false"),
+        }
+        for sample, own in zip(dataset.test, judgements, strict=True)
+    ]
+    right = [judgement.is_right for judgement in judgements]
+    ranking = [(True, case.score) for each in by_class for case in each.objects]
+    ranking += [(False, case.score) for each in by_class for case in each.alarms]
+    text = _text(metrics, threshold, model.config.scoring.iou) if tested else []
+    plots = partial(_plots, by_class, dataset.test, threshold)
+    return Report(metrics, dataset.test, reported, right, rows, text, plots, judgements, ranking)
 
 
-def _judgements(tallies: list[Tally], reported: Sequence[Any], threshold: float) -> list[Judgement]:
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None
+
+
+def _judgements(
+    by_class: list[ClassMatches], reported: Sequence[Objects], threshold: float
+) -> list[Judgement]:
     missed = defaultdict(list)
-    for case in (case for each in tallies for case in each.misses(threshold)):
-        missed[case.image].append((case.box.tolist(), case.name))
-    judged = []
-    for index, result in enumerate(reported):
-        names, matches = np.array([*map(str, result.names)]), np.full(len(result.names), IGNORED)
-        for each in tallies:
-            own = np.flatnonzero(names == each.name) if len(names) else names.astype(int)
-            matches[own] = each.matches[index][: len(own)]  # the best come first
-        judged.append(Judgement.of_boxes(matches, missed[index]))
-    return judged
+    for each in by_class:
+        for case in each.misses(threshold):
+            missed[case.image].append((case.box.tolist(), case.name))
+
+    judgements = []
+    for image, result in enumerate(reported):
+        found_names = np.array([str(name) for name in result.names], object)
+        matches = np.full(len(found_names), IGNORED)
+        for each in by_class:
+            rows = np.flatnonzero(found_names == each.name)
+            matches[rows] = each.matches[image][: len(rows)]  # the reported boxes come first
+        judgements.append(Judgement.of_boxes(matches, missed[image]))
+    return judgements
 
 
 def _text(metrics: dict[str, Any], threshold: float, iou: float) -> list[RenderableType]:
-    counts, several = metrics["counts"], len(metrics["counts"]) > 1
-    true, found, right = (
-        sum(each[key] for each in counts.values()) for key in ("true", "found", "right")
-    )
-    rows = [
-        [name, "no test boxes" if value is None else f"{value:.4f}", *counts[name].values()]
-        for name, value in metrics["classes"].items()
+    counts = metrics["counts"]
+    text: list[RenderableType] = []
+    title = "Average precision"
+    if len(counts) > 1:
+        rows = [
+            [name, "no test boxes" if value is None else f"{value:.4f}", *counts[name].values()]
+            for name, value in metrics["classes"].items()
+        ]
+        text += [table(["Class", title, "True", "Found", "Right"], rows), ""]
+        title = "Mean average precision"
+
+    total = {key: sum(each[key] for each in counts.values()) for key in ("true", "found", "right")}
+    lines = [
+        f"{title}: {metrics['average_precision']:.4f} (IoU {iou:g})",
+        f"COCO's average precision: {metrics['coco_average_precision']:.4f} (IoU 0.5 to 0.95)",
+        f"Log-average miss rate: {metrics['log_average_miss_rate']:.1%}",
+        f"At the threshold of {threshold:.2f}: {total['right']:,} of {total['true']:,} objects "
+        f"found, with {total['found'] - total['right']:,} false alarms "
+        f"in {metrics['count']:,} images",
     ]
-    classes: list[RenderableType] = [
-        table(["Class", "Average precision", "True", "Found", "Right"], rows),
-        "",
-    ]
-    title = "Mean average precision" if several else "Average precision"
-    return [
-        *(classes if several else []),
-        line(f"{title}: {metrics['average_precision']:.4f} (IoU {iou:g})"),
-        line(
-            f"COCO's average precision: {metrics['coco_average_precision']:.4f} (IoU 0.5 to 0.95)"
-        ),
-        line(f"Log-average miss rate: {metrics['log_average_miss_rate']:.1%}"),
-        line(
-            f"At the threshold of {threshold:.2f}: {right:,} of {true:,} objects found, "
-            f"with {found - right:,} false alarms in {metrics['count']:,} images"
-        ),
-    ]
+    return [*text, *map(line, lines)]
 
 
-def _plots(tallies: list[Tally], samples: Sequence[Boxed], threshold: float) -> dict[str, Any]:
-    from hoglbp_torch.detect import detector_charts as charts  # matplotlib is slow to import
+def _plots(
+    by_class: list[ClassMatches], samples: Sequence[Boxed], threshold: float
+) -> dict[str, Image.Image]:
+    from hoglbp_torch.detect import detector_charts  # matplotlib is slow to import
 
-    return charts.evaluation_plots(tallies, samples, threshold)
+    return detector_charts.evaluation_plots(by_class, samples, threshold)

@@ -1,4 +1,7 @@
-"""A batch's scored boxes as tensors of a fixed shape, so that no step waits for their number."""
+"""Found boxes, from a method's maps to a result, and their non-maximum suppression.
+
+A batch's boxes are tensors of a fixed shape, so that no step waits for a GPU to count them.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,94 +10,164 @@ import torch
 from torch import Tensor
 
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.labels import Label
+from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.suppression import survivors
+from hoglbp_torch.kernels.dispatch import with_kernel
 
 _SAME_OBJECT = 0.7  # the IoU at which boxes of two classes are taken for one object
 _SECOND_GUESS = 0.45  # scales the loser's score, which puts it below the usual threshold
+_ROUNDS = 12
+KEPT, UNDECIDED = 1.0, 0.5
 
 
 class Picks(NamedTuple):
-    """N x K places in N x rows x columns x kinds maps."""
+    """K entries of each of N maps of rows x columns x channels."""
 
-    places: Tensor  # counted row by row
-    kinds: Tensor
-    is_real: Tensor  # false for those that only fill the shape
-    is_whole: Tensor  # N: false if an image has more than were picked
+    places: Tensor  # N x K, counted row by row
+    channels: Tensor  # N x K
+    is_real: Tensor  # N x K: false for the entries that only fill the shape
+    is_complete: Tensor  # N: false if a map may have more entries than were picked
 
 
-def pick(excess: Tensor, most: int | None) -> Picks:
-    """The places where maps are above 0: the `most` highest, or with None all of one image's."""
-    flat, kinds = excess.flatten(1), excess.shape[3]
-    if most is None:
-        # One more, which is not real, since some runtimes fail on empty tensors.
-        indices = torch.cat([(flat[0] > 0).nonzero().T, flat.new_zeros(1, 1, dtype=torch.long)], 1)
+def pick(maps: Tensor, capacity: int | None) -> Picks:
+    """The entries above 0: each map's `capacity` highest or, with None, all of a single map's."""
+    flat = maps.flatten(1)
+    if capacity is None:
+        filler = flat.new_zeros(1, 1, dtype=torch.long)  # some runtimes fail on empty tensors
+        indices = torch.cat([(flat[0] > 0).nonzero().T, filler], dim=1)
         is_real = torch.arange(indices.shape[1], device=flat.device)[None] < indices.shape[1] - 1
     else:
-        values, indices = flat.topk(min(most, flat.shape[1]), dim=1)
+        values, indices = flat.topk(min(capacity, flat.shape[1]), dim=1)
         is_real = values > 0
-    return Picks(indices // kinds, indices % kinds, is_real, ~is_real[:, -1])
+    channels = maps.shape[3]
+    return Picks(indices // channels, indices % channels, is_real, ~is_real[:, -1])
 
 
 class Proposals(NamedTuple):
+    """K scored boxes for each of N images."""
+
     boxes: Tensor  # N x K x 4
-    scores: Tensor  # from 0 to 1; 0 where there is no box
-    labels: Tensor  # the classes' numbers
-    is_whole: Tensor  # N: false if an image's result cannot be trusted, for want of room
+    scores: Tensor  # N x K: 0 where there is no box
+    labels: Tensor  # N x K: the classes' numbers
+    is_complete: Tensor  # N: false if an image's boxes exceeded the capacity, or are undecided
 
     @classmethod
-    def joined(cls, several: Sequence["Proposals"], images: Tensor) -> "Proposals":
-        if not several:
-            zeros = images.new_zeros(len(images), 1, dtype=torch.float32)
+    def joined(cls, parts: Sequence["Proposals"], count: int, device: torch.device) -> "Proposals":
+        """All the boxes that several searches found in the same `count` images."""
+        if not parts:
+            zeros = torch.zeros(count, 1, dtype=torch.float32, device=device)
             return cls(zeros[..., None].repeat(1, 1, 4), zeros, zeros.long(), zeros[:, 0] == 0)
-        if len(several) == 1:
-            return several[0]
-        *parts, wholes = zip(*several, strict=True)
-        boxes, scores, labels = (torch.cat(each, dim=1) for each in parts)
-        return cls(boxes, scores, labels, torch.stack(wholes).all(dim=0))
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            torch.cat([part.boxes for part in parts], dim=1),
+            torch.cat([part.scores for part in parts], dim=1),
+            torch.cat([part.labels for part in parts], dim=1),
+            torch.stack([part.is_complete for part in parts]).all(dim=0),
+        )
 
     def clipped(self, height: int, width: int, largest: float | None = None) -> "Proposals":
-        """Without the boxes that lie outside the image, or are higher than `largest`."""
-        xs, ys = self.boxes[..., ::2].clamp(0, width), self.boxes[..., 1::2].clamp(0, height)
+        """Clip the boxes to the image. Drop any that lie outside it, or are above `largest`."""
+        xs = self.boxes[..., ::2].clamp(0, width)
+        ys = self.boxes[..., 1::2].clamp(0, height)
         boxes = torch.stack([xs, ys], dim=3).flatten(2)
         sides = boxes[..., 2:] - boxes[..., :2]
-        kept = sides.amin(dim=2) > 0
-        kept = kept & (sides[..., 1] <= largest) if largest else kept
-        return self._replace(boxes=boxes, scores=self.scores * kept)
+        is_kept = sides.amin(dim=2) > 0
+        if largest:
+            is_kept = is_kept & (sides[..., 1] <= largest)
+        return self._replace(boxes=boxes, scores=self.scores * is_kept)
 
-    def ranked(self, most: int | None = None) -> "Proposals":
-        """The best first, and no more than `most`."""
+    def ranked(self, capacity: int | None = None) -> "Proposals":
+        """Put the best boxes first, and keep no more than `capacity`."""
         if torch.compiler.is_exporting():  # ONNX has only TopK, which is stable
             scores, order = self.scores.topk(self.scores.shape[1], dim=1)
         else:
             scores, order = self.scores.sort(dim=1, descending=True, stable=True)
-        is_whole = self.is_whole
-        if most and most < order.shape[1]:
-            scores, order, is_whole = (
-                scores[:, :most],
-                order[:, :most],
-                is_whole & (scores[:, most] == 0),
-            )
+        is_complete = self.is_complete
+        if capacity and capacity < order.shape[1]:
+            is_complete = is_complete & (scores[:, capacity] == 0)
+            scores, order = scores[:, :capacity], order[:, :capacity]
         boxes = self.boxes.gather(1, order[..., None].expand(-1, -1, 4))
-        return Proposals(boxes, scores, self.labels.gather(1, order), is_whole)
+        return Proposals(boxes, scores, self.labels.gather(1, order), is_complete)
 
     def suppressed(self, config: DetectorConfig, classes: int, backend: Backend) -> "Proposals":
-        """Of ranked boxes, one for each object and class. They stay ranked but for the zeros."""
+        """Of ranked boxes, keep one for each object and class. Those that are kept stay ranked."""
         rules = config.overlap, config.cover, config.centres
-        stays = survivors(self.boxes, self.labels, self.scores > 0, *rules, backend=backend)
-        scores, unsettled = self.scores * (stays == 1), stays == 0.5
-        if classes > 1:
-            anyone, overlap = torch.zeros_like(self.labels), max(_SAME_OBJECT, config.overlap)
-            wins = survivors(self.boxes, anyone, scores > 0, overlap, 1.0, False, backend=backend)
-            scores = torch.where(wins == 1, scores, scores * _SECOND_GUESS)
-            unsettled = unsettled | (wins == 0.5)
-        result = self._replace(scores=scores, is_whole=self.is_whole & ~unsettled.any(dim=1))
-        return result.ranked() if classes > 1 else result
+        fates = greedy_suppression(
+            self.boxes, self.labels, self.scores > 0, *rules, backend=backend
+        )
+        scores = self.scores * (fates == KEPT)
+        is_complete = self.is_complete & ~(fates == UNDECIDED).any(dim=1)
+        if classes == 1:
+            return self._replace(scores=scores, is_complete=is_complete)
+
+        # Where classes compete for one object, the losers stay as second guesses.
+        one_group = torch.zeros_like(self.labels)
+        rules = max(_SAME_OBJECT, config.overlap), 1.0, False
+        fates = greedy_suppression(self.boxes, one_group, scores > 0, *rules, backend=backend)
+        scores = torch.where(fates == KEPT, scores, scores * _SECOND_GUESS)
+        is_complete = is_complete & ~(fates == UNDECIDED).any(dim=1)
+        return self._replace(scores=scores, is_complete=is_complete).ranked()
+
+    def suppressed_on_host(self, config: DetectorConfig, classes: int) -> "Proposals":
+        """Rank and suppress a single image's boxes by the CPU's kernel, which takes any number."""
+        return self.on_host().of_image(0).ranked().suppressed(config, classes, "auto")
 
     def on_host(self) -> "Proposals":
-        """In one transfer."""
+        """Bring the tensors to the CPU, in one transfer."""
         if self.scores.is_cpu:
             return self
-        columns = self.scores, self.labels.float(), self.is_whole[:, None].expand_as(self.scores)
+        columns = self.scores, self.labels.float(), self.is_complete[:, None].expand_as(self.scores)
         table = torch.cat([self.boxes, torch.stack(columns, dim=2)], dim=2).cpu()
-        return Proposals(table[..., :4], table[..., 4], table[..., 5].long(), table[:, 0, 6] > 0)
+        scores, labels, is_complete = table[..., 4:].unbind(2)
+        return Proposals(table[..., :4], scores, labels.long(), is_complete[:, 0] > 0)
+
+    def of_image(self, index: int, threshold: float = 0) -> "Proposals":
+        """One image's real boxes that score at least `threshold`, as a batch of one."""
+        scores = self.scores[index]
+        [rows] = (scores >= threshold if threshold > 0 else scores > 0).nonzero(as_tuple=True)
+        return Proposals(
+            self.boxes[index].index_select(0, rows)[None],
+            scores.index_select(0, rows)[None],
+            self.labels[index].index_select(0, rows)[None],
+            self.is_complete[index, None],
+        )
+
+    def as_result(self, index: int, threshold: float, classes: Sequence[Label]) -> Detections:
+        found = self.of_image(index, threshold)
+        result = Detections(boxes=found.boxes[0], scores=found.scores[0], labels=found.labels[0])
+        result.classes = classes
+        return result
+
+
+@with_kernel("suppression_kernels", batched=False)
+def greedy_suppression(
+    boxes: Tensor, groups: Tensor, is_real: Tensor, overlap: float, cover: float, centres: bool
+) -> Tensor:
+    """Non-maximum suppression of N x K x 4 ranked boxes. Gives each box KEPT, UNDECIDED or 0.
+
+    A box is dropped if it clashes with a better box of its group that is kept. Two boxes clash if
+    their IoU is above `overlap`, or if they share more than `cover` of the smaller. With `centres`,
+    they also clash if the worse one's centre lies in the better one.
+
+    All boxes are judged at once, in rounds (Zheng et al. 2020). Each round decides one more link in
+    a chain of clashing boxes, so the end of a very long chain stays undecided.
+    """
+    x1, y1, x2, y2 = boxes[:, :, None].unbind(3)  # N x K x 1
+    u1, v1, u2, v2 = boxes[:, None].unbind(3)  # N x 1 x K
+    area = (x2 - x1) * (y2 - y1)
+    shared = (x2.minimum(u2) - x1.maximum(u1)).relu() * (y2.minimum(v2) - y1.maximum(v1)).relu()
+    clashes = shared > overlap * (area + area.mT - shared)
+    if cover < 1:
+        clashes = clashes | (shared > cover * area.minimum(area.mT))
+    if centres:
+        x, y = (x1 + x2) / 2, (y1 + y2) / 2
+        clashes = clashes | ((x - u1).minimum(u2 - x).minimum((y - v1).minimum(v2 - y)) > 0)
+    better_rivals = (clashes & (groups[:, :, None] == groups[:, None])).float().tril(-1)
+
+    previous = kept = start = is_real[:, :, None].float()
+    for _ in range(_ROUNDS):
+        previous = kept
+        kept = torch.baddbmm(start, better_rivals, kept, alpha=-1).relu()
+    return ((previous + kept) / 2)[:, :, 0]

@@ -1,126 +1,237 @@
-"""Training scenes: read and check them, and set aside the boxes that would do harm."""
+"""Training scenes: choose the classes, read the images, and set aside the boxes that would harm."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, counted
+from hoglbp_torch.data import names
+from hoglbp_torch.data.boxed import Annotation
 from hoglbp_torch.data.fingerprints import fingerprint
-from hoglbp_torch.data.inputs import as_image
-from hoglbp_torch.data.streams import batched, read_ahead
+from hoglbp_torch.data.inputs import Picture, as_image
+from hoglbp_torch.data.labels import Label, in_order, plain_labels
+from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.features.resize import resize
 
 # For each reason to leave a box out, the number of the image or crop of each such box.
 Skipped = dict[str, list[int]]
 
-_LEAST_SIDE = 4  # of a box's longer side, in pixels
-_LEAST_INSIDE = 0.4
+MOST_LISTED = 30  # classes in a message
+_LEAST_LENGTH = 4  # of a box's longer side, in pixels
+_LEAST_INSIDE = 0.4  # the share of a box that must lie in its image
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scene:
-    """An image that is fetched when needed. A crop shows its one object and no background."""
+    """A training image, which is read when needed. A crop shows one object and no background."""
 
     read: Callable[[], Tensor]
     size: tuple[int, int]
-    boxes: NDArray = field(default_factory=lambda: np.empty((0, 4)))
-    labels: NDArray = field(default_factory=lambda: np.empty(0, int))
-    ignored: NDArray = field(default_factory=lambda: np.empty((0, 4)))
+    annotations: Sequence[Annotation] = ()
+    classes: Sequence[str] = ()  # the names of all the classes that are being learnt
     is_crop: bool = False
     fingerprint: tuple = ()
 
-    def keeping(self, wanted: NDArray) -> "Scene":
-        """The other boxes become background."""
-        return replace(self, boxes=self.boxes[wanted], labels=self.labels[wanted])
+    @cached_property
+    def objects(self) -> list[Annotation]:
+        return [each for each in self.annotations if not each.ignore]
 
-    def ignoring(self, unusable: NDArray) -> "Scene":
-        """Some boxes become neither objects nor background."""
-        ignored = np.vstack([self.ignored, box.regions(self.boxes[unusable])])
-        return replace(self.keeping(~unusable), ignored=ignored)
+    @cached_property
+    def regions(self) -> list[Annotation]:
+        """The annotations that are neither objects nor background."""
+        return [each for each in self.annotations if each.ignore]
+
+    @cached_property
+    def boxes(self) -> NDArray:
+        return box.as_boxes([each.box for each in self.objects])
+
+    @cached_property
+    def labels(self) -> NDArray:
+        """The number of each object's class."""
+        return np.array([self.classes.index(each.label) for each in self.objects], int)
+
+    @cached_property
+    def ignored(self) -> NDArray:
+        return box.regions(box.as_boxes([each.box for each in self.regions]))
+
+    def of_class(self, name: str) -> "Scene":
+        """A copy in which the objects of all other classes are background."""
+        objects = [each for each in self.objects if each.label == name]
+        return replace(self, annotations=objects + self.regions, classes=[name])
+
+    def ignoring(self, is_unusable: NDArray) -> "Scene":
+        """A copy in which some objects are neither objects nor background."""
+        pairs = zip(self.objects, is_unusable.tolist(), strict=True)
+        changed = [each._replace(ignore=ignore) for each, ignore in pairs]
+        return replace(self, annotations=changed + self.regions)
 
 
-def gather(
+class SceneGroups(NamedTuple):
+    annotated: list[Scene]  # whole scenes with objects
+    crops: list[Scene]
+    empty: list[Scene]  # whole scenes without objects
+
+    @classmethod
+    def of(cls, scenes: Sequence[Scene]) -> "SceneGroups":
+        return cls(
+            [scene for scene in scenes if scene.objects and not scene.is_crop],
+            [scene for scene in scenes if scene.objects and scene.is_crop],
+            [scene for scene in scenes if not scene.objects and not scene.is_crop],
+        )
+
+
+def as_annotations(
+    count: int,
+    boxes: Sequence[Any] | None,
+    labels: Sequence[Any] | None,
+    ignored: Sequence[Any] | None,
+) -> list[list[Annotation]]:
+    """The annotations of `count` images, from the lists, arrays or tensors that a caller gave."""
+    if boxes is None:
+        boxes = []
+    for name, given in ("boxes", boxes), ("labels", labels), ("ignored regions", ignored):
+        if given is not None and len(given) != count:
+            raise InputError(f"give one list of {name} for each of the {count} images")
+
+    annotations = []
+    for index in range(count):
+        corners = box.as_boxes(boxes[index]).tolist()
+        named = [""] * len(corners) if labels is None else plain_labels(labels[index])
+        if len(corners) != len(named):
+            raise InputError(f"image {index} has {len(corners)} boxes but {len(named)} labels")
+        own = [Annotation(str(label), each) for label, each in zip(named, corners, strict=True)]
+        if ignored is not None:
+            regions = box.as_boxes(ignored[index]).tolist()
+            own += [Annotation("", region, ignore=True) for region in regions]
+        annotations.append(own)
+    return annotations
+
+
+def choose_classes(
+    labels: Collection[Label], has_crops: bool, config: DetectorConfig
+) -> dict[str, Label]:
+    """The class of each annotation label that is to be learnt. Crops have the label ""."""
+    named = in_order(plain_labels([label for label in labels if label != ""]))
+    class_of: dict[str, Label] = {str(label): label for label in named}
+    if config.classes and named:
+        chosen = [_find_class(name, list(class_of)) for name in config.classes]
+        class_of = {name: class_of[name] for name in chosen}
+
+    if has_crops or "" in labels or not class_of:
+        candidates = list(class_of.values() or config.classes or [config.unnamed])
+        if len(candidates) > 1:
+            listed = ", ".join(map(str, candidates[:MOST_LISTED]))
+            raise InputError(
+                f"some boxes or crops have no class, so they could be of any of {listed}: "
+                "give --class with the one that they show"
+            )
+        class_of[""] = candidates[0]
+    return class_of
+
+
+def _find_class(name: str, present: list[str]) -> str:
+    found = names.find_name(name, present)
+    if found is None:
+        raise missing_class(name, present)
+    return found
+
+
+def missing_class(name: str, present: Sequence[str]) -> InputError:
+    listed = ", ".join(present[:MOST_LISTED])
+    return InputError(f"no box is of the class {name}: give --class with some of {listed}")
+
+
+def read_scenes(
+    images: Sequence[Picture],
+    annotations: Sequence[Sequence[Annotation]],
+    crops: Sequence[Picture],
+    class_of: Mapping[str, Label],
     config: DetectorConfig,
-    images: Sequence[Any],
-    marks: Sequence[tuple[Any, NDArray, Any]],
-    crops: Sequence[Any],
+    decoded_bytes: int,
     progress: Progress,
 ) -> tuple[list[Scene], Skipped]:
-    """Read every image, before any training. Scenes come first, and then crops.
+    """Read and check the images and then the crops. The first `decoded_bytes` stay decoded."""
 
-    `marks` has each image's boxes, their classes' numbers, and its ignored regions.
-    """
+    def read(index: int) -> Tensor:
+        picture = images[index] if index < len(images) else crops[index - len(images)]
+        return as_image(picture).cpu()
 
-    def fetch(index: int) -> Tensor:
-        return as_image(images[index] if index < len(images) else crops[index - len(images)]).cpu()
+    def read_with_fingerprint(index: int) -> tuple[Tensor, tuple]:
+        image = read(index)
+        return image, fingerprint(image)
 
-    # Templates go through the scenes again and again, so some stay decoded.
-    room = 500_000_000 if config.method == "template" else 0
+    classes = list(dict.fromkeys(map(str, class_of.values())))
     scenes: list[Scene] = []
     skipped: Skipped = defaultdict(list)
     total = len(images) + len(crops)
-    images_read = read_ahead(lambda index: (x := fetch(index), fingerprint(x)), range(total))
-    for index, (image, record) in enumerate(counted(images_read, total, "Reading", progress)):
-        room -= image.numel()
-        read = partial(as_image, image) if room > 0 else partial(fetch, index)
+    reading = counted(read_ahead(read_with_fingerprint, range(total)), total, "Reading", progress)
+    for index, (image, record) in enumerate(reading):
+        decoded_bytes -= image.numel()
+        reader = partial(as_image, image) if decoded_bytes > 0 else partial(read, index)
         size = image.shape[1], image.shape[2]
-        if index < len(images):
-            boxes, labels, ignored = marks[index]
-            scene = Scene(
-                read, size, box.as_boxes(boxes), labels, box.regions(box.as_boxes(ignored))
-            )
-        else:
-            scene = Scene(
-                read, size, box.central(*size, config.crop_fill), np.zeros(1, int), is_crop=True
-            )
+        is_crop = index >= len(images)
+        own = [crop_annotation(size, config)] if is_crop else annotations[index]
+        scene = Scene(reader, size, _renamed(own, class_of), classes, is_crop, record)
 
         faults = _faults(scene)
         for fault in faults[faults != ""]:
             skipped[fault].append(index)
-        scene = scene.keeping(faults != "repeated").ignoring(faults[faults != "repeated"] != "")
-        boxes = box.with_aspect(scene.boxes, config.scoring.aspect)
-        scenes.append(replace(scene, boxes=boxes, fingerprint=record))
+        scenes.append(_screened(scene, faults, config.scoring.aspect))
     require_objects(scenes, skipped)
     return scenes, skipped
 
 
+def crop_annotation(size: tuple[int, int], config: DetectorConfig) -> Annotation:
+    """The one object in a crop of this height and width."""
+    return Annotation("", box.central(*size, config.crop_fill)[0].tolist())
+
+
+def _renamed(annotations: Sequence[Annotation], class_of: Mapping[str, Label]) -> list[Annotation]:
+    """The objects that are to be learnt, under their classes' names, and all ignored regions."""
+    kept = []
+    for annotation in annotations:
+        if annotation.ignore:
+            kept.append(annotation)
+        elif annotation.label in class_of:
+            kept.append(annotation._replace(label=str(class_of[annotation.label])))
+    return kept
+
+
 def _faults(scene: Scene) -> NDArray:
+    """For each object, why it cannot be learnt from, or else ""."""
     faults = box.faults(scene.boxes, *scene.size, scene.labels)
     inside = box.areas(box.clipped(scene.boxes, *scene.size))
-    cut = inside < _LEAST_INSIDE * box.areas(scene.boxes)
-    faults[(faults == "") & cut] = "largely outside the image"
-    faults[(faults == "") & (box.sizes(scene.boxes).max(axis=1) < _LEAST_SIDE)] = "tiny"
+    is_cut = inside < _LEAST_INSIDE * box.areas(scene.boxes)
+    faults[(faults == "") & is_cut] = "largely outside the image"
+    faults[(faults == "") & (box.sizes(scene.boxes).max(axis=1) < _LEAST_LENGTH)] = "tiny"
     return faults
 
 
+def _screened(scene: Scene, faults: NDArray, aspect: float | None) -> Scene:
+    """Give sound boxes the aspect that they are scored at, drop repeats, and ignore the rest."""
+    annotations = list(scene.regions)
+    reshaped = box.with_aspect(scene.boxes, aspect).tolist()
+    for annotation, corners, fault in zip(scene.objects, reshaped, faults, strict=True):
+        if not fault:
+            annotations.append(annotation._replace(box=corners))
+        elif fault != "repeated":
+            annotations.append(annotation._replace(ignore=True))
+    return replace(scene, annotations=annotations)
+
+
 def require_objects(scenes: Sequence[Scene], skipped: Skipped) -> None:
-    if not any(len(scene.boxes) for scene in scenes):
-        reasons = ", ".join(f"{len(where)} {fault}" for fault, where in skipped.items() if where)
-        raise InputError(f"there is no box or crop to learn from{f' ({reasons})' * bool(reasons)}")
-
-
-def with_background(scenes: list[Scene], seed: int, count: int = 40) -> list[Scene]:
-    """If all are crops, add patchworks of their quarters, each turned at random."""
-    if not all(scene.is_crop for scene in scenes):
-        return scenes
-    rng, side = np.random.default_rng(seed), 48
-
-    def patch() -> Tensor:
-        image = resize(scenes[int(rng.integers(len(scenes)))].read(), (2 * side, 2 * side))
-        top, left = rng.integers(2, size=2) * side
-        quarter = image[:, top : top + side, left : left + side].expand(3, -1, -1)
-        return quarter.rot90(int(rng.integers(4)), (1, 2))
-
-    rows = (torch.cat([patch() for _ in range(8)], dim=2) for _ in range(8 * count))
-    collages = (torch.cat(some, dim=1) for some in batched(rows, 8))
-    return scenes + [Scene(partial(as_image, each), (8 * side, 8 * side)) for each in collages]
+    if any(scene.objects for scene in scenes):
+        return
+    message = "there is no box or crop to learn from"
+    reasons = [f"{len(where)} {fault}" for fault, where in skipped.items() if where]
+    if reasons:
+        message += f" ({', '.join(reasons)})"
+    raise InputError(message)

@@ -20,7 +20,8 @@ from hoglbp_torch.kernels.jit import callback
 from hoglbp_torch.kernels.simd import load, store
 from hoglbp_torch.kernels.threads import spread_callback
 
-# Six places' sums must stay in the processor's registers.
+_PLACES = 6  # neighbours that are worked out together, since they share their weights
+# The sums of so many units at all those places must stay in the processor's registers.
 _MOST_LANES = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
 
@@ -30,13 +31,9 @@ def rectified_convolution(
     side, _, inputs, units = filters.shape
     if not (fits(maps, None, None, None, inputs) and fits(filters, side, side, inputs, units)):
         return None
-    if (
-        not fits(bias, units)
-        or units % 8
-        or side % 2 == 0
-        or not maps.numel()
-        or min(stride, dilation) < 1
-    ):
+    if not fits(bias, units) or not maps.numel():
+        return None
+    if units % 8 or side % 2 == 0 or min(stride, dilation) < 1:
         return None
     count, height, width, _ = maps.shape
     out = new_output(count, -(-height // stride), -(-width // stride), units)
@@ -45,17 +42,21 @@ def rectified_convolution(
     sizes = height, width, inputs, *out.shape[1:], side, stride, dilation
 
     # The units go in runs of 64, 32 and so on, since LLVM is slow with vectors of other lengths.
-    done, lanes = 0, _MOST_LANES
+    done = 0
+    lanes = _MOST_LANES
     while done < units:
-        if run := (units - done) // lanes * lanes:
+        run = (units - done) // lanes * lanes
+        if run:
             job = *addresses, *sizes, done, done + run
             spread_callback(_convolution_kernel(lanes), count * out.shape[1], job)
-        done, lanes = done + run, lanes // 2
+        done += run
+        lanes //= 2
     return out
 
 
 @intrinsic
 def _floats_at(_: Any, address: Any) -> Any:
+    """In a kernel, a pointer to the float32 values at this address."""
     pointer = types.CPointer(types.float32)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -66,7 +67,7 @@ def _floats_at(_: Any, address: Any) -> Any:
 
 @cache
 def _convolution_kernel(lanes: int) -> Any:
-    """Works out `lanes` units at six neighbouring places at a time, which share their weights."""
+    """A kernel that works out `lanes` units at a time, for the output rows in a range."""
 
     @callback(lanes)
     def convolve(start: int, stop: int, job: Any) -> None:
@@ -79,28 +80,30 @@ def _convolution_kernel(lanes: int) -> Any:
         out = carray(_floats_at(job[3]), stop * columns * units)
 
         pad = side // 2 * dilation
-        length = ((columns + 6) * stride + 2 * pad) * inputs
+        length = ((columns + _PLACES) * stride + 2 * pad) * inputs
         lines = np.zeros(side * length, np.float32)  # the rows under the filter, padded with zeros
-        apart = at(stride * inputs)
+        apart = at(stride * inputs)  # from one place's inputs to the next one's
 
         for band in range(start, stop):
-            n, row = divmod(band, rows)
+            image, row = divmod(band, rows)
             for y in range(side):
                 wanted = row * stride + y * dilation - pad
-                inside, to = 0 <= wanted < height, at(y * length + pad * inputs)
-                origin = at((n * height + (wanted if inside else 0)) * width * inputs)
+                inside = 0 <= wanted < height
+                to = at(y * length + pad * inputs)
+                origin = at((image * height + (wanted if inside else 0)) * width * inputs)
                 for i in range(at(width * inputs)):
                     lines[to + i] = source[origin + i] if inside else np.float32(0)
 
-            for column in range(0, columns, 6):
+            for column in range(0, columns, _PLACES):
                 for unit in range(first_unit, last_unit, lanes):
-                    a = b = c = d = e = f = load(bias, unit, lanes)
+                    a = b = c = d = e = f = load(bias, unit, lanes)  # each place's sums
                     for tap in range(side * side):
                         y, x = divmod(tap, side)
                         first = at(y * length + (column * stride + x * dilation) * inputs)
                         offset = at(tap * inputs * units + unit)
                         for i in range(at(inputs)):
-                            weights, here = load(filters, offset + i * at(units), lanes), first + i
+                            weights = load(filters, offset + i * at(units), lanes)
+                            here = first + i
                             a = a + weights * lines[here]
                             b = b + weights * lines[here + apart]
                             c = c + weights * lines[here + at(2) * apart]
@@ -108,8 +111,9 @@ def _convolution_kernel(lanes: int) -> Any:
                             e = e + weights * lines[here + at(4) * apart]
                             f = f + weights * lines[here + at(5) * apart]
 
-                    sums, target = (a, b, c, d, e, f), (band * columns + column) * units + unit
-                    for place in range(min(6, columns - column)):
+                    sums = a, b, c, d, e, f
+                    target = (band * columns + column) * units + unit
+                    for place in range(min(_PLACES, columns - column)):
                         store(out, target + place * units, max(sums[place], 0.0))
 
     return convolve

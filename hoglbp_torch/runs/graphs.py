@@ -91,25 +91,27 @@ class DetectorGraph(Graph):
 
     def __init__(self, model: Detector, size: tuple[int, int], threshold: float | None) -> None:
         super().__init__(model)
-        if getattr(model.network, "has_verifier", False):
+        if not model.network.can_export:
             raise InputError("a detector with a verifier cannot be exported: train it again")
-        self.least = model.threshold if threshold is None else threshold
+        self.threshold = model.threshold if threshold is None else threshold
         self.examples = [_as_input(_drawn(size, 0)), *_own_examples(model, size)]
-        self.metadata = {"classes": [str(name) for name in model.classes], "threshold": self.least}
+        classes = [str(name) for name in model.classes]
+        self.metadata = {"classes": classes, "threshold": self.threshold}
         self.description = f"an image {size[0]} high and {size[1]} wide (give --size for others)"
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        boxes, scores, labels, _ = self.model.find(image.permute(2, 0, 1)[None], self.least, None)
-        kept = ((scores[0] >= self.least) & (scores[0] > 0)).nonzero()[:, 0]
-        return tuple(each[0].index_select(0, kept) for each in (boxes, scores, labels))
+        found = self.model.find(image.permute(2, 0, 1)[None], self.threshold, None)
+        found = found.of_image(0, self.threshold)
+        return found.boxes[0], found.scores[0], found.labels[0]
 
     def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
-        """Nearly all boxes that are clear of the threshold must be in both."""
-        [result] = self.model([example.numpy()], self.least)
-        boxes, scores, labels = (result[key].numpy() for key in self.outputs)
-        same = (box.iou(boxes, outputs[0]) > 0.9) & (labels[:, None] == outputs[2])
-        is_clear = np.concatenate([scores, outputs[1]]) > self.least + 0.02
-        is_matched = np.concatenate([same.any(axis=1), same.any(axis=0)])
+        """Of the boxes that are clear of the threshold, nine in ten must be in both answers."""
+        [result] = self.model([example.numpy()], self.threshold)
+        own_boxes, own_scores, own_labels = (result[key].numpy() for key in self.outputs)
+        boxes, scores, labels = outputs
+        is_same = (box.iou(own_boxes, boxes) > 0.9) & (own_labels[:, None] == labels)
+        is_clear = np.concatenate([own_scores, scores]) > self.threshold + 0.02
+        is_matched = np.concatenate([is_same.any(axis=1), is_same.any(axis=0)])
         return bool((is_clear & ~is_matched).sum() <= len(is_clear) // 10)
 
 

@@ -8,18 +8,36 @@ from hoglbp_torch.core.settings import flattened
 
 FORMAT = 3
 
-Contents = tuple[dict[str, Any], dict[str, Tensor]]  # the header, and the tensors
+Table = dict[str, Any]
+Tensors = dict[str, Tensor]
+Renames = dict[str, str]  # from the start of a tensor's name in format 1 to its start in format 2
+
+# Format 1 wrote 0 or "" for these settings when they were left open.
+_OPTIONAL = "folds", "fold", "positive", "shrinkage", "rbf-svm.gamma", "largest", "scoring.aspect"
+
+# Release 0.2 let a template detector hold any value for these settings, which it never used.
+_IGNORED_BY_TEMPLATES = {
+    "caution",
+    "augment.stretch",
+    "augment.paste",
+    "augment.perspective",
+    "augment.recolour",
+}
 
 
-def migrated(header: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
+def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
     if header["format"] == 1:
         header, tensors = _from_format_1(header, tensors)
     if header["format"] == 2:
         header = _from_format_2(header)
+    settings = header["config"]
+    if settings["kind"] == "detector" and settings["method"] == "template":
+        used = {key: value for key, value in settings.items() if key not in _IGNORED_BY_TEMPLATES}
+        header = header | {"config": used}
     return header, tensors
 
 
-def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
+def _from_format_2(header: Table) -> Table:
     """Its locators took each photo's light as it came."""
     settings, facts = header["config"], header["facts"]
     if settings["kind"] == "locator":
@@ -28,22 +46,19 @@ def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
     return {"format": 3, "config": settings, "facts": facts}
 
 
-def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
-    """Its config held fitted values too, and wrote 0 or "" for a value that was left open."""
-    settings, facts = flattened(header["config"]), dict(header["facts"])
-    for key in (
-        "folds",
-        "fold",
-        "positive",
-        "shrinkage",
-        "rbf-svm.gamma",
-        "largest",
-        "scoring.aspect",
-    ):
+def _from_format_1(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
+    """Its config also held the values that training chose, which are now facts."""
+    settings = flattened(header["config"])
+    facts = dict(header["facts"])
+    for key in _OPTIONAL:
         if not settings.get(key):
             settings.pop(key, None)
-    convert = {"classifier": _classifier, "detector": _detector, "locator": _locator}
-    renames = convert[settings["kind"]](settings, facts, tensors)
+    if settings["kind"] == "classifier":
+        renames = _convert_classifier(settings, facts, tensors)
+    elif settings["kind"] == "locator":
+        renames = _convert_locator(settings, facts)
+    else:
+        renames = _convert_detector(settings, facts)
     renamed = {
         name.replace(old, new, 1): tensor
         for name, tensor in tensors.items()
@@ -53,34 +68,31 @@ def _from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> Conten
     return {"format": 2, "config": settings, "facts": facts}, renamed
 
 
-def _classifier(settings: dict, facts: dict, tensors: dict[str, Tensor]) -> dict[str, str]:
-    first = "steps.0.mean", "learner.0.weight", "learner.weight", "learner.support"
-    facts["inputs"] = next(tensors[name].shape[-1] for name in first if name in tensors)
+def _convert_classifier(settings: Table, facts: Table, tensors: Tensors) -> Renames:
+    first_weights = "steps.0.mean", "learner.0.weight", "learner.weight", "learner.support"
+    facts["inputs"] = next(tensors[name].shape[-1] for name in first_weights if name in tensors)
     facts["outputs"] = 1 if facts["positive"] else len(facts["classes"])
     facts |= {"size": settings["size"], "ingredients": [], "is_shifted": False}
     return {"": "network."}
 
 
-def _locator(settings: dict, facts: dict, tensors: dict[str, Tensor]) -> dict[str, str]:
+def _convert_locator(settings: Table, facts: Table) -> Renames:
     settings["colour.thresholds"] = settings.pop("colour.limits")
     facts |= {"ratio": settings["shape.ratio"], "threshold": settings["threshold"]}
     return {"palette.": "network."}
 
 
-def _detector(settings: dict, facts: dict, tensors: dict[str, Tensor]) -> dict[str, str]:
-    """One class, found by templates, and perhaps checked by a second stage."""
-    verifier = {
-        key.removeprefix("verifier."): settings.pop(key)
-        for key in list(settings)
-        if key.startswith("verifier.")
-    }
-    bank = {"shapes": facts.pop("shapes"), "cell": settings["template.cell"], "offset": 0.0}
-    bank["smallest"] = settings["smallest"]
+def _convert_detector(settings: Table, facts: Table) -> Renames:
+    """It had one class, found by templates, and perhaps a verifier as a second stage."""
+    cell = settings["template.cell"]
+    bank = {"shapes": facts.pop("shapes"), "cell": cell, "smallest": settings["smallest"]}
+    bank["offset"] = 0.0
+    keys = [key for key in settings if key.startswith("verifier.")]
+    verifier = {key.removeprefix("verifier."): settings.pop(key) for key in keys}
     if verifier["hidden"]:
         used = "hidden", "local", "zoom", "margin", "colour", "template_weight", "proposals"
-        bank["verifier"] = {key: verifier[key] for key in used} | {
-            "cell": verifier["cell"] or bank["cell"]
-        }
+        bank["verifier"] = {key: verifier[key] for key in used}
+        bank["verifier"]["cell"] = verifier["cell"] or cell
     facts |= {"classes": [settings.pop("label") or "object"], "banks": [bank]}
 
     settings["method"] = "template"

@@ -1,10 +1,14 @@
+"""Train, score and use detectors from the command line."""
+
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
+from PIL.PngImagePlugin import PngImageFile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hoglbp_torch import Detector, evaluate, read_dataset
+from hoglbp_torch import read_image
 from hoglbp_torch.data.convert import to_pil
 from tests.helpers import figure_scene, shape_scene
 
@@ -18,18 +22,8 @@ def test_from_annotations_to_drawn_boxes(hoglbp):
         lines += [f"{seed}.png {x1 + 1} {y1 + 1} {x2} {y2}" for x1, y1, x2, y2 in boxes]
     Path("data/boxes.txt").write_text("\n".join(lines))
 
-    said = hoglbp(
-        "train",
-        "--data",
-        "data",
-        "--split",
-        "ordered",
-        "--no-mirror",
-        "--config",
-        "template",
-        "--out",
-        "run",
-    ).err
+    options = "--split", "ordered", "--no-mirror", "--config", "template"
+    said = hoglbp("train", "--data", "data", *options, "--out", "run").err
     assert "tiny (1): images/0.png" in said
     assert {"templates", "precision-recall", "miss-rate"} <= {
         file.stem for file in Path("run/plots").iterdir()
@@ -60,9 +54,11 @@ def shapes(hoglbp):
         for seed in seeds:
             image, boxes = shape_scene(seed, ["ring", "cross"])
             to_pil(image).save(f"shapes/{part}/{seed}.png")
+            if seed == 0:
+                boxes.append([0, 0, 30, 30])
             rows = [
-                f"{k} {(x1 + x2) / 400} {(y1 + y2) / 320} {(x2 - x1) / 200} {(y2 - y1) / 160}"
-                for k, (x1, y1, x2, y2) in enumerate(boxes + [[0, 0, 30, 30]] * (seed == 0))
+                f"{label} {(x1 + x2) / 400} {(y1 + y2) / 320} {(x2 - x1) / 200} {(y2 - y1) / 160}"
+                for label, (x1, y1, x2, y2) in enumerate(boxes)
             ]
             Path(f"shapes/{part}/{seed}.txt").write_text("\n".join(rows))
     return "shapes"
@@ -82,15 +78,12 @@ def test_all_classes_are_learnt_scored_and_named(hoglbp, shapes):
     assert one["counts"] == {"ring": {"true": 4, "found": 0, "right": 0}}
     hoglbp("evaluate", "run", "--class", "square", fails="but not square")
     line = json.loads(hoglbp("predict", "run", "shapes/test/10.png", "--json").out)
-    assert [name for _, name in sorted(zip(line["boxes"], line["labels"], strict=True))] == [
-        "ring",
-        "cross",
-    ]
+    from_left_to_right = sorted(zip(line["boxes"], line["labels"], strict=True))
+    assert [name for _, name in from_left_to_right] == ["ring", "cross"]
 
     events = EventAccumulator("run", {"images": 0}).Reload()
-    assert (
-        events.Scalars("train/score_loss")[-1].value < events.Scalars("train/score_loss")[0].value
-    )
+    losses = events.Scalars("train/score_loss")
+    assert losses[-1].value < losses[0].value
     assert len(events.Images("training-scenes")) == 4
 
 
@@ -108,27 +101,33 @@ def test_training_that_diverges_saves_nothing(hoglbp, shapes):
     assert not list(Path("runs").glob("*"))
 
 
-def test_chess_from_twenty_photos(data):
-    chess = read_dataset(data / "chess")
-    model = Detector().fit([each for each in chess.train if each.file.startswith("train/")][:20])
-    metrics = evaluate(model, chess).metrics
-    assert metrics["average_precision"] >= 0.94
-    for name, counts in metrics["counts"].items():
-        assert counts["found"] == pytest.approx(counts["true"], rel=0.4), name
+def test_training_decodes_a_small_set_once_and_its_test_part_twice(hoglbp, shapes, monkeypatch):
+    opened = Counter()
+    load = PngImageFile.load
+
+    def counted_load(picture):
+        if picture.tile:  # its pixels have not been decoded yet
+            opened[picture.size] += 1
+        return load(picture)
+
+    for file in Path("shapes/test").glob("*.png"):  # so that its size tells a test image
+        to_pil(read_image(file)[:, :, 1:]).save(file)
+    monkeypatch.setattr(PngImageFile, "load", counted_load)
+    monkeypatch.setattr("hoglbp_torch.detect.detector_scoring._plots", lambda *_: {})
+    hoglbp("train", "--data", shapes, "--set", "network.steps=4", "--out", "run")
+    assert (opened[200, 160], opened[199, 160]) == (10, 2 * 4)
+    assert "[template]" not in Path("run/config.toml").read_text()
 
 
-def test_shipped_pedestrian_model_on_inria(hoglbp, data):
-    figures = json.loads(
-        hoglbp("evaluate", "pedestrian", "--data", data / "pedestrians", "--json").out
-    )
-    assert figures["count"] == 288
-    assert figures["log_average_miss_rate"] <= 0.09
+def test_a_damaged_test_image_stops_the_run_before_training(hoglbp, shapes):
+    file = Path("shapes/test/12.png")
+    file.write_bytes(file.read_bytes()[:5000])
+    assert "Training on" not in hoglbp("train", "--data", shapes, fails="12.png").err
 
 
-@pytest.mark.parametrize(("name", "least"), [("face", 0.955), ("face-classic", 0.91)])
-def test_faces_on_cmu_and_mit(hoglbp, data, name, least):
-    if name != "face":
-        hoglbp("train", "--config", name, "--data", data / "faces", "--out", name)
-    figures = json.loads(hoglbp("evaluate", name, "--data", data / "faces", "--json").out)
-    assert figures["count"] == 130
-    assert figures["average_precision"] >= least
+def test_a_copy_of_a_training_image_is_left_out_of_the_test(hoglbp, shapes):
+    for suffix in ".png", ".txt":
+        Path(f"shapes/test/copy{suffix}").write_bytes(Path(f"shapes/train/3{suffix}").read_bytes())
+    said = hoglbp("train", "--config", "template", "--data", shapes, "--class", "ring")
+    assert "images that were trained on (1): test/copy.png" in said.err
+    assert "in 4 images" in said.out

@@ -1,6 +1,7 @@
 """The detector's usual method, the network."""
 
 import random
+from copy import copy
 from itertools import combinations
 
 import numpy as np
@@ -12,10 +13,12 @@ from torch.testing import assert_close
 
 from hoglbp_torch import Detector, InputError, draw, load, read_config, save
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.configs import as_toml
 from hoglbp_torch.data.convert import from_pil, to_pil
-from hoglbp_torch.detect.network import perspective, pyramid, windows
+from hoglbp_torch.detect.augmentation import tapered_boxes, tapered_strips
+from hoglbp_torch.detect.network import scanner, windows
 from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution
-from hoglbp_torch.detect.network.pool import Pool
+from hoglbp_torch.detect.network.scene_cache import SceneCache
 from hoglbp_torch.features.fhog import coloured_fhog
 from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures import drawing
@@ -97,9 +100,9 @@ def test_reloaded_and_shared_among_threads_it_gives_identical_boxes(model, tmp_p
 def test_the_torch_back_end_and_a_batch_agree(model, tmp_path, device):
     save(model, tmp_path / "model")
     defined = load(tmp_path / "model", device, "torch")
-    with torch.no_grad():
-        together = defined.answer(IMAGES[:3], None)
-    for got, wanted in zip(together, model(IMAGES[:3]), strict=True):
+    assert defined.batch >= 3
+    for got, wanted in zip(defined(IMAGES[:3]), model(IMAGES[:3]), strict=True):
+        assert len(got["scores"]) == 3
         assert_close(got["scores"].cpu(), wanted["scores"], rtol=0, atol=0.02)
 
 
@@ -120,9 +123,7 @@ def test_trains_on_cuda():
 def test_search_settings_choose_the_sizes(model):
     small, large = (shape_scene(100, ["ring"], sides=(side, side)) for side in (30, 140))
     image, moved = torch.cat([small[0], large[0]], dim=2), np.add(large[1], [200, 0, 200, 0])
-    searching = Detector(model.config)
-    searching.restore(model.facts())
-    searching.load_state_dict(model.state_dict())
+    searching = copy(model)
     assert_finds(searching.search(smallest=100, scale_step=0.8), image, moved)
     assert_finds(searching.search(smallest=24, largest=60), image, small[1])
     for wrong, message in ({"smallest": 2}, "at least"), ({"step": 2}, "for templates"):
@@ -132,8 +133,8 @@ def test_search_settings_choose_the_sizes(model):
 
 def test_cutting_a_large_image_into_tiles_loses_nothing(model, monkeypatch):
     image, boxes = shape_scene(100, ["ring", "cross"] * 5, (300, 600))
-    monkeypatch.setattr(pyramid, "_TILE_SIDE", 100)
-    monkeypatch.setattr(pyramid, "_SMALL_LEVEL", 20_000)
+    monkeypatch.setattr(scanner, "_TILE_SIDE", 100)
+    monkeypatch.setattr(scanner, "_SMALL_LEVEL", 20_000)
     assert assert_finds(model, image, boxes) == ["ring", "cross"] * 5
 
 
@@ -141,13 +142,41 @@ def test_cutting_a_large_image_into_tiles_loses_nothing(model, monkeypatch):
 def test_sheets_hold_every_level_once_without_overlap(seed):
     rng = np.random.default_rng(seed)
     size, zooms = rng.integers(20, 2500, 2).tolist(), 1.3 * rng.uniform(0.5, 0.9) ** np.arange(8)
-    covered = dict.fromkeys(zooms, 0)
-    for sheet in pyramid.lay_out(size, zooms):
-        places = [[t.left, t.top, t.left + t.width, t.top + t.height] for t in sheet.tiles]
+    covered = dict.fromkeys(1 / zooms, 0)
+    for sheet in scanner.lay_out(size, zooms):
+        places = [[tile.left, tile.top, tile.right, tile.bottom] for tile in sheet.tiles]
         assert not any(box.iou(*box.as_boxes(pair)[:, None]) for pair in combinations(places, 2))
         for tile in sheet.tiles:
-            covered[tile.zoom] += (tile.own[2] - tile.own[0]) * (tile.own[3] - tile.own[1])
-    assert covered == {z: max(round(size[0] * z), 1) * max(round(size[1] * z), 1) for z in zooms}
+            covered[tile.scale] += len(tile.rows.own) * len(tile.columns.own)
+    for zoom in zooms:
+        assert covered[1 / zoom] == max(round(size[0] * zoom), 1) * max(round(size[1] * zoom), 1)
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "value", "remedy"),
+    [
+        ("detector", "template.C", 1, "--config template"),
+        ("detector", "step", 2, "raise smallest"),
+        ("template", "network.effort", 2, "--config detector"),
+        ("template", "caution", 0.2, "--config detector"),
+        ("template", "augment.paste", 0.5, "--config detector"),
+    ],
+)
+def test_a_setting_of_the_other_method_is_refused_and_never_listed(config, key, value, remedy):
+    with pytest.raises(InputError, match=f"{key} is for .*{remedy}"):
+        read_config(config, {key: value})
+    assert key not in read_config(config).settings()
+    assert f"\n{key.rpartition('.')[2]} =" not in as_toml(read_config(config)).decode()
+
+
+def test_a_config_may_list_the_defaults_of_the_other_method(tmp_path):
+    file = tmp_path / "config.toml"
+    file.write_text('kind = "detector"\nstep = 1\n[template]\nC = 0.004\nsize = "auto"')
+    assert read_config(file) == read_config("detector")
+    file.write_text(
+        'kind = "detector"\nmethod = "template"\ncaution = 0.0\n[network]\nwidths = [24, 48, 64]'
+    )
+    assert read_config(file) == read_config("detector", {"method": "template"})
 
 
 def test_a_seed_fixes_the_model_and_a_second_fit_starts_afresh():
@@ -196,14 +225,16 @@ def test_trains_from_crops(backgrounds):
     assert box.iou(box.as_boxes(model([image], 0)[0]["boxes"][:1]), box.as_boxes(boxes)) > 0.5
 
 
-def test_scenes_that_do_not_fit_in_memory_take_turns(monkeypatch):
-    monkeypatch.setattr(windows, "_ROOM", (400_000,) * 3)
-    held, advance = [], Pool.advance
-    monkeypatch.setattr(
-        Pool,
-        "advance",
-        lambda pool: advance(pool) or held.append({id(each.scene) for each in pool.loaded}),
-    )
+def test_scenes_that_do_not_fit_in_memory_replace_each_other(monkeypatch):
+    held = []
+
+    class WatchedCache(SceneCache):
+        def advance(self):
+            super().advance()
+            held.append({entry.scene for entry in self.entries})
+
+    monkeypatch.setattr(windows, "_ANNOTATED_BYTES", 400_000)
+    monkeypatch.setattr(windows, "SceneCache", WatchedCache)
     trained({"network.steps": 10})
     assert (max(map(len, held)), len(set().union(*held))) == (3, 12)
 
@@ -231,9 +262,9 @@ def test_its_kernels_agree_with_their_definitions(seed):
 def test_boxes_follow_the_pixels_into_perspective():
     image = torch.zeros(1, 100, 100, dtype=torch.uint8)
     image[:, 20:80, 40:60] = 255
-    tipped = Mipmap(image).mosaic(*perspective.strips(np.eye(2, 3), 100, 100, 0.006), (100, 100))[0]
+    tipped = Mipmap(image).mosaic(*tapered_strips(np.eye(2, 3), 100, 100, 0.006), (100, 100))[0]
     rows = (tipped[:, 50] > 127).nonzero()[:, 0]
-    [[_, top, _, bottom]] = perspective.tapered(np.array([[-10.0, -30, 10, 30]]), 0.006) + 50
+    [[_, top, _, bottom]] = tapered_boxes(np.array([[-10.0, -30, 10, 30]]), 0.006) + 50
     assert [rows[0], rows[-1] + 1] == pytest.approx([top, bottom], abs=1)
     assert (tipped[rows[1]] > 127).sum() > 1.3 * (tipped[rows[-2]] > 127).sum()
 
@@ -257,13 +288,10 @@ def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
     picture = Image.fromarray(skimage.data.astronaut())
     face = [[175, 70, 275, 170]]
     assert_finds(model, picture, face, least=model.config.scoring.iou)
-    for result in model(
-        picture.rotate(tilt, Image.BILINEAR, center=(225, 120)) for tilt in (-20, 20)
-    ):
-        assert (
-            box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(face))
-            > model.config.scoring.iou
-        )
+    for tilt in -20, 20:
+        [result] = model([picture.rotate(tilt, Image.Resampling.BILINEAR, center=(225, 120))])
+        overlap = box.iou(box.as_boxes(result["boxes"][:1]), box.as_boxes(face))
+        assert overlap > model.config.scoring.iou
 
 
 def test_every_face_in_a_crowd_is_found():
@@ -279,5 +307,7 @@ def test_a_shipped_model_has_the_settings_of_its_config_and_sees_nothing_in_coff
 
 
 def test_enlarging_a_photo_to_a_phones_size_adds_no_faces():
-    picture = Image.fromarray(skimage.data.astronaut()).resize((3024, 3024), Image.BICUBIC)
+    picture = Image.fromarray(skimage.data.astronaut()).resize(
+        (3024, 3024), Image.Resampling.BICUBIC
+    )
     assert_finds(load("face"), picture, np.multiply([[175, 70, 275, 170]], 3024 / 512), 0.3)

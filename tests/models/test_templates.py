@@ -1,19 +1,24 @@
+"""The detector's published method, the templates."""
+
+from collections import Counter
+from copy import copy
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
-from hoglbp_torch import Detector, InputError, load, read_config, save
+from hoglbp_torch import Detector, InputError, load, read_config, read_image, save
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.detect.templates import bank as templates
-from hoglbp_torch.detect.templates.photo import Photo
-from hoglbp_torch.detect.templates.sheets import cut_tiles, pack
+from hoglbp_torch.detect.templates import linear_templates
 from tests.helpers import assert_same_boxes_reloaded_on_threads, figure_scene, needs_cuda, noise
 
 SCENES = [figure_scene(seed, heights=(70 + 5 * seed, 140 - 5 * seed)) for seed in range(10)]
 IMAGES, BOXES = map(list, zip(*SCENES, strict=True))
+LYING = [[[y1, x1, y2, x2] for x1, y1, x2, y2 in boxes] for boxes in BOXES]
+BOTH_WAYS = {"images": IMAGES + [image.mT for image in IMAGES], "boxes": BOXES + LYING}
 
 
 def trained(settings=None, device="cpu", **data):
@@ -36,8 +41,8 @@ def test_twenty_boxes_make_a_useful_detector(model):
     scenes = [figure_scene(seed, (260, 420), (60, 120, 200)) for seed in range(100, 110)]
     results = model([image for image, _ in scenes])
     overlaps = [
-        box.iou(box.as_boxes(r["boxes"]), box.as_boxes(s[1]))
-        for r, s in zip(results, scenes, strict=True)
+        box.iou(box.as_boxes(result["boxes"]), box.as_boxes(boxes))
+        for result, (_, boxes) in zip(results, scenes, strict=True)
     ]
     assert all((each.max(axis=0) > 0.5).all() for each in overlaps)
     assert sum(map(len, overlaps)) <= 33  # for 30 figures
@@ -68,6 +73,7 @@ def test_reloaded_and_shared_among_threads_it_gives_identical_boxes(model, tmp_p
 def test_the_torch_back_end_agrees(model, tmp_path, device):
     save(model, tmp_path / "model")
     [defined], [compiled] = load(tmp_path / "model", device, "torch")(IMAGES[:1]), model(IMAGES[:1])
+    assert len(defined["scores"]) == 2
     assert_close(defined["scores"].cpu(), compiled["scores"], rtol=0, atol=0.02)
 
 
@@ -76,39 +82,58 @@ def test_trains_on_cuda():
     assert_finds(trained(device="cuda"), *SCENES[0])
 
 
-def test_search_settings_choose_the_sizes():
-    model, (image, boxes) = trained(), figure_scene(100, (260, 420), (60, 200))
+def test_search_settings_choose_the_sizes(model):
+    model = copy(model)
+    image, boxes = figure_scene(100, (260, 420), (60, 200))
     assert_finds(model.search(smallest=130, scale_step=0.9), image, boxes[1:])
     assert_finds(model.search(smallest=50, largest=90), image, boxes[:1])
-    every, coarse = (
-        model.network[0].scan(Photo(image, "auto"), model.search(step=step).config, 50, 90, -2)
-        for step in (1, 2)
-    )
-    assert 0 < len(coarse[0]) < len(every[0]) / 3
+
+    def windows_above_the_floor(step):
+        settings = {"smallest": 50, "largest": 90, "step": step, "template.floor": -2}
+        found = model.network.propose(image[None], read_config("template", settings), 0, None)
+        return found.scores.count_nonzero()
+
+    assert 0 < windows_above_the_floor(step=2) < windows_above_the_floor(step=1) / 3
     with pytest.raises(InputError, match="smallest must be at least"):
         model.search(smallest=2)
 
 
 def test_cutting_a_large_image_into_tiles_loses_nothing(model, monkeypatch):
-    monkeypatch.setattr(templates, "_TILE_SIDE", 64)
-    monkeypatch.setattr(templates, "_SHEET_PIXELS", 50_000)
+    monkeypatch.setattr(linear_templates, "_TILE_SIDE", 64)
+    monkeypatch.setattr(linear_templates, "_SHEET_PIXELS", 50_000)
     assert_finds(model, *figure_scene(100, (260, 420), (60, 120, 200)))
 
 
 @pytest.mark.parametrize("step", [1, 3])
-def test_packed_tiles_neither_overlap_nor_leave_their_sheet(step):
-    tiles = cut_tiles((700, 1900), [4 / 0.85**level for level in range(22)], (14, 7), (3, 2), 90)
-    sheets = list(pack(tiles, 30_000, step))
-    assert sorted(tile for sheet in sheets for tile in sheet.tiles) == sorted(tiles)
+def test_packed_tiles_neither_overlap_nor_leave_their_sheet(step, monkeypatch):
+    config = read_config("template", {"step": step, "scale_step": 0.85})
+    templates = linear_templates.Templates(config.template, "auto", [[20, 48]], 4, smallest=48)
+
+    def windows_of_each_level(sheets):
+        counts = Counter()
+        for tile in (tile for sheet in sheets for tile in sheet.tiles):
+            counts[tile.scale] += len(tile.rows.own) * len(tile.columns.own)
+        return counts
+
+    monkeypatch.setattr(linear_templates, "_TILE_SIDE", 10**6)
+    monkeypatch.setattr(linear_templates, "_SHEET_PIXELS", 10**9)
+    [uncut] = templates.lay_out((700, 1900), config)
+    monkeypatch.setattr(linear_templates, "_TILE_SIDE", 360)
+    monkeypatch.setattr(linear_templates, "_SHEET_PIXELS", 480_000)
+    sheets = list(templates.lay_out((700, 1900), config))
+    assert len(sheets) > 5
+    assert windows_of_each_level(sheets) == windows_of_each_level([uncut])
     for sheet in sheets:
-        places = [
-            [x, y, x + t.columns, y + t.rows]
-            for t, (y, x) in zip(sheet.tiles, sheet.corners, strict=True)
-        ]
-        assert all(x2 <= sheet.columns and y2 <= sheet.rows for _, _, x2, y2 in places)
-        assert not any(
-            box.iou(box.as_boxes(a), box.as_boxes(b)) for a, b in combinations(places, 2)
-        )
+        places = [[tile.left, tile.top, tile.right, tile.bottom] for tile in sheet.tiles]
+        assert all(x2 <= sheet.width and y2 <= sheet.height for _, _, x2, y2 in places)
+        assert not any(box.iou(*box.as_boxes(pair)[:, None]) for pair in combinations(places, 2))
+
+
+def test_a_second_stage_gives_the_very_scores_of_the_first_release():
+    folder = Path(__file__).parent / "saved/format-1"
+    image = read_image(folder / "scene.png").repeat(1, 2, 2)
+    [result] = load(folder / "detector.safetensors")([image])
+    assert result["scores"].tolist() == pytest.approx([0.956, 0.9546, 0.95358, 0.94394], abs=2e-5)
 
 
 def test_a_seed_fixes_the_model():
@@ -146,8 +171,7 @@ def test_trains_from_crops(backgrounds):
 
 
 def test_two_shapes_get_a_template_each():
-    lying = [[[y1, x1, y2, x2] for x1, y1, x2, y2 in boxes] for boxes in BOXES]
-    model = trained(images=IMAGES + [image.mT for image in IMAGES], boxes=BOXES + lying)
+    model = trained(**BOTH_WAYS)
     image, [[x1, y1, x2, y2]] = figure_scene(100)
     for result, truth in zip(
         model([image, image.mT]), ([x1, y1, x2, y2], [y1, x1, y2, x2]), strict=True
@@ -156,11 +180,8 @@ def test_two_shapes_get_a_template_each():
 
 
 def test_each_class_gets_its_own_templates():
-    lying = [[[y1, x1, y2, x2] for x1, y1, x2, y2 in boxes] for boxes in BOXES]
     labels = [["standing"] * 2] * 10 + [["lying"] * 2] * 10
-    model = trained(
-        images=IMAGES + [each.mT for each in IMAGES], boxes=BOXES + lying, labels=labels
-    )
+    model = trained(**BOTH_WAYS, labels=labels)
     image = figure_scene(100)[0]
     assert [result.names for result in model([image, image.mT])] == [["standing"], ["lying"]]
     assert [maps.shape[:2] for maps in model.network(image[None])] == [(1, 1), (1, 1)]

@@ -15,7 +15,10 @@ from hoglbp_torch.features.fhog import PADDED, coloured_fhog
 from hoglbp_torch.features.pixels import grey_levels, levels
 from hoglbp_torch.kernels.dispatch import with_kernel
 
-CELL, STRIDE, COARSE = 4, 8, 16  # in pixels: of the features, the outputs, and the deepest layers
+# The pixels from one place to the next
+CELL = 4  # in the features,
+STRIDE = 8  # in the outputs,
+COARSE = 16  # and in the deepest layers.
 
 # From red, green and blue to brightness and two colour differences, on about the scale of HOG.
 _TO_COLOUR = [[0.0015, 0.007, -0.003], [0.0029, -0.0059, -0.0059], [0.0006, -0.0011, 0.0089]]
@@ -28,15 +31,18 @@ class CellFeatures(nn.Module):
 
     def __init__(self, settings: NetworkSettings, backend: Backend) -> None:
         super().__init__()
-        self.kind, self.colour, self.backend = settings.features, settings.colour, backend
-        self.channels = PADDED if self.kind == "hog" else CELL * CELL * (3 if self.colour else 1)
+        self.kind = settings.features
+        self.colour = settings.colour
+        self.backend = backend
+        self.planes = 3 if self.colour else 1
+        self.channels = PADDED if self.kind == "hog" else CELL * CELL * self.planes
         self.register_buffer("to_colour", torch.tensor(_TO_COLOUR), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         if not self.colour and images.shape[1] == 3:
             images = grey_levels(images) / 255
         if self.kind == "pixels":
-            pixels = levels(images).expand(-1, 3 if self.colour else 1, -1, -1) / 64 - 2
+            pixels = levels(images).expand(-1, self.planes, -1, -1) / 64 - 2  # from -2 to 2
             return functional.pixel_unshuffle(pixels, CELL).permute(0, 2, 3, 1).contiguous()
         return coloured_fhog(images, self.to_colour, CELL, backend=self.backend)
 
@@ -60,6 +66,11 @@ def rectified_convolution(
     return sums.relu().permute(0, 2, 3, 1).contiguous()
 
 
+def _draw_uniform(weights: Tensor, bound: float, generator: torch.Generator) -> None:
+    """The numbers are drawn on the CPU, so that a seed means the same on any device."""
+    weights.copy_(torch.empty(weights.shape).uniform_(-bound, bound, generator=generator))
+
+
 class Layer(nn.Module):
     """ReLU units that look at `side` x `side` places, with the same weights everywhere."""
 
@@ -75,8 +86,10 @@ class Layer(nn.Module):
         super().__init__()
         self.filters = nn.Parameter(torch.zeros(side, side, inputs, units))
         self.bias = nn.Parameter(torch.zeros(units))
-        self.stride, self.dilation, self.backend = stride, dilation, backend
-        self.norm: nn.BatchNorm2d | None = None
+        self.stride = stride
+        self.dilation = dilation
+        self.backend = backend
+        self.norm: nn.BatchNorm2d | None = None  # only during training
 
     def forward(self, maps: Tensor) -> Tensor:
         if self.norm is None:
@@ -88,10 +101,7 @@ class Layer(nn.Module):
     @torch.no_grad()
     def begin_training(self, generator: torch.Generator) -> None:
         """Draw the weights, and add batch normalisation."""
-        bound = self.filters[..., 0].numel() ** -0.5
-        self.filters.copy_(
-            torch.empty(self.filters.shape).uniform_(-bound, bound, generator=generator)
-        )
+        _draw_uniform(self.filters, self.filters[..., 0].numel() ** -0.5, generator)
         self.norm = nn.BatchNorm2d(len(self.bias), momentum=0.03, device=self.bias.device)
 
     @torch.no_grad()
@@ -115,7 +125,7 @@ class Layer(nn.Module):
 
 
 class GridPerceptron(nn.Module):
-    """From cells of features, for every 8 x 8 pixels: a logit for each class, and a box."""
+    """Takes cells of features. Gives each class's logit and a box for every 8 x 8 pixels."""
 
     def __init__(
         self, inputs: int, classes: int, settings: NetworkSettings, backend: Backend
@@ -155,9 +165,7 @@ class GridPerceptron(nn.Module):
     def begin_training(self, generator: torch.Generator) -> None:
         for layer in self.layers():
             layer.begin_training(generator)
-        self.weight.copy_(
-            torch.empty(self.weight.shape).uniform_(-0.015, 0.015, generator=generator)
-        )
+        _draw_uniform(self.weight, 0.015, generator)
         self.bias[:-4] = math.log(0.01)  # nearly every place is background
 
     def end_training(self) -> None:

@@ -13,11 +13,18 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.devices import upload
 from hoglbp_torch.detect.network.grid_perceptron import STRIDE
 from hoglbp_torch.detect.network.scales import Scales
-from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.network.windows import Window
 
-_MIDDLE = 0.3  # of a box's sides, either way from its centre: places there are to find it
-_UNSURE = 0.15  # the weight of background in scenes that may show objects without boxes
+_LEARNT_IF_SHOWN = 0.45  # an object that is cut off is learnt if this share of it shows,
+_IGNORED_IF_SHOWN = 0.2  # and is background if less than this does
+
+# How far regions reach either way from a box's centre, in shares of its sides.
+_POSITIVE_REACH = 0.3  # these places are to find the box
+_IGNORED_REACH = 0.4  # these places of an ignored box teach nothing
+_CERTAIN_REACH = 0.7  # these places show no other object, even if some objects have no box
+
+_UNCERTAIN_WEIGHT = 0.15  # of the background in scenes that may show objects without boxes
+_TARGET_WIDTHS = [4, 4, 1, 1]  # the columns of `Targets`' first four fields
 
 
 class Targets(NamedTuple):
@@ -31,89 +38,88 @@ class Targets(NamedTuple):
 
 
 def targets_of(
-    windows: Sequence[Window], scales: Scales, complete: bool, device: torch.device
+    windows: Sequence[Window], scales: Scales, complete_boxes: bool, device: torch.device
 ) -> Targets:
     side = windows[0].pixels.shape[1]
-    grid = side // STRIDE
-    centres = (np.arange(grid) + 0.5) * STRIDE
-    weights = np.ones((len(windows), grid, grid), np.float32)
-    found = [np.empty((0, 10))]
+    centres = (np.arange(side // STRIDE) + 0.5) * STRIDE
+    weights = np.ones((len(windows), len(centres), len(centres)), np.float32)
+    positives = [np.empty((0, sum(_TARGET_WIDTHS)))]
 
     def distances(boxes: NDArray, reaches: NDArray) -> NDArray:
         """Rows x columns x K: how far each place is from each box's centre, in its reaches."""
-        across, down = (np.abs(centres[:, None, None] - box.centres(boxes)) / reaches).transpose(
-            2, 0, 1
-        )
+        along_axes = np.abs(centres[:, None, None] - box.centres(boxes)) / reaches
+        across, down = along_axes.transpose(2, 0, 1)
         return np.maximum(down[:, None], across)
 
     for index, window in enumerate(windows):
-        # An object is learnt as far as it shows. Of one that is mostly cut off, nothing is said.
-        boxes, strengths = box.clipped(window.boxes, side, side), scales.strengths(window.boxes)
+        boxes = box.clipped(window.boxes, side, side)
+        strengths = scales.strengths(window.boxes)
         shown = box.areas(boxes) / box.areas(window.boxes)
-        kept = (strengths > 0) & (shown >= 0.45)
-        ignored = np.vstack([window.ignored, boxes[(strengths > 0) & (shown > 0.2) & ~kept]])
-        if not complete and len(window.view.loaded.scene.boxes):
-            near = (distances(window.boxes, 0.7 * box.sizes(window.boxes)) < 1).any(axis=2)
-            weights[index] = np.where(near, 1, _UNSURE)
+        is_learnt = (strengths > 0) & (shown >= _LEARNT_IF_SHOWN)
+        is_ignored = (strengths > 0) & (shown > _IGNORED_IF_SHOWN) & ~is_learnt
+        ignored = np.vstack([window.ignored, boxes[is_ignored]])
+        if not complete_boxes and window.view.source.scene.objects:
+            apart = distances(window.boxes, _CERTAIN_REACH * box.sizes(window.boxes))
+            weights[index] = np.where((apart < 1).any(axis=2), 1, _UNCERTAIN_WEIGHT)
         if len(ignored):
-            weights[index][(distances(ignored, 0.4 * box.sizes(ignored) + 4) < 1).any(axis=2)] = 0
-        if not kept.any():
+            apart = distances(ignored, _IGNORED_REACH * box.sizes(ignored) + STRIDE / 2)
+            weights[index][(apart < 1).any(axis=2)] = 0
+        if not is_learnt.any():
             continue
 
-        boxes, labels, strengths = boxes[kept], window.labels[kept], strengths[kept]
-        apart = distances(boxes, np.maximum(_MIDDLE * box.sizes(boxes), 0.75 * STRIDE))
+        boxes, labels, strengths = boxes[is_learnt], window.labels[is_learnt], strengths[is_learnt]
+        # Even the thinnest box must reach some place.
+        apart = distances(boxes, np.maximum(_POSITIVE_REACH * box.sizes(boxes), 0.75 * STRIDE))
         rows, columns = np.nonzero(apart.min(axis=2) <= 1)
         owners = apart[rows, columns].argmin(axis=1)
         weights[index, rows, columns] = 1
         shares = np.bincount(owners)[owners] ** -0.5
         places = np.full_like(rows, index), rows, columns, labels[owners]
-        found.append(np.column_stack([*places, boxes[owners], strengths[owners], shares]))
+        positives.append(np.column_stack([*places, boxes[owners], strengths[owners], shares]))
+    return _uploaded(np.vstack(positives), weights, device)
 
-    both = np.concatenate([weights.ravel(), np.vstack(found).ravel()], dtype=np.float32)
-    on_device, table = upload(torch.from_numpy(both), device).tensor_split([weights.size])
-    on_device, table = on_device.view(weights.shape), table.view(-1, 10)
-    return Targets(table[:, :4].long(), table[:, 4:8], table[:, 8], table[:, 9], on_device)
+
+def _uploaded(positives: NDArray, weights: NDArray, device: torch.device) -> Targets:
+    """Take both arrays to the device in one transfer."""
+    joined = np.concatenate([weights.ravel(), positives.ravel()], dtype=np.float32)
+    flat_weights, table = upload(torch.from_numpy(joined), device).tensor_split([weights.size])
+    places, boxes, strengths, shares = table.view(positives.shape).split(_TARGET_WIDTHS, dim=1)
+    return Targets(
+        places.long(), boxes, strengths[:, 0], shares[:, 0], flat_weights.view(weights.shape)
+    )
 
 
 class Losses(NamedTuple):
     score: Tensor
     box: Tensor
-    false_alarms: Tensor  # the highest score in each window that has no object, and else 0
+    false_alarms: Tensor  # N: the highest score in each window that has no object, and else 0
 
 
-def losses(scanner: Scanner, outputs: Tensor, targets: Targets) -> Losses:
+def losses(outputs: Tensor, targets: Targets, scales: Scales) -> Losses:
     """Generalised IoU for the boxes, and the quality focal loss of Li et al. (2020) for the scores.
 
     A positive place's score is to be the IoU of its box, so that suppression keeps the best box.
     """
+    # Slow to import. Its `generalized_box_iou_loss` indexes by a mask, which would stall a GPU.
+    from torchvision.ops import box_iou, generalized_box_iou
+
     window, row, column, label = targets.places.T
-    boxes = scanner.boxes(outputs[window, row, column], row, column)
-    iou, generalised = _overlaps(boxes, targets.boxes)
+    boxes = scales.boxes(outputs[window, row, column], row, column)[:, None]
+    true_boxes = targets.boxes[:, None]  # each pair is a batch of its own
     shares = targets.shares * targets.strengths
-    box_loss = ((1 - generalised) * shares).sum() / shares.sum().clamp(min=1)
+    box_errors = 1 - generalized_box_iou(boxes, true_boxes).flatten()
+    box_loss = (box_errors * shares).sum() / shares.sum().clamp(min=1)
 
     logits = outputs[..., :-4]
+    iou = box_iou(boxes.detach(), true_boxes).flatten()
     wanted = torch.zeros_like(logits)
-    wanted[window, row, column, label] = iou.detach() * targets.strengths
-    excess, weights = logits.sigmoid() - wanted, targets.weights[..., None]
+    wanted[window, row, column, label] = iou * targets.strengths
+    excess = logits.sigmoid() - wanted
+    weights = targets.weights[..., None]
     entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     score_loss = (entropy * excess * excess * weights).sum() / max(len(boxes), len(outputs))
 
-    # Where objects abound, a false alarm is too often a true one that nobody marked.
-    is_empty = ~(wanted > 0).flatten(1).any(dim=1)
-    false_alarms = (excess.detach() * weights).amax(dim=(1, 2, 3)) * is_empty
+    # In a window with objects, a false alarm is too often a true object that has no box.
+    has_objects = (wanted > 0).flatten(1).any(dim=1)
+    false_alarms = (excess.detach() * weights).amax(dim=(1, 2, 3)).masked_fill(has_objects, 0)
     return Losses(score_loss, box_loss, false_alarms)
-
-
-def _overlaps(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-    """Each pair's IoU, and that less the empty share of the box that holds both."""
-
-    def area(near: Tensor, far: Tensor) -> Tensor:
-        width, height = (far - near).clamp(min=0).unbind(1)
-        return width * height
-
-    (near, far), (other_near, other_far) = boxes.split(2, dim=1), others.split(2, dim=1)
-    shared = area(near.maximum(other_near), far.minimum(other_far))
-    union = area(near, far) + area(other_near, other_far) - shared
-    hull = area(near.minimum(other_near), far.maximum(other_far))
-    return shared / union, shared / union - (hull - union) / hull

@@ -1,8 +1,6 @@
 """Train the network, by autograd on batches of windows."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,130 +9,130 @@ from torch import Tensor
 
 from hoglbp_torch.core.devices import upload, without_autocast
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.progress import Progress
-from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.detect.candidates import Candidates
-from hoglbp_torch.detect.detections import Detections
-from hoglbp_torch.detect.detector_config import DetectorConfig, NetworkSettings
-from hoglbp_torch.detect.network.grid_perceptron import GridPerceptron
-from hoglbp_torch.detect.network.lighting import Lighting
+from hoglbp_torch.detect.augmentation import WindowAugmenter
+from hoglbp_torch.detect.detector_config import NetworkSettings
+from hoglbp_torch.detect.method import Method, TrainingJob
+from hoglbp_torch.detect.network.grid_perceptron import CellFeatures, GridPerceptron
 from hoglbp_torch.detect.network.loss import losses, targets_of
-from hoglbp_torch.detect.network.scales import choose_scales
-from hoglbp_torch.detect.network.scanner import Scanner
-from hoglbp_torch.detect.network.thresholds import calibrate
-from hoglbp_torch.detect.network.windows import View, WindowCutter, as_batch
-from hoglbp_torch.detect.scenes import Scene, with_background
+from hoglbp_torch.detect.network.scales import Scales
+from hoglbp_torch.detect.network.windows import View, WindowCutter
+from hoglbp_torch.detect.scenes import Scene
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.muon import Muon
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.task.protocol import OnPicture
 
 _PIXELS_A_STEP = 200_000  # so that a step takes as long whatever the windows' size
-_STEPS_A_REPORT, _PICTURES = 25, 4
+_LEAST_BATCH = 7
+_BOX_LOSS_WEIGHT = 2
 _WEIGHT_DECAY = 0.08
+_WARM_UP_STEPS = 30
+_DECAY_SHARE = 0.7  # of the steps, over which the learning rate falls to nothing
+_STEPS_A_REPORT = 25
+_WINDOWS_A_HARD_ONE = 25  # at most one window in so many is remembered as a hard negative
+_HARD_SCORE = 0.2  # the least score of a false alarm that is worth remembering
+_DIVERGED = 1e4  # no sound loss or weight is as large
+
+# The pictures of how training goes.
+_PICTURES, _SCENES_A_PICTURE = 4, 4
+_PICTURE_THRESHOLD = 0.4
+_MOST_SEARCHED_SIDE, _CARD_SIDE = 2000, 480
 
 
-def fit_network(
-    config: DetectorConfig,
-    scenes: list[Scene],
-    classes: list[Any],
-    device: torch.device,
-    backend: Backend,
-    progress: Progress,
-    on_picture: OnPicture | None,
-) -> Scanner:
-    scales = choose_scales(config, scenes)
-    scanner = Scanner(config, len(classes), scales, backend).to(device)
-    if config.smallest != "auto" and config.smallest < scanner.least_height:
-        raise InputError(f"smallest must be at least {math.ceil(scanner.least_height)} pixels")
-    steps = _steps(config.network, sum(len(scene.boxes) for scene in scenes))
-    scenes = with_background(scenes, config.seed)
-    cutter = WindowCutter(scenes, scales, config, steps, backend)
-    lighting = Lighting(config.augment, cutter.side, config.seed, device)
-    count = max(round(_PIXELS_A_STEP / cutter.side**2), 7)
+def train_network(
+    method: Method,
+    features: CellFeatures,
+    perceptron: GridPerceptron,
+    scales: Scales,
+    scenes: Sequence[Scene],
+    job: TrainingJob,
+) -> None:
+    """Train the perceptron of a `method`, in place."""
+    config, device = job.config, job.device
+    steps = _step_count(config.network, sum(len(scene.objects) for scene in scenes))
+    cutter = WindowCutter(scenes, scales, config, steps, job.backend)
+    augment = WindowAugmenter(config.augment, cutter.side, config.seed, device)
+    batch = max(round(_PIXELS_A_STEP / cutter.side**2), _LEAST_BATCH)
 
-    scanner.perceptron.begin_training(torch.Generator().manual_seed(config.seed))
-    optimisers = _optimisers(scanner.perceptron, config.network.learning_rate)
-    recent: list[Tensor] = []
-    views: list[View] = []
+    perceptron.begin_training(torch.Generator().manual_seed(config.seed))
+    optimisers = _optimisers(perceptron, config.network.learning_rate)
+    recent_losses: list[Tensor] = []  # these stay on the device until the next report
+    recent_views: list[View] = []
     for step in range(1, steps + 1):
-        windows = cutter.batch(count)
+        windows = cutter.batch(batch)
         targets = targets_of(windows, scales, config.complete_boxes, device)
-        images = lighting(upload(as_batch(windows), device))
+        pixels = torch.from_numpy(np.stack([window.pixels for window in windows]))
+        images = augment(upload(pixels, device))
         with torch.enable_grad(), without_autocast(device):
-            loss = losses(scanner, scanner.outputs(images), targets)
-            (loss.score + 2 * loss.box).backward()
+            loss = losses(perceptron(features(images)), targets, scales)
+            (loss.score + _BOX_LOSS_WEIGHT * loss.box).backward()
         for optimiser in optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = optimiser.defaults["lr"] * _rate(step, steps)
+                group["lr"] = optimiser.defaults["lr"] * _schedule(step, steps)
             optimiser.step()
             optimiser.zero_grad()
 
-        recent.append(torch.hstack(loss).detach())
-        views += [window.view for window in windows]
+        recent_losses.append(torch.hstack(loss).detach())
+        recent_views += [window.view for window in windows]
         if step % _STEPS_A_REPORT == 0 or step == steps:
-            table = torch.stack(recent).cpu()
-            score, box, false_alarms = table[:, 0], table[:, 1], table[:, 2:]
-            _require_sound(score + box, config)
-            progress(
-                "Training", step, steps, score_loss=score.mean().item(), box_loss=box.mean().item()
-            )
-            worst = false_alarms.flatten().topk(len(views) // 25)
-            cutter.hard.extend(views[index] for index in worst.indices[worst.values > 0.2].tolist())
-            recent, views = [], []
-        if on_picture and step * _PICTURES % steps < _PICTURES:
-            on_picture("training-scenes", _samples(scanner, scenes, classes, config), step)
+            score, box, false_alarms = torch.stack(recent_losses).cpu().split([1, 1, batch], dim=1)
+            _require_sound(score + box, config.network)
+            figures = {"score_loss": score.mean().item(), "box_loss": box.mean().item()}
+            job.progress("Training", step, steps, **figures)
+            worst = false_alarms.flatten().topk(len(recent_views) // _WINDOWS_A_HARD_ONE)
+            hard = worst.indices[worst.values > _HARD_SCORE].tolist()
+            cutter.hard_negatives.extend(recent_views[index] for index in hard)
+            recent_losses.clear()
+            recent_views.clear()
+        if job.on_picture and step * _PICTURES % steps < _PICTURES:  # at even intervals
+            job.on_picture("training-scenes", _boxes_so_far(method, scenes, job), step)
 
-    scanner.perceptron.end_training()
-    _require_sound(torch.cat([each.flatten() for each in scanner.parameters()]), config)
-    calibrate(scanner.eval(), scenes, config, progress)
-    return scanner
+    perceptron.end_training()
+    _require_sound(torch.cat([each.flatten() for each in perceptron.parameters()]), config.network)
 
 
-def _steps(settings: NetworkSettings, boxes: int) -> int:
+def _step_count(settings: NetworkSettings, boxes: int) -> int:
     usual = settings.steps
-    if usual == "auto":
+    if usual == "auto":  # 600 steps for twenty boxes, and slowly more from there
         usual = round(np.clip(600 * (boxes / 20) ** 0.4, 500, 3000))
     return max(round(usual * settings.effort), 1)
 
 
-def _rate(step: int, steps: int) -> float:
+def _schedule(step: int, steps: int) -> float:
     """The share of the learning rate: a short rise, a plateau, and a long fall to nothing."""
-    return min(step / 30, 1, (1 - (step - 1) / steps) / 0.7)
+    return min(step / _WARM_UP_STEPS, 1, (1 - (step - 1) / steps) / _DECAY_SHARE)
 
 
 def _optimisers(perceptron: GridPerceptron, rate: float) -> list[torch.optim.Optimizer]:
+    """Muon for the convolutions' filters, and Adam for all other weights."""
     filters = [layer.filters for layer in perceptron.layers()]
-    rest = [each for each in perceptron.parameters() if each.ndim < 4]
-    is_fused = rest[0].is_cpu or rest[0].is_cuda
+    others = [each for each in perceptron.parameters() if each.ndim < 4]
+    can_fuse = others[0].is_cpu or others[0].is_cuda
     return [
         Muon(filters, rate, _WEIGHT_DECAY),
-        torch.optim.AdamW(rest, rate / 6, betas=(0.9, 0.99), weight_decay=0, fused=is_fused),
+        torch.optim.AdamW(others, rate / 6, betas=(0.9, 0.99), weight_decay=0, fused=can_fuse),
     ]
 
 
-def _require_sound(values: Tensor, config: DetectorConfig) -> None:
-    if not (values.abs() < 1e4).all():
-        rate = config.network.learning_rate
-        raise InputError(f"training diverged: lower network.learning_rate from {rate:g}")
+def _require_sound(values: Tensor, settings: NetworkSettings) -> None:
+    if not (values.abs() < _DIVERGED).all():
+        raise InputError(
+            f"training diverged: lower network.learning_rate from {settings.learning_rate:g}"
+        )
 
 
 @torch.no_grad()
-def _samples(
-    scanner: Scanner, scenes: Sequence[Scene], classes: list[Any], config: DetectorConfig
-) -> Image.Image:
-    """What the network finds so far in a few training scenes."""
-    marked = [scene for scene in scenes if len(scene.boxes)]
-    device, cards = scanner.perceptron.bias.device, []
-    scanner.eval()
-    for scene in marked[:: len(marked) // 4 + 1]:
-        image = scene.read()[:, :2000, :2000]
-        found = Candidates.of(scanner.propose(image[None].to(device), config))
-        result = Detections(
-            zip(found._fields, map(torch.from_numpy, found.suppressed(config)), strict=True)
-        )
-        result.classes, zoom = classes, 480 / max(image.shape[1:])
+def _boxes_so_far(method: Method, scenes: Sequence[Scene], job: TrainingJob) -> Image.Image:
+    """A picture of what the network finds in a few training scenes."""
+    annotated = [scene for scene in scenes if scene.objects]
+    cards = []
+    method.eval()
+    for scene in annotated[:: len(annotated) // _SCENES_A_PICTURE + 1]:
+        image = scene.read()[:, :_MOST_SEARCHED_SIDE, :_MOST_SEARCHED_SIDE]
+        found = method.propose(image[None].to(job.device), job.config, 0, None)
+        found = found.suppressed_on_host(job.config, len(job.classes))
+        result = found.as_result(0, _PICTURE_THRESHOLD, job.classes)
+        zoom = _CARD_SIDE / max(image.shape[1:])
         height, width = (max(round(side * zoom), 1) for side in image.shape[1:])
-        cards.append(result.above(0.4).scaled(zoom).draw(resize(image, (height, width))))
-    scanner.train()
+        cards.append(result.scaled(zoom).draw(resize(image, (height, width))))
+    method.train()
     return drawing.sheet(cards, columns=2)

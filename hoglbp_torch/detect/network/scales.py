@@ -4,20 +4,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.scenes import Scene
+from hoglbp_torch.detect.network.grid_perceptron import STRIDE
+from hoglbp_torch.detect.scenes import Scene, SceneGroups
 
-SPAN = 2.2  # the network's largest size over its smallest; the pyramid's levels are 2 apart
+SIZE_RANGE = 2.2  # the network's largest size over its smallest; the pyramid's levels are 2 apart
 _FADE = 1.4  # beyond that range, scores fall to 0 over this factor
+_LONGEST = 2.5  # no box is longer than so many times its size
+_MAD_TO_DEVIATION = 1.48  # a normal's standard deviation over its median absolute deviation
 
 
 def size_of(boxes: NDArray) -> NDArray:
-    """The side of a square of the same area; but for a long, thin box, a share of its length."""
+    """The side of a square of the same area or, for a long, thin box, a share of its length."""
     sides = box.sizes(boxes)
-    return np.maximum(np.sqrt(sides[:, 0] * sides[:, 1]), sides.max(axis=1) / 2.5)
+    return np.maximum(np.sqrt(sides[:, 0] * sides[:, 1]), sides.max(axis=1) / _LONGEST)
 
 
 class Scales(NamedTuple):
@@ -27,37 +32,43 @@ class Scales(NamedTuple):
 
     @property
     def high(self) -> float:
-        return self.low * SPAN
+        return self.low * SIZE_RANGE
 
     @property
     def middle(self) -> float:
-        return self.low * SPAN**0.5
+        return self.low * SIZE_RANGE**0.5
 
     @property
     def zoom(self) -> float:
-        """Of the pyramid's first level."""
+        """The zoom of the pyramid's first level."""
         return self.low / self.smallest
 
     def strengths(self, boxes: NDArray) -> NDArray:
-        """1 for a box in the network's range; less or 0 for one that another level suits."""
+        """1 for a box in the network's range, falling to 0 for one that another level suits."""
         sizes = size_of(boxes)
         beyond = np.maximum(self.low / sizes, sizes / self.high)
         return (1 - np.log(beyond) / np.log(_FADE)).clip(0, 1)
 
+    def boxes(self, outputs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """The boxes that the network's outputs at some places stand for."""
+        centres = (torch.stack([columns, rows], dim=-1) + 0.5 + outputs[..., -4:-2]) * STRIDE
+        halves = outputs[..., -2:].clamp(-5, 3).exp() * (self.middle / 2)
+        return torch.cat([centres - halves, centres + halves], dim=-1)
+
 
 def choose_scales(config: DetectorConfig, scenes: Sequence[Scene]) -> Scales:
     # Crops were cut to a size, so they say little about how large objects are in scenes.
-    whole = [scene for scene in scenes if len(scene.boxes) and not scene.is_crop]
-    boxes = np.vstack([scene.boxes for scene in whole or scenes])
-    labels = np.concatenate([scene.labels for scene in whole or scenes])
+    annotated = SceneGroups.of(scenes).annotated
+    boxes = np.vstack([scene.boxes for scene in annotated or scenes])
+    labels = np.concatenate([scene.labels for scene in annotated or scenes])
     sizes = size_of(boxes)
     tallness = float(np.median(box.sizes(boxes)[:, 1] / sizes))
 
     if config.smallest != "auto":
         smallest = config.smallest / tallness
-    elif whole:
+    elif annotated:
         smallest = _least_size(sizes, labels)
-    else:
+    else:  # a third of a crop's size, but no less than 24 pixels unless the crops are smaller
         smallest = float(min(np.median(sizes), max(np.median(sizes) / 3, 24)))
     low = config.network.size
     if low == "auto":  # enlarging adds time and no detail, so small objects are seen smaller
@@ -66,11 +77,12 @@ def choose_scales(config: DetectorConfig, scenes: Sequence[Scene]) -> Scales:
 
 
 def _least_size(sizes: NDArray, labels: NDArray) -> float:
-    """Below each class's small boxes: further if their sizes vary, or if they are few."""
-    groups = [np.log(sizes[labels == label]) for label in np.unique(labels)]
-    spread = 1.48 * np.median(np.concatenate([np.abs(logs - np.median(logs)) for logs in groups]))
+    """A size below each class's small boxes. It is lower if their sizes vary, or they are few."""
+    log_sizes = [np.log(sizes[labels == label]) for label in np.unique(labels)]
+    deviations = np.concatenate([np.abs(logs - np.median(logs)) for logs in log_sizes])
+    spread = _MAD_TO_DEVIATION * np.median(deviations)
     least = []
-    for logs in groups:
+    for logs in log_sizes:
         reach = np.clip((2 + 8 / max(len(logs), 10) ** 0.5) * spread, np.log(1.3), np.log(3))
         least.append(min(np.median(logs) - reach, np.percentile(logs, 3, method="higher")))
     return max(float(np.exp(min(least))), 3.0)

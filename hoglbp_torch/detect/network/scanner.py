@@ -1,121 +1,80 @@
-"""Slide the network over an image pyramid, and read boxes from its outputs."""
+"""The network as a detector's method: slide it over an image pyramid, and read off boxes."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import constant
+from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.detect.detections import Detections
+from hoglbp_torch.data.labels import Label
+from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
+from hoglbp_torch.detect.method import MOST_ZOOM, ROUNDING_ALLOWANCE, Method, TrainingJob
 from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
-from hoglbp_torch.detect.network.pyramid import Sheet, lay_out
-from hoglbp_torch.detect.network.scales import Scales
+from hoglbp_torch.detect.network.network_fitting import train_network
+from hoglbp_torch.detect.network.scales import Scales, choose_scales, size_of
+from hoglbp_torch.detect.network.thresholds import choose_thresholds
 from hoglbp_torch.detect.proposals import Proposals, pick
-from hoglbp_torch.features.pixels import as_grey, check_images
+from hoglbp_torch.detect.pyramid import Sheet, Span, Tile, cut_spans, in_colours, round_up
+from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures.feature_pictures import heat_picture
 from hoglbp_torch.task.model import Explanation
 
-_MOST_ZOOM = 8
-_USUAL_AREA = 500_000  # pixels
+_USUAL_SCALE_STEP = 0.5
+_LARGEST_ALLOWANCE = 1.1  # a box may be so much higher than `config.largest`
+_PENALTY_FREE_AREA = 500_000  # pixels; in a larger level, `config.caution` lowers the scores
+_SMALL_LEVEL = 400_000  # pixels; a level up to this area shares its sheet
+_TILE_SIDE = 1280
+_CONTEXT = 96  # the pixels of its neighbours that a tile's places can see
 
 
-@constant
-def _place_table(sheet: Sheet, area: int, caution: float, floor: float, least: float) -> NDArray:
-    """For each place: a box's shift (4) and zoom, what its logit loses, and the logit it needs."""
-    wanted = max(least * 0.999, 1e-9)  # a little less, for rounding
-    rows = []
-    for tile in sheet.tiles:
-        doubt = caution * math.log(max(area * tile.zoom**2 / _USUAL_AREA, 1))
-        bar = max(math.log(floor / (1 - floor)), math.log(wanted / (1 - wanted)) + doubt)
-        rows.append([*[tile.x - tile.left, tile.y - tile.top] * 2, tile.zoom, doubt, bar])
-    return sheet.spread(rows, elsewhere=[0, 0, 0, 0, 1, 0, 1e9])
-
-
-class Scanner(nn.Module):
+class Scanner(Method):
     """N x C x H x W images to N x (classes + 4) x H/8 x W/8 maps, at their own scale.
 
-    Each place has a logit for each class, and then a box: its centre's offset from the place's, in
-    strides, and the logarithms of its width and height over `scales.middle`.
+    Each place has a logit for each class, and then a box. The box is its centre's offset from the
+    place's, in strides, and the logarithms of its width and height over `scales.middle`.
     """
+
+    decoded_bytes = 40_000_000  # enough for a small data set; `SceneCache` serves a large one
 
     def __init__(
         self, config: DetectorConfig, classes: int, scales: Scales, backend: Backend
     ) -> None:
         super().__init__()
-        self.scales, self.backend = scales, backend
+        self.scales = scales
+        self.backend = backend
         self.features = CellFeatures(config.network, backend)
         self.perceptron = GridPerceptron(self.features.channels, classes, config.network, backend)
 
-    def forward(self, images: Tensor) -> Tensor:
-        check_images(images)
-        height, width = images.shape[2:]
-        outputs = self.outputs(functional.pad(images, (0, -width % COARSE, 0, -height % COARSE)))
-        return outputs[:, : -(-height // STRIDE), : -(-width // STRIDE)].permute(0, 3, 1, 2)
+    @classmethod
+    def fit(cls, job: TrainingJob) -> Self:
+        config = job.config
+        scales = choose_scales(config, job.scenes)
+        scanner = cls(config, len(job.classes), scales, job.backend).to(job.device)
+        if config.smallest != "auto" and config.smallest < scanner.least_height:
+            raise InputError(f"smallest must be at least {math.ceil(scanner.least_height)} pixels")
+        scenes = with_background(job.scenes, config.seed)
+        train_network(scanner, scanner.features, scanner.perceptron, scales, scenes, job)
+        logits = choose_thresholds(scanner.eval(), scenes, scales, job)
+        with torch.no_grad():  # move each class's threshold to a score of 0.5
+            scanner.perceptron.bias[:-4] -= torch.from_numpy(logits).float().to(job.device)
+        return scanner
 
-    def outputs(self, images: Tensor) -> Tensor:
-        """N x rows x columns x (classes + 4), for images whose sides are multiples of 16."""
-        return self.perceptron(self.features(images))
+    @classmethod
+    def from_facts(cls, config: DetectorConfig, facts: dict[str, Any], backend: Backend) -> Self:
+        return cls(config, len(facts["classes"]), Scales(**facts["scales"]), backend)
 
-    def boxes(self, outputs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """... x 4, from the outputs at some places."""
-        centres = (torch.stack([columns, rows], dim=-1) + 0.5 + outputs[..., -4:-2]) * STRIDE
-        halves = outputs[..., -2:].clamp(-5, 3).exp() * (self.scales.middle / 2)
-        return torch.cat([centres - halves, centres + halves], dim=-1)
-
-    def propose(
-        self, images: Tensor, config: DetectorConfig, least: float = 0, most: int | None = None
-    ) -> Proposals:
-        """The boxes that may score `least`, before suppression. See `pick` for `most`."""
-        size, mipmap = (images.shape[2], images.shape[3]), self._mipmap(images)
-        found = []
-        for sheet in lay_out(size, self.zooms(size, config)):
-            settings = size[0] * size[1], config.caution, config.network.floor, least
-            outputs = self.outputs(sheet.paint(mipmap))
-            found.append(self._read(outputs, _place_table(outputs, sheet, *settings), most))
-        return Proposals.joined(found, images).clipped(
-            *size, config.largest and 1.1 * config.largest
-        )
-
-    def _mipmap(self, images: Tensor) -> Mipmap:
-        if not self.features.colour and images.shape[1] == 3:
-            images = as_grey(images, backend=self.backend)
-        return Mipmap(images, self.backend)
-
-    def _read(self, outputs: Tensor, table: Tensor, most: int | None) -> Proposals:
-        """A sheet's boxes, in the image's pixels."""
-        _, rows, columns, channels = outputs.shape
-        places, labels, is_real, is_whole = pick(
-            outputs[..., :-4] - table[:, -1].view(rows, columns, 1), most
-        )
-        chosen = outputs.flatten(1, 2).gather(1, places[..., None].expand(-1, -1, channels))
-        shifts, zooms, doubts, _ = table[places].split([4, 1, 1, 1], dim=2)
-        boxes = (self.boxes(chosen, places // columns, places % columns) + shifts) / zooms
-        scores = (chosen.gather(2, labels[..., None]) - doubts).sigmoid()[..., 0]
-        return Proposals(boxes, scores * is_real, labels, is_whole)
-
-    def zooms(self, size: tuple[int, int], config: DetectorConfig) -> list[float]:
-        """Of each level, until an object as large as the image is in the network's range."""
-        low, smallest, tallness = self.scales
-        zoom = low / (smallest if config.smallest == "auto" else config.smallest / tallness)
-        if max(size) * zoom < low / 2:
-            return []
-        largest = min(
-            max(math.sqrt(size[0] * size[1]), max(size) / 2.5),
-            (config.largest or math.inf) / tallness,
-        )
-        step = 0.5 if config.scale_step == "auto" else config.scale_step
-        zooms = [zoom]
-        while largest * zooms[-1] > self.scales.high:
-            zooms.append(zooms[-1] * step)
-        return zooms
+    def facts(self) -> dict[str, Any]:
+        return {"scales": self.scales._asdict()}
 
     @property
     def smallest(self) -> float:
@@ -123,29 +82,147 @@ class Scanner(nn.Module):
 
     @property
     def least_height(self) -> float:
-        return self.scales.low * self.scales.tallness / _MOST_ZOOM
+        return self.scales.low * self.scales.tallness / MOST_ZOOM
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images)
+        height, width = images.shape[2:]
+        padded = functional.pad(images, (0, -width % COARSE, 0, -height % COARSE))
+        outputs = self.perceptron(self.features(padded))
+        return outputs[:, : -(-height // STRIDE), : -(-width // STRIDE)].permute(0, 3, 1, 2)
+
+    def propose(
+        self, images: Tensor, config: DetectorConfig, threshold: float, capacity: int | None
+    ) -> Proposals:
+        count, _, height, width = images.shape
+        settings = height * width, config.caution, config.network.floor, threshold
+        parts = [
+            self._read_boxes(outputs, _place_table(outputs, sheet, *settings), capacity)
+            for sheet, outputs in self._scan(images, config)
+        ]
+        largest = _LARGEST_ALLOWANCE * config.largest if config.largest else None
+        return Proposals.joined(parts, count, images.device).clipped(height, width, largest)
+
+    def _scan(self, images: Tensor, config: DetectorConfig) -> Iterator[tuple[Sheet, Tensor]]:
+        """Each sheet of the pyramid, with its N x rows x columns x (classes + 4) outputs."""
+        size = images.shape[2], images.shape[3]
+        mipmap = Mipmap(in_colours(images, self.features.colour, self.backend), self.backend)
+        for sheet in lay_out(size, self._zooms(size, config)):
+            yield sheet, self.perceptron(self.features(sheet.paint(mipmap)))
+
+    def _zooms(self, size: tuple[int, int], config: DetectorConfig) -> list[float]:
+        """Each level's zoom, until an object as large as the image is in the network's range."""
+        scales = self.scales
+        zooms = [scales.zoom]
+        if config.smallest != "auto":
+            zooms = [scales.low / (config.smallest / scales.tallness)]
+        if max(size) * zooms[0] < scales.low / 2:  # the image is far smaller than any object
+            return []
+        [largest] = size_of(np.array([[0, 0, *size]]))
+        if config.largest:
+            largest = min(largest, config.largest / scales.tallness)
+        step = _USUAL_SCALE_STEP if config.scale_step == "auto" else config.scale_step
+        while largest * zooms[-1] > scales.high:
+            zooms.append(zooms[-1] * step)
+        return zooms
+
+    def _read_boxes(self, outputs: Tensor, table: Tensor, capacity: int | None) -> Proposals:
+        """A sheet's boxes, in the image's pixels."""
+        _, rows, columns, channels = outputs.shape
+        min_logits = table[:, -1].view(rows, columns, 1)
+        places, labels, is_real, is_complete = pick(outputs[..., :-4] - min_logits, capacity)
+        picked = outputs.flatten(1, 2).gather(1, places[..., None].expand(-1, -1, channels))
+        offsets, zooms, logit_penalties, _ = table[places].split([4, 1, 1, 1], dim=2)
+        boxes = (self.scales.boxes(picked, places // columns, places % columns) + offsets) / zooms
+        scores = (picked.gather(2, labels[..., None]) - logit_penalties).sigmoid()[..., 0]
+        return Proposals(boxes, scores * is_real, labels, is_complete)
 
     @torch.no_grad()
-    def explain(self, image: Tensor, result: Detections, config: DetectorConfig) -> Explanation:
-        """The best score at each place, over all classes and levels."""
-        size = image.shape[1], image.shape[2]
-        heat, mipmap = np.zeros(size, np.float32), self._mipmap(image[None])
-        for sheet in lay_out(size, self.zooms(size, config)):
-            scores = self.outputs(sheet.paint(mipmap))[0, ..., :-4].amax(dim=2).sigmoid()
-            picture = Image.fromarray(scores.cpu().numpy())
-            for tile in sheet.tiles:
-                own = np.array(tile.own)[[1, 0, 3, 2]]
-                x1, y1, x2, y2 = ((own + [tile.x, tile.y] * 2) / tile.zoom).round().astype(int)
+    def explain(self, image: Tensor, classes: list[Label], config: DetectorConfig) -> Explanation:
+        """A heat map of the best score at each place, over all classes and levels."""
+        heat = np.zeros(image.shape[1:], np.float32)
+        for sheet, outputs in self._scan(image[None], config):
+            scores = Image.fromarray(outputs[0, ..., :-4].amax(dim=2).sigmoid().cpu().numpy())
+            for scale, rows, columns, top, left in sheet.tiles:
+                own = np.array([columns.own.start, rows.own.start, columns.own.stop, rows.own.stop])
+                in_level = own + [columns.start, rows.start] * 2
+                x1, y1, x2, y2 = (in_level * scale).round().astype(int)
                 area = heat[y1:y2, x1:x2]
                 if area.size:
-                    source = tuple((own + [tile.left, tile.top] * 2) / STRIDE)
-                    enlarged = picture.resize(area.shape[::-1], Image.Resampling.BILINEAR, source)
+                    in_map = tuple((own + [left, top] * 2) / STRIDE)
+                    enlarged = scores.resize(area.shape[::-1], Image.Resampling.BILINEAR, in_map)
                     np.maximum(area, np.asarray(enlarged), out=area)
         return {"Where it sees the centre of an object": {"": heat_picture(image, heat)}}
 
-    def facts(self) -> dict[str, Any]:
-        return {"scales": self.scales._asdict()}
 
-    @classmethod
-    def from_facts(cls, config: DetectorConfig, facts: dict[str, Any], backend: Backend) -> Self:
-        return cls(config, len(facts["classes"]), Scales(**facts["scales"]), backend)
+@constant
+def _place_table(
+    sheet: Sheet, area: int, caution: float, floor: float, threshold: float
+) -> NDArray:
+    """A row for each place of the network's outputs, which turns its box into one in the image.
+
+    A row holds a box's `offset` (4 values) from the sheet to its level, the level's `zoom`, the
+    `logit_penalty` for the level's size, and the `min_logit` at which the place gives a box.
+    """
+    wanted = max(threshold * ROUNDING_ALLOWANCE, 1e-9)
+    owners = np.full((sheet.height // STRIDE, sheet.width // STRIDE), -1)
+    rows = []
+    for index, tile in enumerate(sheet.tiles):
+        owners[tile.places(STRIDE)] = index
+        offset = [tile.columns.start - tile.left, tile.rows.start - tile.top] * 2
+        zoom = 1 / tile.scale
+        logit_penalty = caution * math.log(max(area * zoom**2 / _PENALTY_FREE_AREA, 1))
+        min_logit = max(_logit(floor), _logit(wanted) + logit_penalty)
+        rows.append([*offset, zoom, logit_penalty, min_logit])
+    between_tiles = [0, 0, 0, 0, 1, 0, 1e9]  # no logit is high enough there
+    return np.array([*rows, between_tiles], np.float32).take(owners.ravel(), axis=0)
+
+
+def _logit(score: float) -> float:
+    return math.log(score / (1 - score))
+
+
+def lay_out(size: tuple[int, int], zooms: Sequence[float]) -> Iterator[Sheet]:
+    """The sheets for an image of this height and width. The zooms must fall."""
+    small: list[Tile] = []
+    for zoom in zooms:
+        height, width = (max(round(side * zoom), 1) for side in size)
+        if height * width > _SMALL_LEVEL:
+            for rows in _spans(height):
+                for columns in _spans(width):
+                    yield _sheet_of([Tile(1 / zoom, rows, columns)])
+        else:
+            rows, columns = Span(0, height, range(height)), Span(0, width, range(width))
+            small.append(Tile(1 / zoom, rows, columns, *_next_corner(small, height, width)))
+    if small:
+        yield _sheet_of(small)
+
+
+def _spans(length: int) -> list[Span]:
+    spans = cut_spans(length, _TILE_SIDE, _CONTEXT, _CONTEXT, multiple=COARSE)
+    return [span.clipped(length) for span in spans]
+
+
+def _sheet_of(tiles: list[Tile]) -> Sheet:
+    """The least sheet that holds these tiles in whole places of the deepest layers."""
+    height = round_up(max(tile.bottom for tile in tiles), COARSE)
+    width = round_up(max(tile.right for tile in tiles), COARSE)
+    return Sheet(tuple(tiles), height, width)
+
+
+def _next_corner(placed: list[Tile], height: int, width: int) -> tuple[int, int]:
+    """A level's top and left: beside or below the last if it fits there, or in a new column."""
+    if not placed:
+        return 0, 0
+
+    def after(edge: int) -> int:
+        return round_up(edge + STRIDE, COARSE)
+
+    sheet = _sheet_of(placed)
+    column = max(tile.left for tile in placed if tile.top == 0)
+    beside = placed[-1].top, after(placed[-1].right)
+    below = after(max(tile.bottom for tile in placed if tile.left >= column)), column
+    for top, left in beside, below:
+        if top + height <= sheet.height and left + width <= sheet.width:
+            return top, left
+    return 0, after(max(tile.right for tile in placed))

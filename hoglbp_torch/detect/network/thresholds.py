@@ -1,79 +1,70 @@
-"""Shift each class's scores, so that a threshold of 0.5 gives the right counts."""
+"""Find the threshold at which each class's boxes give the right counts in the training scenes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hoglbp_torch.core.devices import upload
-from hoglbp_torch.core.progress import Progress, counted
-from hoglbp_torch.data.streams import read_ahead
-from hoglbp_torch.detect.candidates import Candidates
-from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.network.scanner import Scanner
+from hoglbp_torch.detect.detector_config import ScoringSettings
+from hoglbp_torch.detect.matching import match_in_scenes, propose_in_scenes
+from hoglbp_torch.detect.method import Method, TrainingJob
+from hoglbp_torch.detect.network.scales import Scales
+from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.task.ranking import FALSE_ALARM, match
+from hoglbp_torch.task.ranking import FALSE_ALARM
 
 _THRESHOLDS = np.arange(0.1, 0.75, 0.01)
 _USUAL = 0.42  # suits new photos, where the training scenes leave the choice open
 _REACHES = (0.4, 0.3, 0.2, 0.15, 0.1, 0.05)  # how far a logit may move in each round
+_LOOSE_MATCH = ScoringSettings(iou=0.3)  # only counts matter here, so a box need not be exact
 _MOST_PIXELS = 100_000_000
 
 
-@torch.no_grad()
-def calibrate(
-    scanner: Scanner, scenes: Sequence[Scene], config: DetectorConfig, progress: Progress
-) -> None:
-    classes, bias = len(scanner.perceptron.bias) - 4, scanner.perceptron.bias
-    chosen = _sample(scenes, scanner.scales.zoom, config.seed)
-    images = read_ahead(lambda scene: scene.read(), chosen)
-    proposed = []
-    for image in counted(images, len(chosen), "Calibrating", progress):
-        found = Candidates.of(scanner.propose(upload(image[None], bias.device), config))
-        proposed.append(found.take(found.scores >= _THRESHOLDS[0]))
+def choose_thresholds(
+    method: Method, scenes: Sequence[Scene], scales: Scales, job: TrainingJob
+) -> NDArray:
+    """Each class's best threshold, as a logit."""
+    scenes = _sample(scenes, scales.zoom, job.config.seed)
+    proposed = [each.of_image(0, _THRESHOLDS[0]) for each in propose_in_scenes(method, scenes, job)]
 
-    # A shift also changes which class wins an object, so several classes move in small steps.
-    cuts = np.full(classes, _logit(_USUAL))
-    for reach in _REACHES if classes > 1 else [np.inf]:
-        best = _best_thresholds(*_mistakes(proposed, chosen, cuts, config))
-        cuts += (_logit(best) - cuts).clip(-reach, reach)
-    bias[:classes] -= torch.from_numpy(cuts.astype(np.float32)).to(bias.device)
+    # A threshold also changes which class wins an object, so several classes move in small steps.
+    logits = np.full(len(job.classes), _logit(_USUAL))
+    reaches = _REACHES if len(logits) > 1 else (math.inf,)
+    for reach in reaches:
+        best = _best_thresholds(proposed, scenes, logits, job)
+        logits += (_logit(best) - logits).clip(-reach, reach)
+    return logits
 
 
-def _mistakes(
-    proposed: Sequence[Candidates], scenes: Sequence[Scene], cuts: NDArray, config: DetectorConfig
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Each class's misses and false alarms at each threshold, and its number of objects.
+def _best_thresholds(
+    proposed: Sequence[Proposals], scenes: Sequence[Scene], logits: NDArray, job: TrainingJob
+) -> NDArray:
+    """Each class's best threshold, while the classes compete with their logits less `logits`."""
 
-    The classes compete for an object with their logits lowered by `cuts`.
-    """
-    hits, alarms = np.zeros((2, len(cuts), len(_THRESHOLDS)))
-    objects = np.zeros(len(cuts))
-    for scene, found in zip(scenes, proposed, strict=True):
-        shifted = 1 / (1 + np.exp(cuts[found.labels] - _logit(found.scores)))
-        found = found._replace(scores=shifted).suppressed(config)
-        for label in np.union1d(found.labels, scene.labels):
-            own, truth = found.take(found.labels == label), scene.boxes[scene.labels == label]
-            # Only counts matter here, so a box need not be exact.
-            matched = match(own.boxes, truth, scene.ignored, iou=0.3)
-            above = _logit(own.scores[:, None]) + cuts[label] >= _logit(_THRESHOLDS)
-            objects[label] += len(truth)
-            hits[label] += above[matched >= 0].sum(axis=0)
-            if config.complete_boxes or not len(scene.boxes):
-                alarms[label] += above[matched == FALSE_ALARM].sum(axis=0)
-    return objects[:, None] - hits, alarms, objects
+    def shifted(found: Proposals) -> Proposals:
+        lowered = found.scores.logit(eps=1e-7) - torch.from_numpy(logits)[found.labels]
+        return found._replace(scores=lowered.sigmoid().float())
 
+    found = match_in_scenes(map(shifted, proposed), scenes, job, _LOOSE_MATCH, math.inf)
+    true_labels = np.concatenate([scene.labels for scene in scenes])
+    best = []
+    for label, logit in enumerate(logits):
+        is_own = found.labels == label
+        is_above = _logit(found.scores[is_own, None]) + logit >= _logit(_THRESHOLDS)
+        objects = np.count_nonzero(true_labels == label)
+        misses = objects - is_above[found.matches[is_own] >= 0].sum(axis=0)
+        alarms = is_above[found.matches[is_own] == FALSE_ALARM].sum(axis=0)
 
-def _best_thresholds(misses: NDArray, alarms: NDArray, objects: NDArray) -> NDArray:
-    """The fewest mistakes, with the error in the count weighing double, near the usual value."""
-    mistakes = misses + alarms + 2 * np.abs(misses - alarms)
-    caution = (10 + objects[:, None] / 4) * np.abs(_THRESHOLDS - _USUAL)
-    return _THRESHOLDS[(mistakes + caution).argmin(axis=1)]
+        mistakes = misses + alarms + 2 * np.abs(misses - alarms)  # a wrong count weighs double
+        pull_to_usual = (10 + objects / 4) * np.abs(_THRESHOLDS - _USUAL)
+        best.append(_THRESHOLDS[(mistakes + pull_to_usual).argmin()])
+    return np.array(best)
 
 
 def _sample(scenes: Sequence[Scene], zoom: float, seed: int) -> list[Scene]:
-    """Scenes at random, as many as are soon searched."""
+    """Whole scenes in random order, as many as can be searched in a short time."""
     whole = [scene for scene in scenes if not scene.is_crop]
     whole = [whole[index] for index in np.random.default_rng(seed).permutation(len(whole))]
     pixels = np.cumsum([scene.size[0] * scene.size[1] * max(zoom, 1) ** 2 for scene in whole])

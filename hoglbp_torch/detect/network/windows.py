@@ -8,29 +8,41 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.detect.augmentation import tapered_boxes, tapered_strips
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.network import perspective
 from hoglbp_torch.detect.network.grid_perceptron import COARSE
-from hoglbp_torch.detect.network.pool import Loaded, Pool
-from hoglbp_torch.detect.network.scales import SPAN, Scales, size_of
-from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.features.pixels import as_grey
+from hoglbp_torch.detect.network.scales import SIZE_RANGE, Scales, size_of
+from hoglbp_torch.detect.network.scene_cache import CachedScene, SceneCache
+from hoglbp_torch.detect.pyramid import in_colours
+from hoglbp_torch.detect.scenes import Scene, SceneGroups
 from hoglbp_torch.features.warp import Mipmap, halved
 
-_BACKGROUND_SHARE, _HARD_SHARE = 0.15, 0.15  # of all windows
+_ANNOTATED_BYTES, _CROP_BYTES, _EMPTY_BYTES = 280_000_000, 60_000_000, 100_000_000  # in the caches
+_RARITY_POWER = 0.7  # at 1, all classes would be chosen equally often
+_HARD_NEGATIVES_KEPT = 64
+
+# The share of the windows that
+_HARD_SHARE = 0.15  # are cut where the network saw an object that is not there,
+_BACKGROUND_SHARE = 0.15  # are cut anywhere,
+_SURROUNDED_SHARE = 0.6  # get background around their scene, if that is small,
+_OCCLUDED_SHARE = 0.2  # and have a part painted over.
+
+_ENLARGED_SHARE = 0.15  # of the windows that are cut anywhere
+_PASTE_TRIES = 2
+_CROPS_ONLY_PASTE = 0.7  # stands in for `augment.paste` if no scene has boxes
 _CROP_SHARE = 0.7  # of the pasted objects, if there are both crops and scenes
-_ROOM = 280_000_000, 60_000_000, 100_000_000  # bytes for scenes with boxes, crops, and empty scenes
+_DECOY_SHARE = 0.25  # of the pasted patches, which show background so that a seam is no clue
+_LEARNT_IF_PASTED, _IGNORED_IF_PASTED = 0.7, 0.3  # the share of a box that lies in its patch
 
 
 class View(NamedTuple):
     """Where a window is cut."""
 
-    loaded: Loaded
+    source: CachedScene
     x: float  # its centre, in the scene's pixels
     y: float
     zoom: float
@@ -47,7 +59,7 @@ class Window:
 
 
 class WindowCutter:
-    """Most windows lie around an object, and rare classes get more than their share."""
+    """Cuts random windows. Most lie around an object, and rare classes are favoured."""
 
     def __init__(
         self,
@@ -57,186 +69,200 @@ class WindowCutter:
         steps: int,
         backend: Backend,
     ) -> None:
-        self.scales, self.augment, self.backend = scales, config.augment, backend
-        self.channels, self.rng = 3 if config.network.colour else 1, Random(config.seed)
-        self.class_weights = (
-            np.bincount(np.concatenate([each.labels for each in scenes])).clip(1) ** -0.7
-        )
-        groups = (
-            [scene for scene in scenes if len(scene.boxes) and not scene.is_crop],
-            [scene for scene in scenes if len(scene.boxes) and scene.is_crop],
-            [scene for scene in scenes if not len(scene.boxes) and not scene.is_crop],
-        )
-        self.marked, self.crops, self.empty = (
-            Pool(group, self._load, room, steps, self.rng)
-            for group, room in zip(groups, _ROOM, strict=True)
-        )
-        self.empty_share = len(groups[2]) / (len(groups[0]) + len(groups[2]))
-        self.hard: deque[View] = deque(maxlen=64)  # where it saw objects that are not there
+        self.scales = scales
+        self.augment = config.augment
+        self.colour = config.network.colour
+        self.backend = backend
+        self.rng = Random(config.seed)
+        counts = np.bincount(np.concatenate([scene.labels for scene in scenes]))
+        self.class_weights = counts.clip(1) ** -_RARITY_POWER
 
+        groups = SceneGroups.of(scenes)
+        self.annotated = SceneCache(groups.annotated, self._load, _ANNOTATED_BYTES, steps, self.rng)
+        self.crops = SceneCache(groups.crops, self._load, _CROP_BYTES, steps, self.rng)
+        self.empty = SceneCache(groups.empty, self._load, _EMPTY_BYTES, steps, self.rng)
+        self.empty_share = len(groups.empty) / (len(groups.annotated) + len(groups.empty))
+        self.hard_negatives: deque[View] = deque(maxlen=_HARD_NEGATIVES_KEPT)
+
+        # A window holds a long object at the network's largest size, with some context.
         boxes = np.vstack([scene.boxes for scene in scenes])
-        longest = scales.high * np.percentile(box.sizes(boxes).max(axis=1) / size_of(boxes), 75)
-        self.side = int(np.clip(round(1.3 * longest / COARSE), 6, 12)) * COARSE
+        length = scales.high * np.percentile(box.sizes(boxes).max(axis=1) / size_of(boxes), 75)
+        self.side = int(np.clip(round(1.3 * length / COARSE), 6, 12)) * COARSE
 
-    def _load(self, scene: Scene) -> Loaded:
-        image, shrunk = scene.read()[None], 1
-        if self.channels == 1 and image.shape[1] == 3:
-            image = as_grey(image, backend=self.backend)
-        # Finer detail than this is never seen.
-        while 4 * shrunk * self.scales.zoom <= 1.5 and not scene.is_crop:
-            image, shrunk = halved(image, backend=self.backend), 2 * shrunk
+    def _load(self, scene: Scene) -> CachedScene:
+        image = in_colours(scene.read()[None], self.colour, self.backend)
+        reduction = 1
+        while 4 * reduction * self.scales.zoom <= 1.5 and not scene.is_crop:
+            image = halved(image, backend=self.backend)  # no window would show the lost detail
+            reduction *= 2
         weights = self.class_weights[scene.labels]
-        return Loaded(scene, Mipmap(image[0], self.backend), shrunk, weights, float(weights.sum()))
+        mipmap = Mipmap(image[0], self.backend)
+        return CachedScene(scene, mipmap, reduction, weights, float(weights.sum()))
 
     def batch(self, count: int) -> list[Window]:
-        for pool in self.marked, self.crops, self.empty:
-            pool.advance()
+        for cache in self.annotated, self.crops, self.empty:
+            cache.advance()
         return [self._window() for _ in range(count)]
 
     def _window(self) -> Window:
-        rng, chance = self.rng, self.rng.random()
-        if chance < _HARD_SHARE and self.hard:
-            loaded, x, y, zoom = rng.choice(self.hard)
-            view = View(loaded, x, y, zoom * rng.uniform(0.85, 1.15))
-        elif chance < _HARD_SHARE + _BACKGROUND_SHARE or not self.marked:
+        rng = self.rng
+        chance = rng.random()
+        if chance < _HARD_SHARE and self.hard_negatives:
+            view = rng.choice(self.hard_negatives)
+            view = view._replace(zoom=view.zoom * rng.uniform(0.85, 1.15))
+        elif chance < _HARD_SHARE + _BACKGROUND_SHARE or not self.annotated:
             view = self._anywhere()
         else:
-            view = self._around(*self.marked.any_object())
+            view = self._around(*self.annotated.random_object())
 
         window = self._cut(view, self.side, self.side)
-        if self.empty and rng.random() < 0.6:
+        if self.empty and rng.random() < _SURROUNDED_SHARE:
             self._surround(window)
-        for _ in range(2):
-            if rng.random() < (self.augment.paste if self.marked else 0.7):
+        for _ in range(_PASTE_TRIES):
+            if rng.random() < (self.augment.paste if self.annotated else _CROPS_ONLY_PASTE):
                 self._paste(window)
-        if rng.random() < 0.2:
-            self._hide_a_part(window)
+        if rng.random() < _OCCLUDED_SHARE:
+            self._occlude(window)
         return window
 
-    def _surround(self, window: Window) -> None:
-        """Put background round a small scene, since black would teach nothing."""
-        x1, y1, x2, y2 = window.frame
-        scene = window.pixels[:, y1:y2, x1:x2]
-        if scene.size < 0.8 * window.pixels.size:
-            window.pixels = self._cut(self._anywhere(self.empty), self.side, self.side).pixels
-            window.pixels[:, y1:y2, x1:x2] = scene
+    def _anywhere(self) -> View:
+        is_empty = self.rng.random() < self.empty_share
+        return self._anywhere_in(self.empty if is_empty else self.annotated)
 
-    def _anywhere(self, pool: Pool | None = None) -> View:
-        """At any level of the pyramid, or now and then enlarged, as a blurred photo is."""
+    def _anywhere_in(self, cache: SceneCache) -> View:
+        """A view at any level of the pyramid. A few are enlarged, to look like blurred photos."""
         rng = self.rng
-        pool = pool or (self.empty if rng.random() < self.empty_share else self.marked)
-        loaded = pool.any_scene()
-        height, width = loaded.scene.size
+        source = cache.random_scene()
+        height, width = source.scene.size
         most = 1.3 * self.scales.zoom
         least = min(self.scales.high / max(height, width), most)
-        zoom = most * (least / most) ** rng.random() ** 1.5
-        if rng.random() < 0.15:
+        zoom = most * (least / most) ** (rng.random() ** 1.5)  # large levels have more places
+        if rng.random() < _ENLARGED_SHARE:
             zoom = most * rng.uniform(1, 4)
-        return self._in_frame(View(loaded, rng.uniform(0, width), rng.uniform(0, height), zoom))
+        return self._in_frame(View(source, rng.uniform(0, width), rng.uniform(0, height), zoom))
 
-    def _around(self, loaded: Loaded, corners: NDArray) -> View:
-        """With the object anywhere in the window, perhaps cut by its edge."""
-        zoom, (x1, y1, x2, y2) = self._zoom_for(corners), corners.tolist()
+    def _around(self, source: CachedScene, corners: NDArray) -> View:
+        """A view with this object anywhere in it, perhaps cut by its edge."""
+        x1, y1, x2, y2 = corners.tolist()
+        zoom = self._zoom_for(corners)
         reach = self.side / 2 / zoom
         x = (x1 + x2) / 2 + self.rng.uniform(-1, 1) * max(reach - 0.3 * (x2 - x1), 0)
         y = (y1 + y2) / 2 + self.rng.uniform(-1, 1) * max(reach - 0.3 * (y2 - y1), 0)
-        return self._in_frame(View(loaded, x, y, zoom))
+        return self._in_frame(View(source, x, y, zoom))
 
     def _zoom_for(self, corners: NDArray) -> float:
-        """One that brings this box to any size in the network's range."""
-        wanted = self.scales.low / 1.1 * (1.2 * SPAN) ** self.rng.random()
+        """A zoom that brings this box to any size in the network's range, or a little outside."""
+        wanted = self.scales.low / 1.1 * (1.2 * SIZE_RANGE) ** self.rng.random()
         return wanted / float(size_of(corners[None])[0])
 
     def _in_frame(self, view: View) -> View:
-        """Moved so that little of it is wasted outside the scene."""
-        (height, width), reach = view.loaded.scene.size, (self.side / 2 - 12) / view.zoom
+        """Move a view so that no more than 12 pixels of its window lie outside the scene."""
+        height, width = view.source.scene.size
+        reach = (self.side / 2 - 12) / view.zoom
 
         def inside(centre: float, length: int) -> float:
-            return min(max(centre, min(reach, length - reach)), max(reach, length - reach))
+            low, high = sorted([reach, length - reach])
+            return min(max(centre, low), high)
 
         return view._replace(x=inside(view.x, width), y=inside(view.y, height))
 
     def _cut(self, view: View, height: int, width: int) -> Window:
-        rng, augment, scene = self.rng, self.augment, view.loaded.scene
+        """The window of a view, with a random tilt, stretch, mirroring and perspective."""
+        rng, augment, scene = self.rng, self.augment, view.source.scene
         angle = math.radians(rng.triangular(-1, 1) * augment.rotation)
         stretch = math.exp(rng.uniform(-0.5, 0.5) * augment.stretch)
-        across = view.zoom * stretch * (rng.choice((-1, 1)) if augment.mirror else 1)
-        down, cos, sin = view.zoom / stretch, math.cos(angle), math.sin(angle)
+        across, down = view.zoom * stretch, view.zoom / stretch
+        if augment.mirror:
+            across *= rng.choice((-1, 1))
+        taper = 0.0
+        if augment.perspective and rng.random() < augment.perspective:
+            taper = rng.uniform(-0.2, 0.9) / self.side
 
-        # From the scene to the window, and back.
-        forth = np.array([[cos * across, -sin * down], [sin * across, cos * down]])
-        back = np.array([[cos / across, sin / across], [-sin / down, cos / down]])
+        cos, sin = math.cos(angle), math.sin(angle)
+        to_window = np.array([[cos * across, -sin * down], [sin * across, cos * down]])
+        to_scene = np.array([[cos / across, sin / across], [-sin / down, cos / down]])
         centre, middle = np.array([view.x, view.y]), np.array([width / 2, height / 2])
-        window_map = np.column_stack([back, centre - back @ middle]) / view.loaded.shrunk
-        is_tipped = augment.perspective and rng.random() < augment.perspective
-        taper = rng.uniform(-0.2, 0.9) / self.side if is_tipped else 0
-        pixels = np.empty((self.channels, height, width), np.uint8)
-        strips = perspective.strips(window_map, height, width, taper)
-        pixels[:] = view.loaded.image.mosaic(*strips, (height, width)).numpy()
+        window_map = np.column_stack([to_scene, centre - to_scene @ middle]) / view.source.reduction
+        maps, places = tapered_strips(window_map, height, width, taper)
+        pixels = np.empty((3 if self.colour else 1, height, width), np.uint8)
+        pixels[:] = view.source.mipmap.mosaic(maps, places, (height, width)).numpy()
 
-        # A tilted object's box is taken as that of the ellipse inside it.
-        marks = np.vstack([scene.boxes, scene.ignored, [0, 0, *scene.size[::-1]]])
-        centres = (box.centres(marks) - centre) @ forth.T
-        moved = box.around(centres, np.sqrt(box.sizes(marks) ** 2 @ (forth * forth).T))
-        moved = perspective.tapered(moved, taper) + middle[[0, 1, 0, 1]]
+        # A tilted object's box is taken to be that of the ellipse inside it.
+        boxes = np.vstack([scene.boxes, scene.ignored, [0, 0, *scene.size[::-1]]])
+        centres = (box.centres(boxes) - centre) @ to_window.T
+        moved = box.around(centres, np.sqrt(box.sizes(boxes) ** 2 @ (to_window**2).T))
+        moved = tapered_boxes(moved, taper) + middle[[0, 1, 0, 1]]
         x1, y1, x2, y2 = frame = moved[-1].round().clip(0).astype(int).tolist()
         if not scene.is_crop:  # beyond the scene it is black, as on a pyramid's sheet
             pixels[:, :y1] = pixels[:, y2:] = pixels[:, :, :x1] = pixels[:, :, x2:] = 0
         count = len(scene.boxes)
         return Window(pixels, moved[:count], scene.labels, moved[count:-1], view, frame)
 
+    def _surround(self, window: Window) -> None:
+        """Put background around a small scene, since black would teach nothing."""
+        x1, y1, x2, y2 = window.frame
+        scene = window.pixels[:, y1:y2, x1:x2]
+        if scene.size < 0.8 * window.pixels.size:
+            window.pixels = self._cut(self._anywhere_in(self.empty), self.side, self.side).pixels
+            window.pixels[:, y1:y2, x1:x2] = scene
+
     def _paste(self, window: Window) -> None:
-        """Blend in an object from elsewhere. Some patches are background, so a seam is no clue."""
+        """Blend in a patch with an object from elsewhere."""
         rng = self.rng
-        from_crops = self.crops and (not self.marked or rng.random() < _CROP_SHARE)
-        loaded, corners = (self.crops if from_crops else self.marked).any_object()
-        zoom, (x1, y1, x2, y2) = self._zoom_for(corners), corners.tolist()
-        rim = 2 + min(x2 - x1, y2 - y1) * zoom * rng.uniform(0.03, 0.15 if from_crops else 0.4)
-        width, height = (
-            min(round(side * zoom + 2 * rim), self.side) for side in (x2 - x1, y2 - y1)
-        )
+        is_crop = len(self.crops) > 0 and (not self.annotated or rng.random() < _CROP_SHARE)
+        source, corners = (self.crops if is_crop else self.annotated).random_object()
+        x1, y1, x2, y2 = corners.tolist()
+        zoom = self._zoom_for(corners)
+        widest_rim = 0.15 if is_crop else 0.4  # a crop has little around its object
+        rim = 2 + min(x2 - x1, y2 - y1) * zoom * rng.uniform(0.03, widest_rim)
+        width = min(round((x2 - x1) * zoom + 2 * rim), self.side)
+        height = min(round((y2 - y1) * zoom + 2 * rim), self.side)
         place = self._free_place(window, height, width, most_hidden=0.25)
         if place is None:
             return
 
-        view = View(loaded, (x1 + x2) / 2, (y1 + y2) / 2, zoom)
-        patch = self._cut(self._anywhere() if rng.random() < 0.25 else view, height, width)
-        left, top = place[0, :2].astype(int)
-        under = window.pixels[:, top : top + height, left : left + width]
-        share = _fade(height, rim)[:, None] * _fade(width, rim)
-        under[:] = under + share * (patch.pixels - under.astype(np.float32))
+        view = View(source, (x1 + x2) / 2, (y1 + y2) / 2, zoom)
+        if rng.random() < _DECOY_SHARE:
+            view = self._anywhere()
+        patch = self._cut(view, height, width)
+        left, top, right, bottom = place.tolist()
+        under = window.pixels[:, top:bottom, left:right]
+        opacity = _fade(height, rim)[:, None] * _fade(width, rim)
+        under[:] = under + opacity * (patch.pixels - under.astype(np.float32))
 
-        boxes, ignored = (each + place[0, [0, 1, 0, 1]] for each in (patch.boxes, patch.ignored))
-        shown = box.share_inside(boxes, place)[:, 0]
-        unsure = np.vstack([ignored, boxes[(shown > 0.3) & (shown <= 0.7)]])
-        unsure = box.regions(unsure.clip(place[0, [0, 1, 0, 1]], place[0, [2, 3, 2, 3]]))
-        window.boxes = np.vstack([window.boxes, boxes[shown > 0.7]])
-        window.labels = np.append(window.labels, patch.labels[shown > 0.7])
-        window.ignored = np.vstack([window.ignored, unsure])
+        corner = np.array([left, top, left, top])
+        boxes = patch.boxes + corner
+        shown = box.share_inside(boxes, place[None])[:, 0]
+        is_learnt = shown > _LEARNT_IF_PASTED
+        is_ignored = (shown > _IGNORED_IF_PASTED) & ~is_learnt
+        ignored = np.vstack([patch.ignored + corner, boxes[is_ignored]])
+        ignored = box.regions(ignored.clip(corner, [right, bottom, right, bottom]))
+        window.boxes = np.vstack([window.boxes, boxes[is_learnt]])
+        window.labels = np.append(window.labels, patch.labels[is_learnt])
+        window.ignored = np.vstack([window.ignored, ignored])
 
-    def _hide_a_part(self, window: Window) -> None:
-        height, width = (round(self.rng.uniform(0.2, 0.8) * self.scales.middle) for _ in range(2))
-        place = self._free_place(window, min(height, self.side), min(width, self.side), 0.4)
+    def _occlude(self, window: Window) -> None:
+        """Paint a rectangle of a random colour over a part of the window."""
+        sides = (round(self.rng.uniform(0.2, 0.8) * self.scales.middle) for _ in range(2))
+        height, width = (min(side, self.side) for side in sides)
+        place = self._free_place(window, height, width, most_hidden=0.4)
         if place is not None:
-            x1, y1, x2, y2 = place[0].astype(int)
+            x1, y1, x2, y2 = place
             for channel in window.pixels:
                 channel[y1:y2, x1:x2] = self.rng.randrange(256)
 
     def _free_place(
         self, window: Window, height: int, width: int, most_hidden: float
     ) -> NDArray | None:
-        """A random box of this size, unless it would hide too much of an object."""
-        left, top = self.rng.randint(0, self.side - width), self.rng.randint(0, self.side - height)
-        place = np.array([[left, top, left + width, top + height]], float)
-        is_free = box.share_inside(window.boxes, place).max(initial=0) <= most_hidden
-        return place if is_free else None
+        """A random box of this size, or None if that would hide too much of an object."""
+        left = self.rng.randint(0, self.side - width)
+        top = self.rng.randint(0, self.side - height)
+        place = np.array([left, top, left + width, top + height])
+        hidden = box.share_inside(window.boxes, place[None]).max(initial=0)
+        return place if hidden <= most_hidden else None
 
 
 def _fade(length: int, rim: float) -> NDArray:
-    """From 0 at both ends to 1 at `rim` pixels from them."""
+    """A ramp from 0 at both ends to 1 at `rim` pixels from them."""
     centres = np.arange(0.5, length, dtype=np.float32)
     return np.minimum(np.minimum(centres, centres[::-1]) / np.float32(rim), 1)
-
-
-def as_batch(windows: Sequence[Window]) -> torch.Tensor:
-    return torch.from_numpy(np.stack([window.pixels for window in windows]))

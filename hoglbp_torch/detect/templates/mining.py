@@ -1,139 +1,269 @@
-"""Train the templates: objects against random windows, then against their own mistakes."""
+"""Train the templates: objects against random windows, and then against their own mistakes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.progress import counted
+from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.detect.augmentation import varied_scene
+from hoglbp_torch.detect.method import TrainingJob
+from hoglbp_torch.detect.proposals import Proposals
+from hoglbp_torch.detect.pyramid import in_colours
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.detect.templates import views
-from hoglbp_torch.detect.templates.bank import Templates, scale_step
-from hoglbp_torch.detect.templates.passes import Passes, Store, Visit
-from hoglbp_torch.features.warp import turned
+from hoglbp_torch.detect.templates.linear_templates import Templates, scale_step
+from hoglbp_torch.features.warp import Mipmap, turned
 from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.learners.kmeans import KMeans
 
-_BACKGROUND_OVERLAP = 0.3
+PART_OF_AN_OBJECT = 0.7  # a box of which this share lies in an object shows no other object
+
+# A window is background only if it stays below each of these.
+_OBJECT_IOU = 0.3
+_IGNORED_IOU = 0.2
+_IGNORED_SHARE = 0.3  # of the window, in an ignored region
+
 _JITTER = 0.4  # of a window step and of a pyramid step, so positives sit as a scan will meet them
+_MOST_ROTATION, _MOST_SHEAR = 45, 16  # degrees, for the warped random negatives
+_HARD_MARGIN = -1  # a negative above this is inside the SVM's margin
+_KEPT_MARGIN = -1.1  # a negative below this has no say in the SVM
+_MOST_CANDIDATES = 3000  # of a scene's windows, from which its hard negatives are chosen
 _MOST_FROM_A_SCENE = 500
+
+
+class Samples(NamedTuple):
+    vectors: Tensor  # K x inputs
+    signs: Tensor  # K x T: 1 for a template's positive, -1 for a negative, and else 0
+
+
+class SampleStore:
+    """The SVM's training samples, in memory that is set aside once."""
+
+    def __init__(self, capacity: int, inputs: int, templates: int) -> None:
+        self._vectors = torch.empty(capacity, inputs)
+        self._signs = torch.empty(capacity, templates)
+        self.count = 0
+
+    @property
+    def samples(self) -> Samples:
+        return Samples(self._vectors[: self.count], self._signs[: self.count])
+
+    @property
+    def free(self) -> int:
+        return len(self._vectors) - self.count
+
+    def fill(self, batches: Iterable[Samples], most: int) -> None:
+        """Add samples until they run out, `most` are added, or the store is full."""
+        end = self.count + min(self.free, most)
+        for vectors, signs in batches:
+            start = self.count
+            self.count = min(start + len(vectors), end)
+            self._vectors[start : self.count] = vectors[: self.count - start]
+            self._signs[start : self.count] = signs[: self.count - start]
+            if self.count == end:
+                break
+
+    def keep(self, is_wanted: Tensor) -> None:
+        """Drop all other samples. The rest move up a few at a time, which needs no second copy."""
+        chunks = is_wanted.nonzero()[:, 0].split(1024)
+        self.count = 0
+        self.fill((Samples(self._vectors[rows], self._signs[rows]) for rows in chunks), self.free)
+
+
+class Visit(NamedTuple):
+    """A random variation of one scene in one pass, with random numbers of its own."""
+
+    scene: Scene
+    mipmap: Mipmap
+    rng: Generator
 
 
 class Miner:
     """Each positive belongs to one template, and each negative counts against all of them."""
 
-    def __init__(self, templates: Templates, passes: Passes) -> None:
-        self.templates, self.passes, self.settings = templates, passes, templates.settings
-        self.sides = 2 if passes.config.augment.mirror else 1
+    def __init__(self, templates: Templates, job: TrainingJob) -> None:
+        self.templates = templates
+        self.job = job
+        self.config = job.config
+        self.settings = job.config.template
+        self.seeds = np.random.default_rng(job.config.seed)
         count, inputs = templates.svm.weight.shape
         capacity = self.settings.most_positives + self.settings.most_negatives
-        self.store = Store(capacity, inputs, count)
+        self.store = SampleStore(capacity, inputs, count)
 
     def learn(self, scenes: Sequence[Scene], rounds: int) -> None:
         """Add these scenes to what was learnt before."""
         settings, store = self.settings, self.store
-        objects = [scene for scene in scenes if len(scene.boxes)]
-        grounds = [scene for scene in scenes if not scene.is_crop]
-        first = store.count == 0
-        if first:
-            boxes = sum(len(scene.boxes) for scene in objects)
-            self.crop_share = sum(scene.is_crop for scene in objects) / boxes
-            self.views = int(
-                np.clip(settings.most_positives // boxes // self.sides, 1, settings.views)
-            )
-        store.fill(self.passes.over(objects, "Objects", self._positives), settings.most_positives)
-        if first:
+        with_objects = [scene for scene in scenes if scene.objects]
+        whole = [scene for scene in scenes if not scene.is_crop]
+        is_first = store.count == 0
+        if is_first:
+            objects = sum(len(scene.objects) for scene in with_objects)
+            self.crop_share = sum(scene.is_crop for scene in with_objects) / objects
+            sides = 2 if self.config.augment.mirror else 1
+            affordable = settings.most_positives // objects // sides
+            self.views_of_a_box = sides * min(max(affordable, 1), settings.views)
+
+        store.fill(self._visit(with_objects, "Objects", self._positives), settings.most_positives)
+        if is_first:
             self._find_poses()
-            each = min(-(-settings.random_negatives // len(grounds)), _MOST_FROM_A_SCENE)
-            randoms = self.passes.over(grounds, "Background", partial(self._randoms, each))
-            store.fill(randoms, settings.most_negatives)
+            quota = min(math.ceil(settings.random_negatives / len(whole)), _MOST_FROM_A_SCENE)
+            negatives = self._visit(whole, "Background", partial(self._random_negatives, quota))
+            store.fill(negatives, settings.most_negatives)
             self._fit()
-        for number in range(1, rounds + 1 if grounds else 0):
+        if not whole:
+            return
+        for number in range(1, rounds + 1):
             self._review()
-            each = min(2 * store.room // len(grounds) + 1, _MOST_FROM_A_SCENE)
+            quota = min(2 * store.free // len(whole) + 1, _MOST_FROM_A_SCENE)
             task = f"Mining, round {number} of {rounds}"
-            store.fill(self.passes.over(grounds, task, partial(self._mistakes, each)))
+            store.fill(self._visit(whole, task, partial(self._hard_negatives, quota)), store.free)
             self._fit()
 
-    def _positives(self, visit: Visit) -> tuple[Tensor, Tensor]:
-        templates, boxes = self.templates, visit.scene.boxes.repeat(self.views * self.sides, axis=0)
-        owners = templates.nearest_shape(boxes)
-        reach = _JITTER * (self.settings.views > 1)
-        shift = reach * templates.cell / templates.shapes[owners]
-        boxes = views.jitter(visit.rng, boxes, shift, -reach * np.log(scale_step(visit.config)))
-        turns = visit.mirrored(len(boxes)), visit.tilts(len(boxes))
-        maps = turned(templates.maps(boxes), templates.cut_size, *turns)
-        signs = functional.one_hot(torch.from_numpy(owners), len(templates.shapes))
-        return templates.describe(templates.cut(visit.photo, maps)), signs
+    def _visit(
+        self, scenes: Sequence[Scene], task: str, collect: Callable[[Visit], Samples]
+    ) -> Iterator[Samples]:
+        """Collect samples from the scenes in random order. The threads do not affect the result."""
+        seed = int(self.seeds.integers(2**32))
+        order = self.seeds.permutation(len(scenes)).tolist()
+        job, smallest = self.job, self.templates.smallest
 
-    def _randoms(self, count: int, visit: Visit) -> tuple[Tensor, Tensor]:
-        rng, shapes = visit.rng, self.templates.shapes
-        boxes = views.random_boxes(rng, count, visit.photo.size, shapes, shapes[:, 1].max())
-        boxes = boxes[visit.is_background(boxes, _BACKGROUND_OVERLAP)]
-        # Half are warped, as in the published method, unless that could bring an object in.
-        warped = (rng.random(len(boxes)) < 0.5) & (len(visit.scene.boxes) == 0)
-        return self._negatives(
-            visit, boxes, *rng.uniform(-1, 1, (2, len(boxes))) * [[45], [16]] * warped
-        )
+        @torch.no_grad()
+        def visit(index: int) -> Samples:
+            rng = np.random.default_rng([seed, index])
+            image, scene = varied_scene(scenes[index], self.config.augment, smallest, rng)
+            [image] = in_colours(image[None].to(job.device), self.settings.colour, job.backend)
+            return collect(Visit(scene, Mipmap(image, job.backend), rng))
 
-    def _mistakes(self, count: int, visit: Visit) -> tuple[Tensor, Tensor]:
-        boxes, margins = self.templates.explore(visit.photo, visit.config, visit.rng, floor=-1)
-        clear = visit.is_background(boxes, _BACKGROUND_OVERLAP)
-        return self._negatives(
-            visit, boxes[clear][suppress(boxes[clear], margins[clear], 0.5)[:count]]
-        )
+        samples = read_ahead(visit, order, batch=1 + len(scenes) // 400)
+        return counted(samples, len(scenes), task, job.progress)
 
-    def _negatives(self, visit: Visit, boxes: NDArray, *warps: NDArray) -> tuple[Tensor, Tensor]:
+    def _positives(self, visit: Visit) -> Samples:
+        """Views of each object, a little shifted, scaled and tilted."""
         templates = self.templates
-        maps = turned(templates.maps(boxes), templates.cut_size, visit.mirrored(len(boxes)), *warps)
-        windows = templates.cut(visit.photo, maps)
-        # A crop has nothing around it, so its edge is repeated. Do that to as many negatives, or
-        # the templates would learn to look for a repeated edge.
-        bare = torch.from_numpy(visit.rng.random(len(boxes)) < self.crop_share)
-        if bare.any():
-            sides = templates.shapes.max(axis=0)[::-1] / visit.config.crop_fill
-            for axis, (whole, side) in enumerate(
-                zip(templates.cut_size, sides, strict=True), start=2
-            ):
-                rim = max(round((whole - side) / 2), 0)
-                inner = torch.arange(whole, device=windows.device).clamp(rim, whole - 1 - rim)
-                windows[bare] = windows[bare].index_select(axis, inner)
-        return templates.describe(windows), -torch.ones(len(boxes), len(templates.shapes))
+        boxes = visit.scene.boxes.repeat(self.views_of_a_box, axis=0)
+        owners = templates.nearest_shape(boxes)
+        reach = _JITTER if self.settings.views > 1 else 0
+        moves = visit.rng.uniform(-1, 1, (len(boxes), 3))
+        shifts = moves[:, :2] * (reach * templates.cell / templates.shapes[owners])
+        stretches = moves[:, [2, 2]] * (-reach * np.log(scale_step(self.config)))
+        boxes = box.corrected(boxes, np.hstack([shifts, stretches]))
+
+        mirrored = self._mirrored(visit, len(boxes))
+        tilts = visit.rng.triangular(-1, 0, 1, len(boxes)) * self.config.augment.rotation
+        vectors = templates.describe(self._cut(visit, boxes, mirrored, tilts))
+        return Samples(vectors, functional.one_hot(torch.from_numpy(owners), len(templates.shapes)))
+
+    def _random_negatives(self, count: int, visit: Visit) -> Samples:
+        """Windows anywhere in the background. Small ones are favoured, as a scan meets more."""
+        rng, image_sides = visit.rng, visit.scene.size[::-1]
+        shapes = self.templates.shapes[rng.integers(len(self.templates.shapes), size=count)]
+        most = (image_sides / shapes).min(axis=1, keepdims=True)
+        least = np.minimum(self.templates.height / shapes[:, 1:], most)
+        sizes = shapes * least * (most / least) ** (rng.random((count, 1)) ** 2)
+        corners = rng.random((count, 2)) * (image_sides - sizes)
+        boxes = np.hstack([corners, corners + sizes])
+        boxes = boxes[self._is_background(boxes, visit.scene)]
+
+        # Half are warped, as in the published method, unless that could bring an object in.
+        is_warped = (rng.random(len(boxes)) < 0.5) & (not visit.scene.objects)
+        rotations, shears = np.where(is_warped, rng.uniform(-1, 1, (2, len(boxes))), 0)
+        return self._negatives(visit, boxes, rotations * _MOST_ROTATION, shears * _MOST_SHEAR)
+
+    def _hard_negatives(self, count: int, visit: Visit) -> Samples:
+        """The background that scores best, in a pyramid whose levels differ at each visit."""
+        templates, config = self.templates, self.config
+        native = min(templates.height, 1.5 * templates.smallest)  # enlarging shows little new
+        smallest = max(templates.smallest, native) / scale_step(config) ** visit.rng.random()
+        parts = [
+            templates.scan(visit.mipmap, sheet, config.step, _HARD_MARGIN, None)
+            for sheet in templates.lay_out(visit.scene.size, config, smallest)
+        ]
+        found = Proposals.joined(parts, 1, self.job.device).on_host().of_image(0)
+
+        scores = found.scores[0].double().numpy()
+        best = np.argsort(-scores)[:_MOST_CANDIDATES]
+        boxes, scores = found.boxes[0].double().numpy()[best], scores[best]
+        is_background = self._is_background(boxes, visit.scene)
+        boxes, scores = boxes[is_background], scores[is_background]
+        # Importing torchvision for its `nms` would take longer than a small training does.
+        return self._negatives(visit, boxes[suppress(boxes, scores, overlap=0.5)[:count]])
+
+    def _is_background(self, boxes: NDArray, scene: Scene) -> NDArray:
+        is_clear = box.iou(boxes, scene.boxes).max(axis=1, initial=0) < _OBJECT_IOU
+        is_clear &= (box.share_inside(boxes, scene.ignored) < _IGNORED_SHARE).all(axis=1)
+        is_clear &= (box.iou(boxes, scene.ignored) < _IGNORED_IOU).all(axis=1)
+        if scene.objects and not self.config.complete_boxes:
+            is_clear &= (box.share_inside(boxes, scene.boxes) > PART_OF_AN_OBJECT).any(axis=1)
+        return is_clear
+
+    def _negatives(self, visit: Visit, boxes: NDArray, *warps: NDArray) -> Samples:
+        templates = self.templates
+        windows = self._cut(visit, boxes, self._mirrored(visit, len(boxes)), *warps)
+        # A crop has nothing around it, so its edge is repeated. As many negatives get the same,
+        # or the templates would learn to look for a repeated edge.
+        is_bare = torch.from_numpy(visit.rng.random(len(boxes)) < self.crop_share)
+        if is_bare.any():
+            crop_width, crop_height = templates.shapes.max(axis=0) / self.config.crop_fill
+            for axis, crop_side in (2, crop_height), (3, crop_width):
+                side = windows.shape[axis]
+                rim = max(round((side - crop_side) / 2), 0)
+                inner = torch.arange(side, device=windows.device).clamp(rim, side - 1 - rim)
+                windows[is_bare] = windows[is_bare].index_select(axis, inner)
+        return Samples(templates.describe(windows), -torch.ones(len(boxes), len(templates.shapes)))
+
+    def _mirrored(self, visit: Visit, count: int) -> NDArray:
+        """Which of so many windows to mirror: every other one, or none."""
+        every_other = (np.arange(count) + visit.rng.integers(2)) % 2
+        return every_other if self.config.augment.mirror else np.zeros(count, int)
+
+    def _cut(self, visit: Visit, boxes: NDArray, mirrored: NDArray, *warps: NDArray) -> Tensor:
+        """The boxes' windows. `warps` are their rotations and their shears, in degrees."""
+        size = self.templates.cut_size
+        return visit.mipmap.windows(
+            turned(self.templates.maps(boxes), size, mirrored, *warps), size
+        )
 
     def _find_poses(self) -> None:
         """Share each shape's positives among its templates, by their looks."""
-        poses, vectors, signs = self.settings.poses, self.store.vectors, self.store.targets
-        for first in range(0, signs.shape[1] if poses > 1 else 0, poses):
+        poses = self.settings.poses
+        if poses == 1:
+            return
+        vectors, signs = self.store.samples
+        for first in range(0, signs.shape[1], poses):
             rows = signs[:, first] > 0
             if rows.any():
-                clusters = KMeans(vectors.shape[1], poses).fit(
-                    vectors[rows], self.passes.config.seed
-                )
+                clusters = KMeans(vectors.shape[1], poses).fit(vectors[rows], self.config.seed)
                 chosen = functional.one_hot(clusters(vectors[rows]), poses)
                 signs[rows, first : first + poses] = chosen.float()
 
     def _review(self) -> None:
-        """Give each positive to the pose that suits it, and drop what is not worth keeping."""
-        settings, signs, svm = self.settings, self.store.targets, self.templates.svm
-        margins = svm(self.store.vectors.to(svm.weight.device)).cpu()
-        positive, best = signs.amax(dim=1) > 0, margins.amax(dim=1)
-        shape = torch.arange(signs.shape[1]) // settings.poses
-        alike = shape == shape[signs[positive].argmax(dim=1), None]
-        owners = margins[positive].masked_fill(~alike, -torch.inf).argmax(dim=1)
-        signs[positive] = functional.one_hot(owners, len(shape)).float()
+        """Give each positive to the pose that scores it best, and drop the easy negatives."""
+        vectors, signs = self.store.samples
+        margins = self.templates.svm(vectors.to(self.job.device)).cpu()
+        is_positive = signs.amax(dim=1) > 0
+        shape_of = torch.arange(signs.shape[1]) // self.settings.poses  # for each template
+        is_own_shape = shape_of == shape_of[signs[is_positive].argmax(dim=1), None]
+        owners = margins[is_positive].masked_fill(~is_own_shape, -torch.inf).argmax(dim=1)
+        signs[is_positive] = functional.one_hot(owners, len(shape_of)).float()
 
-        # Negatives well outside the margin have no say, and the rest may fill half the room.
-        hardest = best[~positive].sort(descending=True).values[: settings.most_negatives // 2]
-        bar = max(-1.1, float(hardest[-1])) if len(hardest) else 0
-        self.store.keep(positive | (best >= bar))
+        # The negatives that stay may fill half of their capacity.
+        best = margins.amax(dim=1)
+        ranked = best[~is_positive].sort(descending=True).values
+        hardest = ranked[: self.settings.most_negatives // 2]
+        least = max(_KEPT_MARGIN, float(hardest[-1])) if len(hardest) else 0
+        self.store.keep(is_positive | (best >= least))
 
     def _fit(self) -> None:
-        svm = self.templates.svm
-        self.passes.progress("Fitting templates", 0, 1)
-        vectors, signs = (
-            each.to(svm.weight.device) for each in (self.store.vectors, self.store.targets)
-        )
-        svm.fit_signs(vectors, signs, tolerance=0.02)
+        self.job.progress("Fitting templates", 0, 1)
+        vectors, signs = (each.to(self.job.device) for each in self.store.samples)
+        self.templates.svm.fit_signs(vectors, signs, tolerance=0.02)

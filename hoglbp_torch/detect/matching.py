@@ -1,0 +1,156 @@
+"""Match found boxes to true ones: in test images for scoring, and in scenes for calibration."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.devices import upload
+from hoglbp_torch.core.progress import counted
+from hoglbp_torch.data.boxed import Boxed
+from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.detect.detections import Detections
+from hoglbp_torch.detect.detector_config import ScoringSettings
+from hoglbp_torch.detect.method import Method, TrainingJob
+from hoglbp_torch.detect.proposals import Proposals
+from hoglbp_torch.detect.scenes import Scene
+from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED, Curve, match, match_as_coco
+
+_COCO_IOUS = np.linspace(0.5, 0.95, 10)
+
+
+class Case(NamedTuple):
+    """A false alarm, or a true object."""
+
+    score: float  # for an object, the score of the box that matches it, or 0 if none does
+    image: int
+    box: NDArray
+    name: str
+
+    def is_missed(self, threshold: float) -> bool:
+        return self.score == 0 or self.score < threshold
+
+
+@dataclass
+class ClassMatches:
+    """How one class's boxes fared in the test images."""
+
+    name: str
+    objects: list[Case] = field(default_factory=list)
+    alarms: list[Case] = field(default_factory=list)
+    # These have an item for each image.
+    scores: list[NDArray] = field(default_factory=list)
+    matches: list[NDArray] = field(default_factory=list)
+    coco_matches: list[list[NDArray]] = field(default_factory=list)
+
+    def add(self, boxes: NDArray, scores: NDArray, sample: Boxed, rule: ScoringSettings) -> None:
+        """Match the next image's boxes of this class."""
+        image = len(self.scores)
+        objects = [each for each in sample.annotations if not each.ignore]
+        regions = [each for each in sample.annotations if each.ignore]
+        regions = [each for each in regions if each.label in (self.name, "")]
+        truth = box.as_boxes([each.box for each in objects if each.label == self.name])
+        crowds = box.regions(box.as_boxes([each.box for each in regions if each.is_crowd]))
+        difficult = box.regions(box.as_boxes([each.box for each in regions if not each.is_crowd]))
+        matches = match(boxes, truth, crowds, rule.iou, rule.aspect, difficult)
+
+        object_scores = np.zeros(len(truth), scores.dtype)
+        object_scores[matches[matches >= 0]] = scores[matches >= 0]
+        for score, corners in zip(object_scores, truth, strict=True):
+            self.objects.append(Case(score, image, corners, self.name))
+        for index in np.flatnonzero(matches == FALSE_ALARM):
+            self.alarms.append(Case(scores[index], image, boxes[index], self.name))
+        self.scores.append(scores)
+        self.matches.append(matches)
+        self.coco_matches.append(match_as_coco(boxes, truth, crowds, difficult, _COCO_IOUS))
+
+    @cached_property
+    def curve(self) -> Curve:
+        """Ask for this only after the last image has been added."""
+        return Curve.of(self.scores, self.matches, len(self.objects))
+
+    def coco_average_precision(self) -> float:
+        at_each_iou = zip(*self.coco_matches, strict=True)
+        curves = (Curve.of(self.scores, matches, len(self.objects)) for matches in at_each_iou)
+        return float(np.mean([curve.sampled_precision() for curve in curves]))
+
+    def misses(self, threshold: float) -> list[Case]:
+        return [case for case in self.objects if case.is_missed(threshold)]
+
+    def false_alarms(self, threshold: float) -> list[Case]:
+        return [case for case in self.alarms if case.score >= threshold]
+
+    def counts(self, threshold: float) -> dict[str, int]:
+        """The true objects, the boxes found, and how many of those are right."""
+        right = len(self.objects) - len(self.misses(threshold))
+        found = right + len(self.false_alarms(threshold))
+        return {"true": len(self.objects), "found": found, "right": right}
+
+
+def match_results(
+    classes: Sequence[str],
+    samples: Sequence[Boxed],
+    results: Sequence[Detections],
+    rule: ScoringSettings,
+) -> list[ClassMatches]:
+    by_class = [ClassMatches(name) for name in classes]
+    for sample, result in zip(samples, results, strict=True):
+        boxes = box.as_boxes(result["boxes"])
+        scores = result["scores"].cpu().numpy()
+        names = np.array([str(name) for name in result.names], object)
+        for each in by_class:
+            is_own = names == each.name
+            each.add(boxes[is_own], scores[is_own], sample, rule)
+    return by_class
+
+
+def propose_in_scenes(
+    method: Method, scenes: Sequence[Scene], job: TrainingJob
+) -> Iterator[Proposals]:
+    """Each scene's boxes on the host, down to a score of 0 and before suppression."""
+    images = read_ahead(lambda scene: scene.read(), scenes)
+    for image in counted(images, len(scenes), "Calibrating", job.progress):
+        with torch.no_grad():
+            found = method.propose(upload(image[None], job.device), job.config, 0, None)
+        yield found.on_host()
+
+
+class SceneMatches(NamedTuple):
+    """The boxes that suppression left in some training scenes, all in one list."""
+
+    scores: NDArray
+    labels: NDArray
+    matches: NDArray  # as `ranking.match` gives them
+
+
+def match_in_scenes(
+    proposed: Iterable[Proposals],
+    scenes: Sequence[Scene],
+    job: TrainingJob,
+    rule: ScoringSettings,
+    least_inside: float,
+) -> SceneMatches:
+    """Suppress each scene's proposals, and match the rest class by class.
+
+    If scenes show objects without boxes, an unmatched box may well be right. It is then a false
+    alarm only in an empty scene, or if the share `least_inside` of it lies in a true box.
+    """
+    parts = []
+    for found, scene in zip(proposed, scenes, strict=True):
+        found = found.suppressed_on_host(job.config, len(scene.classes)).of_image(0)
+        boxes, labels = found.boxes[0].numpy(), found.labels[0].numpy()
+        matches = np.full(len(boxes), FALSE_ALARM)
+        for label in np.unique(labels):
+            is_own = labels == label
+            truth = scene.boxes[scene.labels == label]
+            matches[is_own] = match(boxes[is_own], truth, scene.ignored, rule.iou, rule.aspect)
+        if scene.objects and not job.config.complete_boxes:
+            is_stray = (box.share_inside(boxes, scene.boxes) < least_inside).all(axis=1)
+            matches[is_stray & (matches == FALSE_ALARM)] = IGNORED
+        parts.append(SceneMatches(found.scores[0].numpy(), labels, matches))
+    return SceneMatches(*map(np.concatenate, zip(*parts, strict=True)))
