@@ -15,15 +15,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchmarks.deep_peers import YOLOX, YuNet
+from benchmarks.deep_peers import YOLOX, Found, YuNet
+from benchmarks.objects import with_twenty_boxes
 from benchmarks.timing import THREADS, duration, once, print_table, python, seconds
 from hoglbp_torch import Detector, load, read_dataset, read_image
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.task.ranking import Curve, match
 
-Found = tuple[NDArray, NDArray]
 HEADER = ["Detector", "Average precision", "Miss rate", "Time for an image", "Of ours"]
 PEOPLE, FACES = {"iou": 0.5, "aspect": 0.41}, {"iou": 0.3}
 
@@ -35,8 +36,10 @@ class Scene(NamedTuple):
 
 
 def run(data: Path) -> None:
-    people, faces = scenes_in(data / "pedestrians", "test"), scenes_in(data / "faces", "test")
-    yolox, yunet = YOLOX(data / "peers/yolox-nano.onnx"), YuNet(data / "peers/yunet.onnx")
+    people = decoded(read_dataset(data / "pedestrians").test)
+    faces = decoded(read_dataset(data / "faces").test)
+    yolox = YOLOX(data / "peers/yolox-nano.onnx")
+    yunet = YuNet(data / "peers/yunet.onnx")
     rivals = {
         "`pedestrian`": ours(load("pedestrian")),
         "YOLOX-nano": _each(lambda scene: yolox(scene.array)),
@@ -59,30 +62,25 @@ def run(data: Path) -> None:
     print_table("Large photos", ["Model", "Megapixels", "Time", "Memory"], _large_photos(people))
 
 
-def scenes_in(root: Path, part: str) -> list[Scene]:
-    dataset = read_dataset(root)
-    samples = [each for each in getattr(dataset, part) if part == "test" or each.boxes]
-    images = [read_image(sample.path) for sample in samples]
-    return [
-        Scene(
-            image,
-            image.permute(1, 2, 0).squeeze(2).contiguous().numpy(),
-            box.as_boxes(sample.boxes),
-        )
-        for image, sample in zip(images, samples, strict=True)
-    ]
+def decoded(samples: Sequence[Boxed]) -> list[Scene]:
+    scenes = []
+    for sample in samples:
+        image = read_image(sample)
+        array = image.permute(1, 2, 0).squeeze(2).contiguous().numpy()
+        scenes.append(Scene(image, array, box.as_boxes(sample.boxes)))
+    return scenes
 
 
 def compare(detectors: dict[str, Callable], scenes: list[Scene], protocol: dict) -> Iterator[list]:
-    first = None
+    times = []
     for name, detect in detectors.items():
         detect(scenes[:4])
         elapsed, found = once(partial(detect, scenes))
         if elapsed < 3:
             elapsed = seconds(partial(detect, scenes), budget=3)
         time.sleep(0.3)  # idle threads spin for a while, which would slow the next one
-        first = first or elapsed
-        timing = duration(elapsed / len(scenes)), f"{elapsed / first:.1f}x"
+        times.append(elapsed)
+        timing = duration(elapsed / len(scenes)), f"{elapsed / times[0]:.1f}x"
         yield [name, *_scores(found, scenes, protocol), *timing]
 
 
@@ -99,7 +97,7 @@ def _scores(found: Sequence[Found], scenes: Sequence[Scene], protocol: dict) -> 
 def ours(model: Detector) -> Callable:
     def detect(scene: Scene) -> Found:
         [result] = model([scene.image], threshold=0)
-        return box.as_boxes(result["boxes"]), result["scores"].numpy()
+        return Found(box.as_boxes(result["boxes"]), result["scores"].numpy())
 
     return _each(detect)
 
@@ -124,14 +122,15 @@ def _opencv_people(scene: Scene) -> Found:
         groupThreshold=0,
     )
     windows, scores = _corners(windows), np.ravel(scores)
-    people = box.with_aspect(box.around(box.centres(windows), 0.75 * box.sizes(windows)), 0.41)
+    people = box.around(box.centres(windows), 0.75 * box.sizes(windows))  # less the window's margin
+    people = box.with_aspect(people, PEOPLE["aspect"])
     kept = suppress(people, scores, overlap=1, cover=0.65)
-    return people[kept], scores[kept]
+    return Found(people[kept], scores[kept])
 
 
 def _haar(scene: Scene) -> Found:
     windows, neighbours = _HAAR.detectMultiScale2(scene.array, scaleFactor=1.1, minNeighbors=1)
-    return _corners(windows), np.ravel(neighbours).astype(float)
+    return Found(_corners(windows), np.ravel(neighbours).astype(float))
 
 
 def _corners(windows: Sequence) -> NDArray:
@@ -141,7 +140,7 @@ def _corners(windows: Sequence) -> NDArray:
 
 def _from_dlib(rectangles: Sequence, scores: Sequence[float], *_: object) -> Found:
     corners = [[r.left(), r.top(), r.right() + 1, r.bottom() + 1] for r in rectangles]
-    return box.as_boxes(corners), np.array(scores)
+    return Found(box.as_boxes(corners), np.array(scores))
 
 
 def dlib_faces(scenes: Sequence[Scene]) -> list[Found]:
@@ -158,9 +157,7 @@ def _dlib_face(array: NDArray) -> Found:
 
 
 def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[list]:
-    scenes = scenes_in(root, "train")
-    scenes = scenes[: np.searchsorted(np.cumsum([len(scene.boxes) for scene in scenes]), 20) + 1]
-
+    scenes = decoded(with_twenty_boxes(read_dataset(root).train))
     images, boxes = [scene.image for scene in scenes], [scene.boxes for scene in scenes]
     Detector("template").fit(images, boxes)  # start-up: imports and kernels
     for config in "detector", "template":
@@ -169,7 +166,9 @@ def _twenty_boxes(root: Path, test: list[Scene], protocol: dict) -> Iterator[lis
         yield [root.name, f"`{config}`", duration(elapsed), *scores]
 
     options = dlib.simple_object_detector_training_options()
-    options.add_left_right_image_flips, options.C, options.num_threads = True, 5, THREADS
+    options.add_left_right_image_flips = True
+    options.C = 5
+    options.num_threads = THREADS
     # dlib refuses boxes of unlike shapes, so it gets them at their median aspect.
     aspect = np.median(np.divide(*np.vstack([box.sizes(scene.boxes) for scene in scenes]).T))
     rectangles = [
@@ -203,20 +202,14 @@ print(time.perf_counter() - start)
 def _large_photos(scenes: list[Scene]) -> Iterator[list]:
     """Real scenes side by side, so that the clutter grows with the area."""
     tiles = [scene.image[:, :480, :640] for scene in scenes if scene.image.shape[1:] == (480, 640)]
-    for columns, rows in (4, 4), (13, 13):
-        strips = [
-            torch.cat([tiles[(r * columns + c) % len(tiles)] for c in range(columns)], 2)
-            for r in range(rows)
-        ]
+    for side in 4, 13:
+        chosen = [tiles[index % len(tiles)] for index in range(side * side)]
+        strips = [torch.cat(chosen[row * side : (row + 1) * side], 2) for row in range(side)]
         picture = to_pil(torch.cat(strips, 1))
         with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
             picture.save(file.name)
             for name in "pedestrian", "face":
                 done = python("-c", _TIME_ONE_PHOTO, name, file.name)
                 megapixels = f"{picture.width * picture.height / 1e6:.0f}"
-                yield [
-                    f"`{name}`",
-                    megapixels,
-                    duration(float(done.output)),
-                    f"{done.gigabytes:.2f} GB",
-                ]
+                costs = duration(float(done.output)), f"{done.gigabytes:.2f} GB"
+                yield [f"`{name}`", megapixels, *costs]

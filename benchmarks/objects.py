@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw
 
 import hoglbp_torch as hl
 from benchmarks.timing import ROOT, duration, once, print_table, python
+from hoglbp_torch.data.boxed import Boxed
 
 _FIT_ON_COPIES = """
 import sys, numpy, hoglbp_torch as hl
@@ -29,7 +31,7 @@ def run(data: Path) -> None:
 
 
 def listed(data: Path, name: str) -> hl.Dataset:
-    """Without the validation part: blood's is left out, and chess's is tested."""
+    """A data set that is not trained on its validation part. Chess is tested on that too."""
     dataset = hl.read_dataset(data / name)
     if name == "blood":
         stems = (data / "blood/ImageSets/Main/train.txt").read_text().split()
@@ -37,6 +39,12 @@ def listed(data: Path, name: str) -> hl.Dataset:
     train = [each for each in dataset.train if each.file.startswith("train/")]
     others = [each for each in dataset.train if not each.file.startswith("train/")]
     return dataset.but(train=train, test=others + dataset.test)
+
+
+def with_twenty_boxes(samples: Sequence[Boxed]) -> list[Boxed]:
+    """The first scenes with objects, until they hold twenty."""
+    scenes = [sample for sample in samples if sample.boxes]
+    return scenes[: np.searchsorted(np.cumsum([len(scene.boxes) for scene in scenes]), 20) + 1]
 
 
 def _counts(metrics: dict) -> str:
@@ -61,7 +69,9 @@ def _whole_sets(data: Path) -> Iterator[list]:
         with tempfile.TemporaryDirectory() as folder:
             done = python("-c", _TRAIN_LISTED, ROOT, data, name, folder)
             metrics = json.loads(Path(folder, "metrics.json").read_text())
-        precisions = (f"{metrics[f'{kind}average_precision']:.3f}" for kind in ("", "coco_"))
+        precisions = [
+            f"{metrics[key]:.3f}" for key in ("average_precision", "coco_average_precision")
+        ]
         costs = duration(done.seconds), f"{done.gigabytes:.1f} GB"
         yield [f"`{name}`", *precisions, _counts(metrics), *costs]
 
@@ -70,26 +80,28 @@ def _few_and_pixels(data: Path) -> Iterator[list]:
     blood = listed(data, "blood")
     chess = listed(data, "chess")
     faces = hl.read_dataset(data / "faces")
-    scenes = [each for each in faces.train if each.boxes]
-    twenty = np.searchsorted(np.cumsum([len(each.boxes) for each in scenes]), 20) + 1
-    both = "hog", "pixels"
-    trials = [
-        ("`faces`, 20 boxes", faces, scenes[:twenty], both),
-        ("`chess`, 20 photos", chess, chess.train[:20], both),
-        ("`chess`, all", chess, chess.train, ["pixels"]),
-        ("`blood`, 40 photos", blood, blood.train[:40], ["hog"]),
-    ]
-    for name, dataset, samples, inputs in trials:
-        for features in inputs:
-            settings = {
-                "network.features": features,
-                "scoring.iou": 0.3 if dataset is faces else 0.5,
-            }
-            model = hl.Detector(hl.read_config("detector", settings))
-            elapsed = once(lambda model=model, samples=samples: model.fit(samples))[0]
-            metrics = hl.evaluate(model, dataset).metrics
-            precision = f"{metrics['average_precision']:.3f}"
-            yield [name, features, precision, _counts(metrics), duration(elapsed)]
+    yield from _trials("`faces`, 20 boxes", faces, with_twenty_boxes(faces.train), iou=0.3)
+    yield from _trials("`chess`, 20 photos", chess, chess.train[:20])
+    yield from _trials("`chess`, all", chess, chess.train, inputs=["pixels"])
+    yield from _trials("`blood`, 40 photos", blood, blood.train[:40], inputs=["hog"])
+
+
+def _trials(
+    name: str,
+    dataset: hl.Dataset,
+    samples: Sequence[Boxed],
+    inputs: Sequence[str] = ("hog", "pixels"),
+    iou: float = 0.5,
+) -> Iterator[list]:
+    """Train on some samples with each kind of input, and score on the data set's test part."""
+    for features in inputs:
+        settings = {"network.features": features, "scoring.iou": iou}
+        elapsed, model = once(
+            partial(hl.Detector(hl.read_config("detector", settings)).fit, samples)
+        )
+        metrics = hl.evaluate(model, dataset).metrics
+        precision = f"{metrics['average_precision']:.3f}"
+        yield [name, features, precision, _counts(metrics), duration(elapsed)]
 
 
 def _memories() -> Iterator[list]:

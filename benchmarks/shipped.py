@@ -1,7 +1,7 @@
 """Train the shipped detectors: `python -m benchmarks.shipped DATA face`, or `pedestrian`.
 
 Each learns from its own set's training part, and from other sets' as background. The deep peers
-mark the people and faces that those sets leave unmarked; such boxes are model-labelled.
+find the people and faces for which those sets have no box. Such boxes are model-labelled.
 """
 
 import sys
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hoglbp_torch as hl
-from benchmarks.deep_peers import YOLOX, YuNet
+from benchmarks.deep_peers import YOLOX, Found, YuNet
 from hoglbp_torch.core import boxes as box
 
 NONE = np.empty((0, 4))
@@ -31,8 +31,8 @@ def _pixels(path: Path) -> NDArray:
     return hl.read_image(path).permute(1, 2, 0).squeeze(2).contiguous().numpy()
 
 
-def _unmarked(found: NDArray, marked: NDArray, iou: float) -> NDArray:
-    return box.iou(found, marked).max(axis=1, initial=0) < iou
+def _is_unmatched(boxes: NDArray, others: NDArray, iou: float) -> NDArray:
+    return box.iou(boxes, others).max(axis=1, initial=0) < iou
 
 
 def _background(data: Path) -> list[Path]:
@@ -44,25 +44,25 @@ def _background(data: Path) -> list[Path]:
 def face_scenes(data: Path) -> Iterator[Scene]:
     peer = YuNet(data / "peers/yunet.onnx")
 
-    def faces_in(path: Path) -> tuple[NDArray, NDArray]:
-        """As squares from the brow to the chin, which is how the marked faces are framed."""
+    def faces_in(path: Path) -> Found:
+        """The peer's faces as squares from the brow to the chin, like the true boxes."""
         boxes, scores = peer(cv2.resize(_pixels(path), None, fx=1.5, fy=1.5))
-        return box.with_aspect(boxes[scores > 0.4] / 1.5, 1), scores[scores > 0.4]
+        return Found(box.with_aspect(boxes[scores > 0.4] / 1.5, 1), scores[scores > 0.4])
 
     corrections = []
     for sample in hl.read_dataset(data / "faces").train:
-        marked = box.as_boxes(sample.boxes)
+        truth = box.as_boxes(sample.boxes)
         if sample.is_crop:
             continue
-        found = faces_in(sample.path)[0] if len(marked) else NONE
-        for row, column in np.argwhere(box.iou(found, marked) > 0.5):
-            pair = np.array([found[row], marked[column]])
+        found = faces_in(sample.path).boxes if len(truth) else NONE
+        for row, column in np.argwhere(box.iou(found, truth) > 0.5):
+            pair = np.array([found[row], truth[column]])
             (centre, true_centre), (size, true_size) = box.centres(pair), box.sizes(pair)
             corrections.append([*(true_centre - centre) / size, *np.log(true_size / size)])
-        # A marked face that the peer cannot make out is a blur, which would teach that blurs are.
-        unclear = _unmarked(marked, found, 0.3) | (box.sizes(marked)[:, 1] < 16)
-        ignored = np.concatenate([marked[unclear], found[_unmarked(found, marked, 0.2)]])
-        yield Scene(sample.path, marked[~unclear], ignored)
+        # A face that the peer cannot make out is a blur, and would teach that blurs are faces.
+        unclear = _is_unmatched(truth, found, 0.3) | (box.sizes(truth)[:, 1] < 16)
+        ignored = np.concatenate([truth[unclear], found[_is_unmatched(found, truth, 0.2)]])
+        yield Scene(sample.path, truth[~unclear], ignored)
 
     # Street scenes add faces that are small, turned aside, or under hats.
     usual = np.median(corrections, axis=0)[None]
@@ -79,13 +79,18 @@ def pedestrian_scenes(data: Path) -> Iterator[Scene]:
     scenes = [(sample.path, sample.boxes) for sample in hl.read_dataset(data / "pedestrians").train]
     others = [*sorted(data.glob("faces/train/negatives/*")), *_background(data)]
     for path, boxes in scenes + [(path, []) for path in others]:
-        (found, scores), marked = peer(_pixels(path)), box.as_boxes(boxes)
-        yield Scene(path, marked, found[(scores > 0.5) & _unmarked(found, marked, 0.4)])
+        found, scores = peer(_pixels(path))
+        truth = box.as_boxes(boxes)
+        yield Scene(path, truth, found[(scores > 0.5) & _is_unmatched(found, truth, 0.4)])
 
 
 def train(data: Path, name: str) -> hl.Detector:
-    scenes = list(face_scenes(data) if name == "face" else pedestrian_scenes(data))
-    crops = sorted(data.glob("faces/train/positives/*")) if name == "face" else []
+    if name == "face":
+        scenes = list(face_scenes(data))
+        crops = sorted(data.glob("faces/train/positives/*"))
+    else:
+        scenes = list(pedestrian_scenes(data))
+        crops = []
     paths, boxes, ignored = zip(*scenes, strict=True)
     print(f"{sum(map(len, boxes)):,} boxes in {len(paths):,} scenes, and {len(crops):,} crops")
 
