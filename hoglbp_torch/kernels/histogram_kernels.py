@@ -24,7 +24,7 @@ from hoglbp_torch.kernels.simd import every, load, store, total
 from hoglbp_torch.kernels.threads import spread
 
 # arctan(t) / t as a polynomial in t², highest power first; within 1e-7 for t in [0, 1].
-ARCTAN = tuple(
+_ARCTAN = tuple(
     np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 7, domain=[0, 1])
     .convert(kind=np.polynomial.Polynomial)
     .coef[::-1]
@@ -216,15 +216,20 @@ def _centred(image: NDArray, top: int, span: tuple, gx: NDArray, gy: NDArray) ->
 
 
 @inline
+def arctan(slope: f32) -> f32:
+    """For a slope from 0 to 1. Unlike the library's, it vectorises."""
+    square = slope * slope
+    series = f32(0)
+    for coefficient in _ARCTAN:
+        series = series * square + coefficient
+    return series * slope
+
+
+@inline
 def _position(gx: f32, gy: f32, half_turn: int) -> f32:
     """A gradient's unsigned angle in bins, from 0 to `half_turn`."""
     run, rise = abs(gx), abs(gy)
-    slope = min(run, rise) / max(run, rise, f32(1))
-    square = slope * slope
-    series = f32(0)
-    for coefficient in ARCTAN:
-        series = series * square + coefficient
-    position = series * slope * f32(half_turn / math.pi)
+    position = arctan(min(run, rise) / max(run, rise, f32(1))) * f32(half_turn / math.pi)
     position = f32(half_turn / 2) - position if rise > run else position
     return f32(half_turn) - position if gx * gy < 0 else position
 

@@ -10,7 +10,7 @@ from numpy import uint64 as at
 from numpy.typing import NDArray
 
 from hoglbp_torch.kernels.dispatch import new_output
-from hoglbp_torch.kernels.histogram_kernels import ARCTAN
+from hoglbp_torch.kernels.histogram_kernels import arctan
 from hoglbp_torch.kernels.jit import Kernel, inline, kernel
 from hoglbp_torch.kernels.simd import load, store, total, zeros
 from hoglbp_torch.kernels.threads import spread
@@ -61,12 +61,7 @@ def block_histograms(
 def _half_turns(gx: f32, gy: f32) -> f32:
     """A gradient's angle, from 0 to 2."""
     run, rise = abs(gx), abs(gy)
-    slope = min(run, rise) / max(run, rise, f32(1e-30))
-    square = slope * slope
-    series = f32(0)
-    for coefficient in ARCTAN:
-        series = series * square + coefficient
-    angle = series * slope * f32(1 / math.pi)
+    angle = arctan(min(run, rise) / max(run, rise, f32(1e-30))) * f32(1 / math.pi)
     angle = f32(0.5) - angle if rise > run else angle
     angle = f32(1) - angle if gx < 0 else angle
     return f32(2) - angle if gy < 0 else angle
