@@ -24,20 +24,15 @@ GROUPS = {
     "scikit-learn": ("compat",),
 }
 # Public in Python's eyes, but only there for a subclass or the package to call.
-PLUMBING = {"answer", "prepare", "facts", "restore", "missing_data", "require_fitted", "forward"}
-PLUMBING |= {
-    "but",
-    "split",
-    "save",
-    "move_to",
-    "draw_on",
-    "check_count",
-    "outcomes",
-    "of",
-    "without_copies",
-    "find",
-    "as_table",
-}
+PLUMBING = {
+    "answer", "as_table", "but", "draw_on", "facts", "find", "find_objects",
+    "fit_annotated", "fit_crops", "forward", "missing_data", "move_to", "of", "outcomes", "prepare",
+    "require_fitted", "restore", "save", "split", "without_copies",
+}  # fmt: skip
+# Only the bases explain these, for those who write a subclass.
+HOOKS = {"build", "check_count", "fit_with", "raw_scores", "settings"}
+NOT_CONSTRUCTED = {"Run", "Sweep", "Report", "Comparison", "Dataset", "Joined"}
+NOT_CONSTRUCTED |= {"Model", "BoxModel", "Feature", "Learner"}
 
 INTRODUCTION = """# Reference
 
@@ -65,7 +60,7 @@ def signature(name: str, function: Any) -> str:
     parameters = [
         each.replace(annotation=each.empty)
         for each in inspect.signature(function).parameters.values()
-        if each.name != "self"
+        if each.name not in ("self", "cls")
     ]
     return re.sub(r"<\w+ (?:function )?(\w+).*?>", r"\1", f"{name}{inspect.Signature(parameters)}")
 
@@ -85,17 +80,19 @@ def members(kind: type) -> dict[str, Any]:
             base.__module__.startswith("hoglbp") and base.__name__ not in hl.__all__
         ):
             found |= {k: v for k, v in vars(base).items() if k not in found or v.__doc__}
+    hidden = PLUMBING if kind in (hl.Feature, hl.Learner) else PLUMBING | HOOKS
+    found = {name: getattr(member, "__func__", member) for name, member in found.items()}
     return {
         name: member
         for name, member in found.items()
-        if not name.startswith("_") and name not in PLUMBING
+        if not name.startswith("_") and name not in hidden
         if inspect.isfunction(member) or hasattr(member, "fget") or hasattr(member, "func")
         if member.__doc__ or name in ("fit", "transform", "predict")
     }
 
 
 def entry(name: str, thing: Any) -> Iterator[str]:
-    is_made_for_you = name in {"Run", "Sweep", "Report", "Comparison", "Dataset", "Model", "Joined"}
+    is_made_for_you = name in NOT_CONSTRUCTED
     is_built = inspect.isfunction(thing) or inspect.isfunction(thing.__init__)
     yield f"### {name}"
     if is_built and not is_made_for_you:

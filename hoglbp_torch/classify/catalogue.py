@@ -12,9 +12,9 @@ FEATURES: dict[str, str | type] = {
     "fhog": "hoglbp_torch.features.fhog:FHOG",
     "pooled-lbp": "hoglbp_torch.features.pooled_lbp:PooledLBP",
     "steerable": "hoglbp_torch.features.steerable:Steerable",
-    "invariant-lbp": "hoglbp_torch.features.invariant_lbp:RotationInvariantLBP",
-    "colour-histogram": "hoglbp_torch.features.histogram:ColourHistogram",
-    "thumbnail": "hoglbp_torch.features.thumbnail:Thumbnail",
+    "invariant-lbp": "hoglbp_torch.features.pooled_lbp:RotationInvariantLBP",
+    "colour-histogram": "hoglbp_torch.features.colour:ColourHistogram",
+    "thumbnail": "hoglbp_torch.features.pooling:Thumbnail",
     "vlad": "hoglbp_torch.classify.encoders:VLAD",
     "bow": "hoglbp_torch.classify.encoders:BagOfWords",
 }

@@ -17,10 +17,10 @@ from hoglbp_torch.classify.learner_fitting import check_job
 from hoglbp_torch.classify.network import build_features
 from hoglbp_torch.classify.request import default_config
 from hoglbp_torch.classify.verdict import Verdict
-from hoglbp_torch.core.configs import as_config, override
+from hoglbp_torch.core.configs import as_config
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, both, log
-from hoglbp_torch.core.settings import Backend, Config
+from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data import names
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
@@ -48,7 +48,6 @@ class ClassifierTrainer:
         configs: Sequence[ClassifierConfig],
         device: torch.device,
         backend: Backend,
-        progress: Progress,
     ) -> None:
         self.device, self.backend = device, backend
         config = configs[0]
@@ -219,13 +218,11 @@ def _why_it_stopped(history: History, config: ClassifierConfig) -> str:
     return f"Stopped at epoch {len(history.errors)}, at error {history.errors[-1]:.4f}: {reason}."
 
 
-def suitable_config(dataset: Dataset[Labelled], asked: Mapping[str, Any]) -> tuple[str, Config]:
-    """The config for a user who names none, and its name."""
+def _choose_config(dataset: Dataset[Labelled], asked: Mapping[str, Any]) -> tuple[str, dict]:
     name = default_config({sample.label for sample in dataset.train}, asked)
-    config = as_config(ClassifierConfig, name)
-    if not _may_use_class_names(dataset, config.size):
-        config = override(config, {"pos_neg_names": ("positive", "negative")})
-    return name, config
+    if _may_use_class_names(dataset, as_config(ClassifierConfig, name).size):
+        return name, {}
+    return name, {"pos_neg_names": ("positive", "negative")}
 
 
 def _may_use_class_names(dataset: Dataset[Labelled], size: Sequence[int] | str) -> bool:
@@ -234,20 +231,13 @@ def _may_use_class_names(dataset: Dataset[Labelled], size: Sequence[int] | str) 
     It may only for data in the form that its method was published with: folders named like
     `Training images (Pos)`, with crops of its own size.
     """
-    if not dataset.train or names.sign_of(dataset.train[0].label) is None:
+    if not dataset.train or names.polarity_of(dataset.train[0].label) is None:
         return True
     first = dataset.train[0]
     folders = first.path.parts[:-1]
-    is_named = any(names.part_of(name) and names.sign_of(name) is not None for name in folders)
+    is_named = any(names.part_of(name) and names.polarity_of(name) is not None for name in folders)
     width, height = stored_shape(first)[0]
     return is_named and (height, width) == tuple(size)
 
 
-TASK = Task(
-    ClassifierConfig,
-    Classifier,
-    ClassifierTrainer,
-    test_set,
-    assess,
-    suitable_config=suitable_config,
-)
+TASK = Task(ClassifierConfig, Classifier, _choose_config, ClassifierTrainer, test_set, assess)

@@ -122,9 +122,10 @@ class Crops:
         if len(self._pixels) > _MOST_CACHED:
             return
         vectors = known.new_empty(len(self._pixels), known.shape[1])
-        vectors[self.rows] = known
+        vectors.index_copy_(0, _on_device(self.rows, known.device), known)
         if others := sorted(set(range(len(self._pixels))) - set(self.rows)):
-            vectors[others] = self._describe(feature, others, known.device, progress)
+            rest = self._describe(feature, others, known.device, progress)
+            vectors.index_copy_(0, _on_device(others, known.device), rest)
         self._vectors[feature] = vectors
 
     def vectors(self, features: Joined, device: torch.device, progress: Progress) -> Tensor:
@@ -134,7 +135,7 @@ class Crops:
         for layer in features.values():
             if layer not in self._vectors:
                 self._vectors[layer] = self._describe(layer, every_row, device, progress)
-        rows = upload(torch.tensor(self.rows, dtype=torch.long), device)
+        rows = _on_device(self.rows, device)
         parts = [self._vectors[layer].index_select(0, rows) for layer in features.values()]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
@@ -146,7 +147,7 @@ class Crops:
         if device.type != "cpu":
             step *= 8
         pixels = self._pixels_for(device)
-        places = upload(torch.tensor(rows, dtype=torch.long), pixels.device)
+        places = _on_device(rows, pixels.device)
 
         vectors = torch.empty(0)
         for start in range(0, len(rows), step):
@@ -165,6 +166,10 @@ class Crops:
         if device not in self._uploaded:
             self._uploaded[device] = self._pixels.to(device)
         return self._uploaded[device]
+
+
+def _on_device(rows: Sequence[int], device: torch.device) -> Tensor:
+    return upload(torch.tensor(rows, dtype=torch.long), device)
 
 
 class VectorsOnDemand:

@@ -26,7 +26,7 @@ def default_config(classes: Collection[Label], settings: Mapping[str, Any]) -> s
     if "learner" not in settings and any(key.startswith("perceptron.") for key in settings):
         return "human"
     # Pos, Neg, positive and negative are four spellings of two classes.
-    are_two = len(classes) <= 2 or all(names.sign_of(str(each)) is not None for each in classes)
+    are_two = len(classes) <= 2 or all(names.polarity_of(str(each)) is not None for each in classes)
     return "human" if are_two else "building"
 
 

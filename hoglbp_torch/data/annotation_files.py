@@ -10,15 +10,15 @@ from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data.formats import registry, yolo
 from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
 from hoglbp_torch.data.formats.yolo_project import Project, project_of, read_projects
-from hoglbp_torch.data.listing import (
+from hoglbp_torch.data.names import polarity_of
+from hoglbp_torch.data.pairing import image_at_path, image_of_file
+from hoglbp_torch.data.paths import (
     IMAGE_SUFFIX_PATTERN,
     file_name,
     folder_of,
     stem_of,
     with_slashes,
 )
-from hoglbp_torch.data.names import polarity_of
-from hoglbp_torch.data.pairing import image_at_path, image_of_file
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
 

@@ -10,9 +10,9 @@ from hoglbp_torch.data.coordinates import annotations_in_pixels
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.formats import registry
 from hoglbp_torch.data.formats.records import ImageRecord
-from hoglbp_torch.data.listing import folder_of, joined
 from hoglbp_torch.data.names import part_in, part_of, polarity_in
 from hoglbp_torch.data.pairing import image_of_file
+from hoglbp_torch.data.paths import folder_of, joined
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
 _WITHOUT_AREA = "Points, lines and tags, which outline no object"

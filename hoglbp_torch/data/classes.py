@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.listing import UNUSABLE_SUFFIXES, file_name, folder_of, is_within, stem_of
 from hoglbp_torch.data.names import find_name, polarity_of
+from hoglbp_torch.data.paths import UNUSABLE_SUFFIXES, file_name, folder_of, is_within, stem_of
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.convert import as_bytes, from_pil
-from hoglbp_torch.data.listing import VIDEO_SUFFIXES, is_image
+from hoglbp_torch.data.paths import VIDEO_SUFFIXES, is_image
 
 A = TypeVar("A")
 File = str | os.PathLike | BinaryIO

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.listing import natural_order
+from hoglbp_torch.data.paths import natural_order
 
 Label = str | int
 L = TypeVar("L", bound=Label)

@@ -8,9 +8,9 @@ from hoglbp_torch.data.annotation_files import WITHOUT_OBJECTS, AnnotationIndex
 from hoglbp_torch.data.box_datasets import read_scenes
 from hoglbp_torch.data.classes import read_classes
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.listing import stem_of
 from hoglbp_torch.data.masks import find_masks, read_masked
 from hoglbp_torch.data.names import polarity_in
+from hoglbp_torch.data.paths import stem_of
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
 

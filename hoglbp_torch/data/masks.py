@@ -18,9 +18,9 @@ from hoglbp_torch.data.box_datasets import annotated_samples
 from hoglbp_torch.data.boxed import Boxed, Outline
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.images import stored_shape
-from hoglbp_torch.data.listing import file_name, folded, folder_of, is_within, stem_of, with_slashes
 from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
 from hoglbp_torch.data.names import part_in, part_of, words
+from hoglbp_torch.data.paths import file_name, folded, folder_of, is_within, stem_of, with_slashes
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.table import find_header, read_table
 from hoglbp_torch.data.tree import Tree

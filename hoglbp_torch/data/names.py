@@ -56,9 +56,6 @@ def polarity_of(name: str) -> str | None:
     return _POLARITIES.get(without_part(name))
 
 
-sign_of = polarity_of
-
-
 @lru_cache(maxsize=4096)
 def polarity_in(folder: str) -> str | None:
     """The polarity of the outermost name in a relative path that has one."""

@@ -10,7 +10,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.listing import (
+from hoglbp_torch.data.names import part_in
+from hoglbp_torch.data.paths import (
     common_prefix_length,
     file_name,
     folded,
@@ -19,7 +20,6 @@ from hoglbp_torch.data.listing import (
     stem_of,
     with_slashes,
 )
-from hoglbp_torch.data.names import part_in
 from hoglbp_torch.data.tree import Tree
 
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|jpe?g", re.IGNORECASE)

@@ -11,8 +11,8 @@ from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import S
 from hoglbp_torch.data.formats.text_formats import name_and_words
 from hoglbp_torch.data.formats.yolo_project import Project, include_labels
-from hoglbp_torch.data.listing import file_name, folder_of, is_within, stem_of
 from hoglbp_torch.data.pairing import image_at_path
+from hoglbp_torch.data.paths import file_name, folder_of, is_within, stem_of
 from hoglbp_torch.data.tree import Tree
 
 # An image in several lists belongs to the last of these, so no training image is ever tested.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import count_notes
-from hoglbp_torch.data.listing import (
+from hoglbp_torch.data.paths import (
     UNUSABLE_SUFFIXES,
     file_name,
     folded,

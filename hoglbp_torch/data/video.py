@@ -18,7 +18,7 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_path
 from hoglbp_torch.data.images import require_within_limit
-from hoglbp_torch.data.listing import VIDEO_SUFFIXES
+from hoglbp_torch.data.paths import VIDEO_SUFFIXES
 from hoglbp_torch.features.pixels import as_uint8
 
 if TYPE_CHECKING:

@@ -32,7 +32,7 @@ _BATCH = 32  # images at a time on a GPU
 _CAPACITY = 512  # boxes for each image of a batch, before suppression
 
 
-class Detector(BoxModel):
+class Detector(BoxModel[Detections]):
     """Finds objects of any number of classes. Its results are `Detections`.
 
     Args:

@@ -32,7 +32,6 @@ class DetectorTrainer:
         configs: Sequence[DetectorConfig],
         device: torch.device,
         backend: Backend,
-        progress: Progress,
     ) -> None:
         self.device = device
         self.backend = backend
@@ -145,4 +144,8 @@ def _summarise(model: Detector, samples: list[Boxed]) -> None:
     )
 
 
-TASK = Task(DetectorConfig, Detector, DetectorTrainer, test_set, assess, ranks=True)
+def _choose_config(dataset: Dataset[Boxed], asked: object) -> tuple[str, dict]:
+    return "detector", {}
+
+
+TASK = Task(DetectorConfig, Detector, _choose_config, DetectorTrainer, test_set, assess, ranks=True)

@@ -99,10 +99,6 @@ class HOG(Feature):
         self._least_size = max(convention.side[0], 3), max(convention.side[1], 3)
         self.smallest = min(self._least_size)
 
-        # Interim: delete these three lines once `hog_picture` asks `convention`.
-        self.variant = not convention.is_plain
-        self.cell = convention.cell if self.variant else convention.cell[0]
-
         if convention.gradient == "sobel":
             self.sobel = Sobel(backend)
         else:

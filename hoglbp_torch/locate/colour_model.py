@@ -12,8 +12,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.colour import Lab
-from hoglbp_torch.features.light import as_curves, balancing_gains
-from hoglbp_torch.features.lookup import SHADES, look_up, table_colours
+from hoglbp_torch.features.lookup import SHADES, as_curves, balancing_gains, look_up, table_colours
 from hoglbp_torch.features.pixels import as_uint8, check_images
 from hoglbp_torch.learners.kmeans import KMeans
 from hoglbp_torch.learners.mixture import GaussianMixture

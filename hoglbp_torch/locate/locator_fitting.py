@@ -10,8 +10,7 @@ from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, counted, silent
-from hoglbp_torch.features.light import white_points
-from hoglbp_torch.features.lookup import through_curves
+from hoglbp_torch.features.lookup import through_curves, white_points
 from hoglbp_torch.learners.svm import LinearSVM
 from hoglbp_torch.locate.colour_model import ColourModel
 from hoglbp_torch.locate.locator_config import LocatorConfig

@@ -18,7 +18,7 @@ from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.locator_fitting import match_objects
-from hoglbp_torch.locate.objects import with_one_class
+from hoglbp_torch.locate.mask_classes import with_one_class
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.locate.training_photos import read_checked
 from hoglbp_torch.pictures import drawing

@@ -18,7 +18,7 @@ from hoglbp_torch.locate.colour_model import convert_colours
 from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.locator_config import LocatorConfig
 from hoglbp_torch.locate.locator_scoring import assess, check_photo, test_set
-from hoglbp_torch.locate.objects import with_one_class
+from hoglbp_torch.locate.mask_classes import with_one_class
 from hoglbp_torch.pictures import charts, drawing
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
@@ -34,7 +34,6 @@ class LocatorTrainer:
         configs: Sequence[LocatorConfig],
         device: torch.device,
         backend: Backend,
-        progress: Progress,
     ) -> None:
         self.dataset = with_one_class(dataset, configs[0].classes)
         self.device = device
@@ -106,4 +105,8 @@ def _depth_chart(model: Locator, camera: float) -> Image.Image:
     return charts.rendered(axes)
 
 
-TASK = Task(LocatorConfig, Locator, LocatorTrainer, test_set, assess)
+def _choose_config(dataset: Dataset[Masked], asked: object) -> tuple[str, dict]:
+    return "barrel", {}
+
+
+TASK = Task(LocatorConfig, Locator, _choose_config, LocatorTrainer, test_set, assess)

@@ -22,7 +22,7 @@ from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.lookup import block_colours
 from hoglbp_torch.locate.colour_model import GREY_PHOTO, block_side, check_colour
 from hoglbp_torch.locate.locator_config import LocatorConfig
-from hoglbp_torch.locate.objects import with_one_class
+from hoglbp_torch.locate.mask_classes import with_one_class
 from hoglbp_torch.locate.regions import Regions, true_objects
 
 Mask = Masked | str | Path | NDArray | Tensor

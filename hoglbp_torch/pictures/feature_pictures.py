@@ -32,9 +32,10 @@ def lbp_picture(image: Tensor) -> Image.Image:
 
 def hog_picture(image: Tensor, layer: HOG) -> Image.Image:
     """Strokes for each cell, enlarged if the image is a small one."""
-    if layer.variant:  # strokes stand for the lecture's bins
-        layer = HOG(min(layer.cell), block=1)
-    return strokes(layer.cells(image[None])[0].cpu(), layer.cell * _zoom(image))
+    side = min(layer.convention.cell)
+    if not layer.convention.is_plain:  # strokes stand for the default HOG's bins
+        layer = HOG(side, block=1)
+    return strokes(layer.cells(image[None])[0].cpu(), side * _zoom(image))
 
 
 def strokes(cells: Tensor, side: int) -> Image.Image:

@@ -165,7 +165,7 @@ def find_test_data(
     if not knows_its_images and name not in shipped_names():
         log.warning(f"{name} does not record its training images, so they cannot be left out.")
     if not include_seen:
-        dataset = unseen(model, dataset)
+        dataset = _unseen(model, dataset)
     if not dataset.test:
         raise AllSeenError(
             f"{name} was trained on every one of these images: give others, "
@@ -174,7 +174,7 @@ def find_test_data(
     return task.test_set(model, dataset, classes, threshold)
 
 
-def unseen(model: Model, dataset: Dataset) -> Dataset:
+def _unseen(model: Model, dataset: Dataset) -> Dataset:
     """The data without those of its test images that the model learnt from."""
     if model.seen is not None:
         records = read_ahead(lambda sample: fingerprint(read_image(sample)), dataset.test, 16)

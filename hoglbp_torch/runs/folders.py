@@ -17,7 +17,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.data.dataset import LISTING, Dataset
-from hoglbp_torch.data.listing import natural_order
+from hoglbp_torch.data.paths import natural_order
 from hoglbp_torch.runs.gallery import save_drawing
 from hoglbp_torch.runs.model_files import MODEL_FILE, save
 from hoglbp_torch.task.model import Model

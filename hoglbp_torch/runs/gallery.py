@@ -13,7 +13,7 @@ from PIL import Image, PngImagePlugin
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.data.images import read_picture
-from hoglbp_torch.data.listing import MAKER, is_drawing
+from hoglbp_torch.data.paths import MAKER, is_drawing
 from hoglbp_torch.data.video import Frame, comment_of, is_video, video_file
 
 

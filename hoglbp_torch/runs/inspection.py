@@ -91,7 +91,7 @@ def inspect(
     chosen = config if config is None or isinstance(config, Config) else read_config(config)
     dataset = read_dataset(data, chosen.kind if chosen else None)
     if dataset.kind == "locator":
-        from hoglbp_torch.locate.objects import as_boxed
+        from hoglbp_torch.locate.mask_classes import as_boxed
 
         dataset = as_boxed(dataset)
     if draw:

@@ -8,7 +8,6 @@ from typing import Any
 from hoglbp_torch.core.configs import override, parse_config, read_settings
 from hoglbp_torch.core.errors import InputError, require_choice
 from hoglbp_torch.core.settings import Config
-from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.task.protocol import Task
 
 _PACKAGES = {"classifier": "classify", "detector": "detect", "locator": "locate"}
@@ -52,13 +51,6 @@ def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | Non
 def config_from(settings: Mapping[str, Any], origin: object) -> Config:
     require_choice(f"{origin}: kind", str(settings["kind"]), _PACKAGES)
     return parse_config(task_of(settings["kind"]).config, settings, origin)
-
-
-def suitable_config(dataset: Dataset, asked: Mapping[str, Any]) -> tuple[str, Config]:
-    if choose := task_of(dataset.kind).suitable_config:
-        return choose(dataset, asked)
-    name = {"detector": "detector", "locator": "barrel"}[dataset.kind]
-    return name, read_config(name)
 
 
 def as_settings(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,9 +15,8 @@ from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
-from hoglbp_torch.runs.evaluation import unseen
 from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
-from hoglbp_torch.runs.tasks import as_settings, read_config, suitable_config, task_of
+from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
 from hoglbp_torch.task.protocol import Trainer
 
 _SYNTHETIC = (
@@ -66,7 +65,8 @@ def train(
     dataset = None
     if config is None and data is not None:
         dataset = read_dataset(data)
-        name, start = suitable_config(dataset, flattened(changes) | choices)
+        name, defaults = task_of(dataset.kind).choose_config(dataset, flattened(changes) | choices)
+        start = read_config(name, defaults)
     elif isinstance(config, Config):
         name, start = config.kind, config
     else:
@@ -94,7 +94,7 @@ def train(
             )
 
         configs = [trial.config for trial in trials]
-        trainer = task_of(chosen.kind).trainer(dataset, configs, device, backend, progress)
+        trainer = task_of(chosen.kind).trainer(dataset, configs, device, backend)
         if not dataset.synthetic:
             log.info(dataset.summary)
         runs = {}
@@ -137,13 +137,10 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
         metrics, plots = dict(trained.metrics), dict(trained.plots)
         digests = [file_digest(sample.path) for sample in trained.dataset.train]
         dataset = trained.dataset.but(trained_on=digests)
-        if trained.results is None:
-            dataset = unseen(model, dataset)
 
         report = None
         if dataset.test:
-            results = trained.results or task.test(model, dataset, None, progress)
-            report = task.assess(model, dataset, results, None)
+            report = task.assess(model, dataset, trained.results, None)
             metrics |= report.metrics
             plots |= report.plots
             if dataset.synthetic:

@@ -21,11 +21,10 @@ from hoglbp_torch.data.items import Failure, Item, read_batches
 from hoglbp_torch.data.labels import Label
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
-from hoglbp_torch.task.result import Objects, Result
+from hoglbp_torch.task.result import ObjectsT, Result
 from hoglbp_torch.task.tracking import WEAK, Tracker
 
 ResultT = TypeVar("ResultT", bound=Result)
-ObjectsT = TypeVar("ObjectsT", bound=Objects)
 
 # Groups of pictures by title, each picture under its caption. A group's only one needs none.
 Explanation = dict[str, dict[str, Image.Image]]

@@ -23,7 +23,7 @@ OnPicture = Callable[[str, Image.Image, int], None]
 class Trained:
     model: Model
     dataset: Dataset  # as it was split for this model
-    results: Sequence[Result] | None = None  # for the test images, if training has them at hand
+    results: Sequence[Result]  # for its test images
     metrics: dict[str, float] = field(default_factory=dict)  # of the training itself
     plots: dict[str, Image.Image] = field(default_factory=dict)
     text: list[RenderableType] = field(default_factory=list)  # what training chose
@@ -37,15 +37,24 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Task:
+    """One kind of model, with the functions that train and score it.
+
+    Attributes:
+        choose_config: from a data set and the settings asked for, to the config for a user who
+            names none: its name, and any changes to it.
+        test_set: checks a data set's test part, and puts it in a model's terms. It is also given
+            the classes that were asked for, and the threshold.
+        assess: scores a model's results for that test part, at a threshold.
+        ranks: true if scoring needs every result, down to a score of 0.
+    """
+
     config: type[Config]
     model: Callable[..., Model]
-    trainer: Callable[[Dataset, Sequence[Any], torch.device, Backend, Progress], Trainer]
-    # A data set whose test part is checked, and put in a model's terms. It is given the
-    # classes that were asked for, and the threshold.
+    choose_config: Callable[[Dataset, Mapping[str, Any]], tuple[str, dict[str, Any]]]
+    trainer: Callable[[Dataset, Sequence[Any], torch.device, Backend], Trainer]
     test_set: Callable[[Any, Dataset, Sequence[str], float | None], Dataset]
     assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
-    ranks: bool = False  # whether scoring takes every result, down to a score of 0
-    suitable_config: Callable[[Dataset, Mapping[str, Any]], tuple[str, Config]] | None = None
+    ranks: bool = False
 
     def test(
         self, model: Model, dataset: Dataset, threshold: float | None, progress: Progress

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from PIL import Image
 from torch import Tensor
@@ -103,3 +103,6 @@ class Objects(Result):
         result = copy(self)
         result.update(values)
         return result
+
+
+ObjectsT = TypeVar("ObjectsT", bound=Objects)

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.task.result import Objects
+from hoglbp_torch.task.result import Objects, ObjectsT
 
 A = TypeVar("A")
 
@@ -65,12 +65,12 @@ class Tracker:
         self.last_id = 0
         self.last_time = 0.0
 
-    def follow(self, frames: Iterable[tuple[A, Objects]]) -> Iterator[tuple[A, Objects]]:
+    def follow(self, frames: Iterable[tuple[A, ObjectsT]]) -> Iterator[tuple[A, ObjectsT]]:
         """Each frame with only the boxes of confirmed tracks, and their `ids`.
 
         Frames come out a little late, so that a new object has its id from its first frame.
         """
-        waiting: deque[tuple[A, Objects, dict[int, _Track]]] = deque()
+        waiting: deque[tuple[A, ObjectsT, dict[int, _Track]]] = deque()
         for frame, result in frames:
             waiting.append((frame, result, self._update(result)))
             if len(waiting) == _TRIAL_FRAMES:
@@ -128,8 +128,8 @@ class Tracker:
         self.last_time = time
 
     def _with_ids(
-        self, frame: A, result: Objects, track_of: dict[int, _Track]
-    ) -> tuple[A, Objects]:
+        self, frame: A, result: ObjectsT, track_of: dict[int, _Track]
+    ) -> tuple[A, ObjectsT]:
         rows = sorted(row for row, track in track_of.items() if track.id)
         result = result.take(rows)
         result["ids"] = torch.tensor([track_of[row].id for row in rows], dtype=torch.long)

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.formats import json_formats, text_formats, xml_formats, yolo
 from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
-from hoglbp_torch.data.listing import file_name, stem_of
 from hoglbp_torch.data.names import polarity_of
+from hoglbp_torch.data.paths import file_name, stem_of
 
 SUFFIXES = (
     *(".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv"),

@@ -15,7 +15,7 @@ from hoglbp_torch.data.formats.records import (
     parse_number,
     parse_size,
 )
-from hoglbp_torch.data.listing import IMAGE_SUFFIX_PATTERN, is_image
+from hoglbp_torch.data.paths import IMAGE_SUFFIX_PATTERN, is_image
 from hoglbp_torch.data.table import Header, find_header, read_table
 
 _NAME_AND_REST = re.compile(rf'"?(.+{IMAGE_SUFFIX_PATTERN})"?(?:[\s,;]+(.*))?', re.IGNORECASE)

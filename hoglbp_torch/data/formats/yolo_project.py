@@ -9,14 +9,14 @@ from typing import Any
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
-from hoglbp_torch.data.listing import (
+from hoglbp_torch.data.names import part_of
+from hoglbp_torch.data.paths import (
     common_prefix_length,
     folder_of,
     is_within,
     stem_of,
     with_slashes,
 )
-from hoglbp_torch.data.names import part_of
 from hoglbp_torch.data.tree import Tree
 
 Yaml = dict[str, Any]

@@ -16,9 +16,8 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.detector_config import DetectorConfig, TemplateSettings
 from hoglbp_torch.detect.proposals import Proposals, pick
 from hoglbp_torch.detect.pyramid import Sheet, Span, Tile, cut_spans, round_up
-from hoglbp_torch.features.fhog import FHOG, PADDED
+from hoglbp_torch.features.fhog import FHOG, PADDED, window_scores
 from hoglbp_torch.features.pixels import check_images
-from hoglbp_torch.features.sliding import window_scores
 from hoglbp_torch.features.warp import Mipmap, box_maps
 from hoglbp_torch.learners.svm import LinearSVM
 from hoglbp_torch.pictures import drawing

@@ -1,3 +1,0 @@
-"""A former address. Delete this file once nothing imports it."""
-
-from hoglbp_torch.features.pooling import Thumbnail as Thumbnail
