@@ -4,8 +4,32 @@ from typing import NamedTuple
 
 import pytest
 
+# The tests run in a process for each core, so their threads must not compete. Torch reads these
+# when it is imported, here and in every process that a test starts.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
+import torch
+
 from hoglbp_torch.cli import main
 from tests.helpers import write_images
+
+# Between them, these reach all the code that shares its work among threads.
+THREADED = {
+    "features",
+    "compat",
+    "data",
+    "learners",
+    "test_library",
+    "test_saved",
+    "test_templates",
+}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _threads(request):
+    is_threaded = THREADED & {request.path.parent.name, request.path.stem}
+    torch.set_num_threads(2 if is_threaded else 1)
 
 
 @pytest.fixture(scope="session")
