@@ -6,6 +6,8 @@ This is the only code that looks at what an outside object has. All the rest tru
 import inspect
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
+from types import FunctionType
 from typing import Any, Self
 
 import torch
@@ -18,17 +20,15 @@ from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.learners.learner import Learner, Sizes
 
-_MOST_REPEATS = 20  # of a rare class's samples
-
 
 def make_feature(name: str, settings: Mapping[str, Any], backend: Backend) -> Feature:
     """A new feature, by its name in the catalogue."""
-    kind: type[nn.Module] = listed_class(name)
-    if not issubclass(kind, Feature):
-        return ModuleFeature(kind(**settings), is_listed=True)
-    if kind.has_kernel:
-        return kind(**settings, backend=backend)
-    return kind(**settings)
+    kind: Any = listed_class(name)
+    if _is_subclass(kind, Feature):
+        return kind(**settings, backend=backend) if kind.has_kernel else kind(**settings)
+    feature = ModuleFeature(kind(**_arguments_of(kind, settings)), is_listed=True)
+    feature.fit_settings = {key: settings[key] for key in fit_parameters(kind)}
+    return feature
 
 
 def as_features(module: nn.Module) -> dict[str, Feature]:
@@ -46,13 +46,11 @@ def as_features(module: nn.Module) -> dict[str, Feature]:
 
 
 def make_learner(given: Any, sizes: Sizes, seed: int, settings: Mapping[str, Any]) -> Learner:
-    """A new learner from a class, or a copy of one that is already made."""
-    if isinstance(given, type) and issubclass(given, Learner):
-        return given.build(sizes, seed, **settings)
-    if isinstance(given, type) or inspect.isfunction(given):
-        learner = _construct(given, sizes, settings)
-    else:
-        learner = deepcopy(given)
+    """A new learner from a class or a function, or a copy of one that is already made."""
+    if _is_subclass(given, Learner):
+        return given.build(sizes, seed, **_arguments_of(given, settings))
+    is_maker = isinstance(given, type | FunctionType | partial)
+    learner = _construct(given, sizes, settings) if is_maker else deepcopy(given)
 
     if isinstance(learner, Learner):
         return learner
@@ -62,19 +60,42 @@ def make_learner(given: Any, sizes: Sizes, seed: int, settings: Mapping[str, Any
 
 
 def _construct(kind: Any, sizes: Sizes, settings: Mapping[str, Any]) -> object:
-    """A plain class takes both `inputs` and `classes`, or else no size at all."""
+    """A plain class takes those of `inputs`, `classes` and `outputs` that it needs."""
     signature = inspect.signature(kind)
-    arguments = dict(settings)
-    if "inputs" in signature.parameters:
-        arguments |= {"inputs": sizes.inputs, "classes": sizes.classes}
+    arguments = {key: size for key, size in sizes._asdict().items() if key in signature.parameters}
+    arguments |= _arguments_of(kind, settings)
     try:
         signature.bind(**arguments)
     except TypeError as error:
-        raise InputError(
-            f"{kind.__name__} cannot be made ({error}): let it take inputs and classes, "
-            "or subclass hoglbp_torch.Learner and override build"
-        ) from None
+        remedy = "give that a default, or subclass hoglbp_torch.Learner and override build"
+        name = kind.func.__name__ if isinstance(kind, partial) else kind.__name__
+        raise InputError(f"{name} cannot be made ({error}): {remedy}") from None
     return kind(**arguments)
+
+
+def parameters_of(name: str) -> dict[str, inspect.Parameter]:
+    """The arguments that a config may set for the feature or the learner of this name."""
+    return settings_of(listed_class(name)) | fit_parameters(listed_class(name))
+
+
+def fit_parameters(kind: Any) -> dict[str, inspect.Parameter]:
+    """The arguments of a listed class's `fit` that a config may set. A `Feature` has none."""
+    return {} if _is_subclass(kind, Feature) or not hasattr(kind, "fit") else settings_of(kind.fit)
+
+
+def _arguments_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a table's settings that are for the constructor. The others are for `fit`."""
+    names = settings_of(kind)
+    return {name: value for name, value in settings.items() if name in names}
+
+
+def kept_settings(part: object) -> dict[str, Any]:
+    """Those of its constructor's arguments that an object keeps under their own names."""
+    return _arguments_of(type(part), vars(part))
+
+
+def _is_subclass(kind: object, base: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
 
 
 class _Wrapper(nn.Module):
@@ -83,21 +104,14 @@ class _Wrapper(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module: Any = module
-        self.register_state_dict_post_hook(_hide_wrapper)
-        self.register_load_state_dict_pre_hook(_show_wrapper)
 
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module.state_dict(*args, **kwargs)
 
-def _hide_wrapper(_: nn.Module, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
-    _rename(state, f"{prefix}module.", prefix)
-
-
-def _show_wrapper(_: nn.Module, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
-    _rename(state, prefix, f"{prefix}module.")
-
-
-def _rename(state: dict[str, Tensor], old: str, new: str) -> None:
-    moved = {key: state.pop(key) for key in list(state) if key.startswith(old)}
-    state.update({new + key.removeprefix(old): value for key, value in moved.items()})
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """Torch loads `module` next, and looks for its weights under that name."""
+        own = {key: state.pop(key) for key in list(state) if key.startswith(prefix)}
+        state.update({f"{prefix}module.{key.removeprefix(prefix)}": own[key] for key in own})
 
 
 class ModuleFeature(_Wrapper, Feature):
@@ -110,6 +124,7 @@ class ModuleFeature(_Wrapper, Feature):
         super().__init__(module)
         self.is_listed = is_listed
         self.learns = hasattr(module, "fit")
+        self.fit_settings: dict[str, Any] = {}
         if is_listed:
             self.smallest = getattr(module, "smallest", 1)
             self.sees_colour = getattr(module, "sees_colour", True)
@@ -119,24 +134,18 @@ class ModuleFeature(_Wrapper, Feature):
 
     def fit(self, images: Tensor, seed: int = 0) -> Self:
         if self.learns:
-            self.module.fit(self._as_wanted(images))
+            self.module.fit(self._as_wanted(images), **self.fit_settings)
         return self
 
     def settings(self) -> dict[str, Any]:
         return kept_settings(self.module)
 
     def _as_wanted(self, images: Tensor) -> Tensor:
-        if images.dtype == torch.uint8 and not self.is_listed:
-            return images / 255
-        return images
+        return images / 255 if images.dtype == torch.uint8 and not self.is_listed else images
 
 
 class ModuleLearner(_Wrapper, Learner):
     """A plain module with `fit(vectors, labels)`. It gives logits, unless it has `scores`."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__(module)
-        self.has_scores = hasattr(module, "scores")
 
     def fit(self, vectors: Tensor, labels: Tensor, weights: Tensor | None, **settings: Any) -> None:
         self.module.fit(*_balanced(vectors, labels, weights), **settings)
@@ -145,7 +154,8 @@ class ModuleLearner(_Wrapper, Learner):
         return self.module(vectors).float()
 
     def scores(self, vectors: Tensor) -> Tensor:
-        return self.module.scores(vectors) if self.has_scores else super().scores(vectors)
+        has_scores = hasattr(self.module, "scores")
+        return self.module.scores(vectors) if has_scores else super().scores(vectors)
 
 
 class EstimatorLearner(Learner):
@@ -173,14 +183,8 @@ class EstimatorLearner(Learner):
 
 
 def _balanced(vectors: Tensor, labels: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-    """An outside learner is given no weights, so the samples that weigh more are repeated."""
+    """An outside learner is given no weights, so heavier samples are repeated, up to 20 times."""
     if weights is None:
         return vectors, labels
-    repeats = (weights / weights.min()).round().long().clamp(max=_MOST_REPEATS)
+    repeats = (weights / weights.min()).round().long().clamp(max=20)
     return vectors.repeat_interleave(repeats, dim=0), labels.repeat_interleave(repeats)
-
-
-def kept_settings(part: object) -> dict[str, Any]:
-    """Those of its constructor's arguments that an object keeps under their own names."""
-    names = settings_of(type(part))
-    return {name: value for name, value in vars(part).items() if name in names}

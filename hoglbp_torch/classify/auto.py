@@ -1,40 +1,97 @@
 """Choose a classifier's working size, features and their weights, from its training images."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+import msgspec
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from hoglbp_torch.classify.blend import Blend, Ingredient
+from hoglbp_torch.classify.adapters import make_feature
 from hoglbp_torch.classify.crops import Crops
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.inputs import Picture, as_image
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.learners.calibration import calibrate
+from hoglbp_torch.features.pixels import as_grey, check_images
+from hoglbp_torch.features.resize import resize
+from hoglbp_torch.kernels.dispatch import is_differentiated
 from hoglbp_torch.learners.products import gram
 from hoglbp_torch.learners.ridge import MOST_IN_MEMORY, USUAL_GAIN, solve_dual, targets_of
-from hoglbp_torch.learners.validation import balanced_accuracy, fold_rows, spread_sample
+from hoglbp_torch.learners.validation import balanced_accuracy, calibrate, fold_rows, spread_sample
 
 _LEAST_SIDE, _MOST_SIDE = 48, 128  # of a square with the working size's area
 _MOST_PIXELS = 400_000_000  # of all the training images together
-_IMAGES_MEASURED = 48  # to find their usual shape
 _MOST_IMAGES, _MOST_CLASSES = 600, 60  # that the features are chosen on
-_FOLDS = 4
-_STEPS = 3  # of gradient descent on the weights
 _LEAST_WEIGHT = 0.035
 _LEAST_SPREAD = 1e-3
 _PENALTY = 0.2  # firm, so that the weights follow less of the noise
 _MOST_INPUTS = 11_000  # for a large set, whose learner needs memory for the square of this
 
 
+class Ingredient(msgspec.Struct):
+    """One feature that `auto` tried."""
+
+    sees: str  # what it measures, in a few words
+    feature: str  # its name in the catalogue
+    settings: dict[str, Any]
+    size: tuple[int, int]
+    weight: float  # its share of the blend; 0 if it was left out
+    accuracy: float | None = None  # its own balanced accuracy on held-out training images
+    spread: float = 1.0  # the usual distance of its vectors from their mean
+
+    def make(self, backend: Backend) -> Feature:
+        return make_feature(self.feature, self.settings, backend)
+
+    @property
+    def scale(self) -> float:
+        """The factor that gives its vectors their share of the blend's variance."""
+        return self.weight**0.5 / self.spread
+
+
+class Blend(Feature):
+    """Images to N x D: the vectors of the ingredients that have a weight, side by side."""
+
+    def __init__(
+        self, ingredients: Sequence[Ingredient], layers: Sequence[Feature], backend: Backend
+    ) -> None:
+        """There is one layer for each ingredient with a weight."""
+        super().__init__()
+        self.ingredients = list(ingredients)
+        self.chosen = [each for each in ingredients if each.weight]
+        self.layers = nn.ModuleList(layers)
+        self.backend = backend
+        self.sees_colour = any(layer.sees_colour for layer in layers)
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images)
+        parts = zip(self.layers, self.inputs(images), self.chosen, strict=True)
+        scaled = [layer(inputs).flatten(1) * each.scale for layer, inputs, each in parts]
+        return torch.cat(scaled, dim=1)
+
+    def inputs(self, images: Tensor) -> Iterator[Tensor]:
+        """The images as each layer takes them. Each size is made once, in colour and in grey."""
+        resized: dict[tuple[int, int], Tensor] = {}
+        greys: dict[tuple[int, int], Tensor] = {}
+        for layer, ingredient in zip(self.layers, self.chosen, strict=True):
+            size = ingredient.size
+            if size not in resized:
+                resized[size] = resize(images, size).contiguous()
+            if layer.sees_colour or images.shape[1] == 1 or is_differentiated(images):
+                yield resized[size]
+                continue
+            if size not in greys:
+                greys[size] = as_grey(resized[size], backend=self.backend)
+            yield greys[size]
+
+
 def choose_size(images: Sequence[Picture]) -> tuple[int, int]:
     """The images' usual shape, large enough for the features and small enough to be quick."""
-    measured = images[:: len(images) // _IMAGES_MEASURED + 1]
+    measured = images[:: len(images) // 48 + 1]  # a few dozen show their usual shape
     sizes = read_ahead(lambda image: as_image(image).shape[1:], measured, 8)
     height, width = np.median(list(sizes), axis=0)
     most = min(_MOST_SIDE, math.sqrt(_MOST_PIXELS / len(images)))
@@ -57,6 +114,8 @@ def candidates(size: tuple[int, int]) -> list[Ingredient]:
     whole = size if min(size) >= 24 else _shaped(size, _LEAST_SIDE)
     small, middling, fine = (_shaped(size, each) for each in (48, 64, 72))
     sparse = 2 if side < 80 else max(round(side / 32), 3)
+    with_places = {"words": 64, "axes": 64, "step": 2, "position": 0.8}
+    in_colour = {"side": 6, "colour": True, "normalise": False}
     tried = [
         Ingredient("coarse shape", "fhog", {"cell": 8}, small, 1),
         Ingredient("fine shape", "fhog", {"cell": 6}, fine, 1.5),
@@ -65,21 +124,9 @@ def candidates(size: tuple[int, int]) -> list[Ingredient]:
         Ingredient("texture, at any angle", "invariant-lbp", {}, whole, 0.7),
         Ingredient("parts", "vlad", {"step": sparse}, whole, 2),
         Ingredient("small parts", "vlad", {"cell": 2, "step": 2}, middling, 2),
-        Ingredient(
-            "parts, and their places",
-            "vlad",
-            {"words": 64, "axes": 64, "step": 2, "position": 0.8},
-            small,
-            2,
-        ),
+        Ingredient("parts, and their places", "vlad", with_places, small, 2),
         Ingredient("light and shade", "thumbnail", {}, small, 0.4),
-        Ingredient(
-            "colours, place by place",
-            "thumbnail",
-            {"side": 6, "colour": True, "normalise": False},
-            small,
-            0.3,
-        ),
+        Ingredient("colours, place by place", "thumbnail", in_colour, small, 0.3),
         Ingredient("colours", "colour-histogram", {}, small, 0.3),
     ]
     if side > 90:
@@ -97,12 +144,12 @@ def choose_features(
     tried = candidates(crops.size)
     layers = [each.make(backend).to(labels.device) for each in tried]
     inputs = Blend(tried, layers, backend).inputs(sample.pixels().to(labels.device))
-    vectors = [
-        _fitted_vectors(layer, images, seed)
-        for layer, images in counted(
-            zip(layers, inputs, strict=True), len(tried), "Trying features", progress
-        )
-    ]
+    pairs = zip(layers, inputs, strict=True)
+    vectors = []
+    for layer, images in counted(pairs, len(tried), "Trying features", progress):
+        layer.fit(images, seed)
+        batches = images.split(100 if images.is_cpu else _MOST_IMAGES)
+        vectors.append(torch.cat([layer(batch).flatten(1) for batch in batches]))
 
     weights = _weigh(tried, vectors, labels[rows].unique(return_inverse=True)[1])
     lengths = [each.shape[1] for each in vectors]
@@ -115,12 +162,6 @@ def choose_features(
     blended = torch.cat([vectors[index] * tried[index].scale for index in kept], dim=1)
     sample.adopt_vectors(blend, blended, progress)
     return blend
-
-
-def _fitted_vectors(layer: Feature, images: Tensor, seed: int) -> Tensor:
-    layer.fit(images, seed)
-    batches = images.split(100 if images.is_cpu else _MOST_IMAGES)
-    return torch.cat([layer(batch).flatten(1) for batch in batches])
 
 
 def _weigh(tried: list[Ingredient], vectors: list[Tensor], labels: Tensor) -> list[float]:
@@ -157,12 +198,13 @@ class _CrossValidation:
     """Cross-validates ridge regression, given the Gram matrix of the images' vectors."""
 
     def __init__(self, labels: Tensor) -> None:
-        self.labels, self.counts = labels, labels.bincount()
+        self.counts = labels.bincount()
         self.targets = targets_of(labels, len(self.counts))
-        self.folds = fold_rows(labels, _FOLDS)
+        self.folds = fold_rows(labels, folds=4)
         self.sizes = self.counts[labels] / self.counts.float().mean()
         # A class's only image cannot be recognised once it is held out.
         self.tested = (self.counts[labels] > 1).nonzero()[:, 0]
+        self.truths = labels[self.tested]
         self.is_even = bool(self.counts.min() == self.counts.max())
 
     def outputs(self, products: Tensor) -> Tensor:
@@ -171,25 +213,22 @@ class _CrossValidation:
 
     def logits(self, products: Tensor) -> Tensor:
         outputs = self.outputs(products)
-        calibration = calibrate(outputs.detach(), self.labels[self.tested], self.counts, USUAL_GAIN)
-        return calibration.logits(outputs)
+        return calibrate(outputs.detach(), self.truths, self.counts, USUAL_GAIN).logits(outputs)
 
     def accuracy(self, products: Tensor) -> float:
         """With even classes, calibration would change no answer."""
         outputs = self.outputs(products) if self.is_even else self.logits(products)
-        return balanced_accuracy(outputs.argmax(dim=1), self.labels[self.tested])
+        return balanced_accuracy(outputs.argmax(dim=1), self.truths)
 
     def improved(self, weights: Tensor, products: Tensor) -> Tensor:
         """Take a few steps down the held-out loss. Its minimum would fit the folds' noise."""
         evidence = int(self.counts.sum() - self.counts.max())  # a few rare images prove little
         rate = 0.4 * min(evidence / 60, 1)
-        for _ in range(_STEPS):
+        for _ in range(3):
             with torch.enable_grad():
                 logs = weights.log().requires_grad_()
                 logits = self.logits(torch.tensordot(logs.softmax(dim=0), products, dims=1))
-                losses = functional.cross_entropy(
-                    logits, self.labels[self.tested], reduction="none"
-                )
+                losses = functional.cross_entropy(logits, self.truths, reduction="none")
                 [slopes] = torch.autograd.grad((losses / self.sizes[self.tested]).sum(), logs)
             slopes = slopes / slopes.abs().max().clamp(min=1e-30)
             weights = (weights.log() - rate * slopes).softmax(dim=0)

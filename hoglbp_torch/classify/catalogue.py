@@ -36,7 +36,4 @@ def listed_class(name: str) -> type:
 
 def listed_name(kind: object, catalogue: Mapping[str, str | type]) -> str | None:
     """The name under which a catalogue lists this class, if it does."""
-    for name in catalogue:
-        if listed_class(name) is kind:
-            return name
-    return None
+    return next((name for name in catalogue if listed_class(name) is kind), None)

@@ -12,13 +12,11 @@ from torch import Tensor, nn
 
 from hoglbp_torch.classify import auto, explanation
 from hoglbp_torch.classify.adapters import ModuleLearner
-from hoglbp_torch.classify.blend import Blend, Ingredient
+from hoglbp_torch.classify.auto import Blend, Ingredient
 from hoglbp_torch.classify.catalogue import LEARNERS, listed_name
-from hoglbp_torch.classify.classifier_config import ClassifierConfig
+from hoglbp_torch.classify.classifier_config import ClassifierConfig, Request
 from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, check_resizable, fit_to_size, stack
-from hoglbp_torch.classify.learner_fitting import check_job, fit_learner
-from hoglbp_torch.classify.network import Network, build_features, build_network
-from hoglbp_torch.classify.request import Request
+from hoglbp_torch.classify.network import Network, build_features, build_network, check_job
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
 from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.errors import InputError
@@ -33,8 +31,6 @@ from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.learner import FitOptions, Sizes
 from hoglbp_torch.learners.perceptron import History, Perceptron
 from hoglbp_torch.task.model import Explanation, Model, alike_batches
-
-_MATCHES = 5
 
 
 class Classifier(Model[Verdict]):
@@ -106,7 +102,7 @@ class Classifier(Model[Verdict]):
 
         features = build_features(config, self.backend, request.features)
         size = auto.choose_size(images) if config.size == "auto" else config.size
-        if request.features is None and request.learner is None:
+        if not request.features and request.learner is None:
             check_job(config, features, size, len(labels), len(classes))
 
         crops = Crops(images, size, features, self.backend, progress)
@@ -148,9 +144,12 @@ class Classifier(Model[Verdict]):
         else:
             vectors = crops.vectors(features, device, progress)
         progress("Training", 0, 1)
-        outcome = fit_learner(network, vectors, targets, config.balance, options)
+        outcome = network.fit(vectors, targets, config.balance, options)
 
-        outputs = _count_outputs(network, first_vector, len(classes))
+        with torch.no_grad():
+            outputs = network.eval().scores(first_vector).shape[1]
+        if outputs != len(classes) and (outputs, len(classes)) != (1, 2):
+            raise InputError(f"the learner gives {outputs} scores for {len(classes)} classes")
         self._adopt(network, crops.fingerprints())
         self.config, self.classes = config, classes
         self.positive = classes[1] if outputs == 1 else positive
@@ -234,20 +233,15 @@ class Classifier(Model[Verdict]):
     def decide(self, vectors: Tensor, threshold: float | None = None) -> list[Verdict]:
         """The results for vectors from `features`."""
         outputs = self.network.scores(vectors).cpu()
-        if self.positive is None:
-            return self._best_matches(outputs, threshold)
-        return self._yes_or_no(outputs[:, -1:], threshold)
+        if self.positive is not None:
+            return self._yes_or_no(outputs[:, -1:], threshold)
 
-    def _best_matches(self, outputs: Tensor, threshold: float | None) -> list[Verdict]:
         ranked = outputs.sort(dim=1, descending=True, stable=True)
-        best_scores = ranked.values[:, :_MATCHES].tolist()
-        best_numbers = ranked.indices[:, :_MATCHES].tolist()
+        best_scores, best_numbers = ranked.values[:, :5].tolist(), ranked.indices[:, :5].tolist()
         results = []
         for row, scores, numbers in zip(outputs, best_scores, best_numbers, strict=True):
-            matches = [
-                {"label": self.classes[number], "score": score}
-                for number, score in zip(numbers, scores, strict=True)
-            ]
+            pairs = zip(numbers, scores, strict=True)
+            matches = [{"label": self.classes[number], "score": score} for number, score in pairs]
             result = Verdict(matches[0], outputs=row, matches=matches)
             if threshold is not None and result["score"] < threshold:
                 result["label"] = UNKNOWN
@@ -255,22 +249,15 @@ class Classifier(Model[Verdict]):
         return results
 
     def _yes_or_no(self, outputs: Tensor, threshold: float | None) -> list[Verdict]:
-        negative, positive = self.classes
+        reject, accept = self.borderline or (0.5, 0.5)
         if threshold is not None:
             reject = accept = threshold
-        else:
-            reject, accept = self.borderline or (0.5, 0.5)
-
         results = []
         for row, score in zip(outputs, outputs[:, 0].tolist(), strict=True):
-            if score >= accept:
-                label = positive
-            elif score > reject:
-                label = BORDERLINE
-            else:
-                label = negative
-            result = Verdict(label=label, score=score, outputs=row)
-            result.negative, result.positive = negative, positive
+            result = Verdict(label=BORDERLINE, score=score, outputs=row)
+            result.negative, result.positive = self.classes
+            if not reject < score < accept:
+                result["label"] = result.positive if score >= accept else result.negative
             results.append(result)
         return results
 
@@ -342,12 +329,3 @@ def _class_numbers(labels: Sequence[Label], classes: list[Label], device: torch.
     if strangers := set(labels) - set(numbers):
         raise InputError(f"the label {strangers.pop()!r} is not among the classes")
     return torch.tensor([numbers[label] for label in labels], device=device)
-
-
-@torch.no_grad()
-def _count_outputs(network: Network, vector: Tensor, classes: int) -> int:
-    """How many scores the learner gives: one for each class, or one for the second of two."""
-    outputs = network.eval().scores(vector).shape[1]
-    if outputs != classes and (outputs, classes) != (1, 2):
-        raise InputError(f"the learner gives {outputs} scores for {classes} classes")
-    return outputs

@@ -25,7 +25,8 @@ from hoglbp_torch.task.result import Result
 
 _MOST_LISTED = 50  # of more images, only the mistakes are listed
 _MOST_DRAWN = 32
-_MOST_COLUMNS = 10
+
+Pairs = list[tuple[Labelled, Result]]
 
 
 def test_set(
@@ -44,30 +45,23 @@ def test_set(
 
 
 def assess(
-    model: Classifier,
-    dataset: Dataset[Labelled],
-    results: Sequence[Result],
-    threshold: float | None,
+    model: Classifier, dataset: Dataset, results: Sequence[Result], threshold: float | None
 ) -> Report:
     """Score the results. A borderline or an unknown answer is a mistake, but for a stranger."""
-    samples = dataset.test
-    confusion = _Confusion(model, samples, results, threshold)
+    samples: Sequence[Labelled] = dataset.test
     pairs = list(zip(samples, results, strict=True))
-    right = [sample.label == str(result["label"]) for sample, result in pairs]
-    metrics = {
-        "count": len(samples),
-        "accuracy": sum(right) / len(right),
-        "balanced_accuracy": confusion.balanced_accuracy(),
-    }
-    text = _image_table(samples, results, right)
+    right = [_is_right(*pair) for pair in pairs]
+    confusion = _Confusion(model, pairs, threshold)
+    accuracy, balanced = sum(right) / len(right), confusion.balanced_accuracy()
+    metrics = {"count": len(samples), "accuracy": accuracy, "balanced_accuracy": balanced}
 
-    accuracy, balanced = f"{metrics['accuracy']:.1%}", f"{metrics['balanced_accuracy']:.1%}"
+    text = _image_table(pairs)
     if dataset.synthetic:
         text.append(line(f"Synthetic check: {sum(right)} of {len(right)} drawings told apart"))
     else:
-        text.append(line(f"Accuracy: {accuracy} ({sum(right):,} of {len(right):,})"))
-        if balanced != accuracy:
-            text.append(line(f"Balanced accuracy: {balanced} (the mean over the classes)"))
+        text.append(line(f"Accuracy: {accuracy:.1%} ({sum(right):,} of {len(right):,})"))
+        if f"{balanced:.1%}" != f"{accuracy:.1%}":
+            text.append(line(f"Balanced accuracy: {balanced:.1%} (the mean over the classes)"))
 
     if len(confusion.classes) > len(model.classes):  # the last class is the strangers'
         strangers, refused = confusion.counts[-1].sum(), confusion.counts.diagonal()[-1]
@@ -89,7 +83,7 @@ def assess(
         {"true class": sample.label, "verdict": result["label"], "output": result["score"]}
         for sample, result in pairs
     ]
-    plots = partial(_plots, confusion, samples, results, right)
+    plots = partial(_plots, confusion, pairs)
     judged = [Judgement(sample.truth, ok) for sample, ok in zip(samples, right, strict=True)]
     report = Report(metrics, samples, results, right, rows, text, plots, judged)
     if model.positive is not None:
@@ -101,14 +95,8 @@ def assess(
 class _Confusion:
     """The confusion matrix, with a row for each true class and a column for each verdict."""
 
-    def __init__(
-        self,
-        model: Classifier,
-        samples: Sequence[Labelled],
-        results: Sequence[Result],
-        threshold: float | None,
-    ) -> None:
-        names = [str(name) for name in model.classes] + [sample.label for sample in samples]
+    def __init__(self, model: Classifier, pairs: Pairs, threshold: float | None) -> None:
+        names = [str(name) for name in model.classes] + [sample.label for sample, _ in pairs]
         self.classes = list(dict.fromkeys(names))
         if model.borderline:
             names.append(BORDERLINE)
@@ -117,8 +105,8 @@ class _Confusion:
         self.verdicts = list(dict.fromkeys(names))
 
         numbers = {name: number for number, name in enumerate(self.verdicts)}
-        self.truths = [numbers[sample.label] for sample in samples]
-        answers = [numbers[str(result["label"])] for result in results]
+        self.truths = [numbers[sample.label] for sample, _ in pairs]
+        answers = [numbers[str(result["label"])] for _, result in pairs]
         self.counts = np.zeros((len(self.classes), len(self.verdicts)), int)
         np.add.at(self.counts, (self.truths, answers), 1)
 
@@ -128,56 +116,50 @@ class _Confusion:
 
     def as_table(self) -> RenderableType:
         """The whole matrix if it fits a screen, and otherwise each class's commonest mistake."""
-        fits = len(self.verdicts) <= _MOST_COLUMNS
+        fits = len(self.verdicts) <= 10
         rows = []
         for number, (name, row) in enumerate(zip(self.classes, self.counts, strict=True)):
-            cells = list(row) if fits else [row.sum(), self._commonest_mistake(number)]
+            mistakes = np.where(np.arange(len(row)) == number, 0, row)
+            worst = f"{self.verdicts[mistakes.argmax()]} ({mistakes.max()})"
+            cells = list(row) if fits else [row.sum(), worst if mistakes.any() else ""]
             share = f"{row[number] / row.sum():.1%}" if row.any() else "-"
             rows.append([name, *cells, share])
         if fits:
             return table(["True \\ verdict", *self.verdicts, "Right"], rows)
         return table(["Class", "Images", "Most taken for", "Right"], rows)
 
-    def _commonest_mistake(self, number: int) -> str:
-        mistakes = self.counts[number].copy()
-        mistakes[number] = 0
-        return f"{self.verdicts[mistakes.argmax()]} ({mistakes.max()})" if mistakes.any() else ""
+
+def _is_right(sample: Labelled, result: Result) -> bool:
+    return sample.label == str(result["label"])
 
 
-def _image_table(
-    samples: Sequence[Labelled], results: Sequence[Result], right: list[bool]
-) -> list[RenderableType]:
+def _image_table(pairs: Pairs) -> list[RenderableType]:
     """A row for each image if they are few, and otherwise for each mistake."""
-    are_few = len(samples) <= _MOST_LISTED
+    are_few = len(pairs) <= _MOST_LISTED
     rows = []
-    for sample, result, is_right in zip(samples, results, right, strict=True):
-        if are_few or not is_right:
-            score, remark = f"{result['score']:.4f}", "" if is_right else "wrong"
+    for sample, result in pairs:
+        remark = "" if _is_right(sample, result) else "wrong"
+        if are_few or remark:
+            score = f"{result['score']:.4f}"
             rows.append([sample.file, sample.label, result["label"], score, remark])
     header = ["Image" if are_few else "Mistake", "True class", "Verdict", "Output", ""]
     return [table(header, rows, labels=3), ""] if rows else []
 
 
-def _plots(
-    confusion: _Confusion, samples: Sequence[Labelled], results: Sequence[Result], right: list[bool]
-) -> dict[str, Image.Image]:
+def _plots(confusion: _Confusion, pairs: Pairs) -> dict[str, Image.Image]:
     from hoglbp_torch.pictures.charts import confusion_chart  # matplotlib is slow to import
 
-    spread = range(0, len(samples), math.ceil(len(samples) / _MOST_DRAWN))
-    wrong = [index for index, ok in enumerate(right) if not ok][:_MOST_DRAWN]
+    spread = pairs[:: math.ceil(len(pairs) / _MOST_DRAWN)]
+    wrong = [pair for pair in pairs if not _is_right(*pair)][:_MOST_DRAWN]
     plots = {"confusion": confusion_chart(confusion.counts, confusion.classes, confusion.verdicts)}
     for name, chosen in ("verdicts", spread), ("mistakes", wrong):
-        if cards := [_card(samples[index], results[index]) for index in chosen]:
+        if cards := [_card(*pair) for pair in chosen]:
             plots[name] = drawing.sheet(cards, columns=5 if len(cards) <= 10 else 8)
     return plots
 
 
 def _card(sample: Labelled, result: Result) -> Image.Image:
-    picture = read_picture(sample, drawing.thumbnail)
-    lines = [
-        Path(sample.file).name,
-        f"is {sample.label}",
-        f"says {result['label']} ({result['score']:.2f})",
-    ]
-    right = sample.label == str(result["label"])
-    return drawing.captioned(picture, lines, drawing.RIGHT if right else drawing.WRONG)
+    verdict = f"says {result['label']} ({result['score']:.2f})"
+    lines = [Path(sample.file).name, f"is {sample.label}", verdict]
+    colour = drawing.RIGHT if _is_right(sample, result) else drawing.WRONG
+    return drawing.captioned(read_picture(sample, drawing.thumbnail), lines, colour)

@@ -10,16 +10,14 @@ from rich.console import RenderableType
 
 from hoglbp_torch.classify.auto import choose_size
 from hoglbp_torch.classify.classifier import Classifier
-from hoglbp_torch.classify.classifier_config import ClassifierConfig
+from hoglbp_torch.classify.classifier_config import ClassifierConfig, default_config
 from hoglbp_torch.classify.classifier_scoring import assess, test_set
 from hoglbp_torch.classify.crops import Crops
-from hoglbp_torch.classify.learner_fitting import check_job
-from hoglbp_torch.classify.network import build_features
-from hoglbp_torch.classify.request import default_config
+from hoglbp_torch.classify.network import build_features, check_job
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.configs import as_config
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.progress import Progress, both, log
+from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data import names
@@ -35,9 +33,6 @@ from hoglbp_torch.learners.ridge import Ridge
 from hoglbp_torch.pictures.feature_pictures import feature_pictures
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
-_IMAGES_CHECKED = 500  # of the training images, to see whether anything was learnt
-_MOST_CLASSES_NAMED = 6
-
 
 class ClassifierTrainer:
     """Reads each image once, however many experiments use it."""
@@ -50,10 +45,8 @@ class ClassifierTrainer:
         backend: Backend,
     ) -> None:
         self.device, self.backend = device, backend
-        config = configs[0]
-        self.classes, self.positive = choose_classes(
-            dataset.train, config.positive, config.pos_neg_names
-        )
+        positive, pos_neg_names = configs[0].positive, configs[0].pos_neg_names
+        self.classes, self.positive = choose_classes(dataset.train, positive, pos_neg_names)
         train = match_classes(dataset.train, self.classes, bool(self.positive))
         test = match_classes(dataset.test, self.classes, bool(self.positive))
         self.dataset = dataset.but(train=train, test=test)
@@ -97,9 +90,15 @@ class ClassifierTrainer:
         labels = [sample.label for sample in dataset.train]
         watched = (test, [sample.label for sample in dataset.test]) if dataset.test else None
 
-        curves = _Curves()
+        curves: dict[str, list[float]] = {}
+
+        def record(task: str, done: int, total: int, **figures: float) -> None:
+            progress(task, done, total, **figures)
+            for name, value in figures.items():
+                curves.setdefault(name.replace("_", " "), []).append(value)
+
         model = Classifier(config, self.classes, self.positive, self.backend).to(self.device)
-        model.fit_crops(config, train, labels, both(progress, curves), watched)
+        model.fit_crops(config, train, labels, record, watched)
         trained = Trained(model, dataset, _results(model, test, progress))
         trained.text = _what_it_chose(model)
 
@@ -111,11 +110,8 @@ class ClassifierTrainer:
 
             log.info(_why_it_stopped(history, config))
             trained.metrics = {"epochs": len(history.errors), "training_error": history.errors[-1]}
-            trained.plots["error"] = learning_curve(curves.values, "epoch")
-
-        step = len(labels) // _IMAGES_CHECKED + 1
-        results = _results(model, train.take(range(0, len(labels), step)), progress)
-        _warn_if_nothing_was_learnt(results, labels[::step], has_epochs=bool(history))
+            trained.plots["error"] = learning_curve(curves, "epoch")
+        _warn_if_nothing_was_learnt(model, train, labels, progress)
         return trained
 
     def _read(self, config: ClassifierConfig, progress: Progress) -> Crops:
@@ -131,7 +127,7 @@ class ClassifierTrainer:
     def _introduce(self, dataset: Dataset[Labelled]) -> None:
         """Say how the data was divided, unless an earlier experiment has said the same."""
         classes = f"{len(self.classes)} classes"
-        if len(self.classes) <= _MOST_CLASSES_NAMED:
+        if len(self.classes) <= 6:
             classes += ": " + ", ".join(self.classes[::-1] if self.positive else self.classes)
         counts = f"{len(dataset.train):,} training and {len(dataset.test):,} test images"
         messages = [*dataset.notes, f"{counts} in {classes}."]
@@ -144,17 +140,6 @@ class ClassifierTrainer:
             if message not in self.logged:
                 log.info(message)
         self.logged.update(messages)
-
-
-class _Curves:
-    """A `Progress` that keeps the figures that it is told, by name."""
-
-    def __init__(self) -> None:
-        self.values: dict[str, list[float]] = {}
-
-    def __call__(self, task: str, done: int, total: int, **figures: float) -> None:
-        for name, value in figures.items():
-            self.values.setdefault(name.replace("_", " "), []).append(value)
 
 
 def _label(sample: Labelled) -> str:
@@ -171,17 +156,12 @@ def _results(model: Classifier, crops: Crops, progress: Progress) -> list[Verdic
 def _what_it_chose(model: Classifier) -> list[RenderableType]:
     """Each feature that was tried, the best first, and how to tell strangers."""
     text: list[RenderableType] = []
-    if model.ingredients:
-        rows = [
-            [
-                each.sees,
-                each.feature,
-                f"{each.size[0]} x {each.size[1]}",
-                "-" if each.accuracy is None else f"{each.accuracy:.1%}",
-                f"{each.weight:.0%}" if each.weight else "left out",
-            ]
-            for each in sorted(model.ingredients, key=lambda each: -(each.accuracy or 0))
-        ]
+    rows = []
+    for each in sorted(model.ingredients, key=lambda each: -(each.accuracy or 0)):
+        accuracy = "-" if each.accuracy is None else f"{each.accuracy:.1%}"
+        weight = f"{each.weight:.0%}" if each.weight else "left out"
+        rows.append([each.sees, each.feature, f"{each.size[0]} x {each.size[1]}", accuracy, weight])
+    if rows:
         header = ["What it sees", "Feature", "Size", "Accuracy alone", "Weight"]
         text += [table(header, rows, labels=2), ""]
     if isinstance(model.learner, Ridge):
@@ -194,15 +174,17 @@ def _what_it_chose(model: Classifier) -> list[RenderableType]:
 
 
 def _warn_if_nothing_was_learnt(
-    results: list[Verdict], labels: list[str], has_epochs: bool
+    model: Classifier, crops: Crops, labels: list[str], progress: Progress
 ) -> None:
-    pairs = zip(results, labels, strict=True)
+    rows = range(0, len(labels), len(labels) // 500 + 1)  # a few hundred are enough to tell
+    labels = labels[:: rows.step]
+    pairs = zip(_results(model, crops.take(rows), progress), labels, strict=True)
     right = Counter(label for result, label in pairs if result["label"] == label)
     recalls = [right[label] / size for label, size in Counter(labels).items()]
     if sum(recalls) > 1:  # always giving one answer gets exactly 1
         return
     remedy = "try another --feature"
-    if has_epochs:
+    if model.history:
         remedy = "lower --tolerance, raise --max-epochs or change --learning-rate"
     log.warning(
         f"The model learnt nothing: it gets {right.total():,} of {len(labels):,} training "

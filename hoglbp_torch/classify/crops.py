@@ -146,7 +146,9 @@ class Crops:
         step = min(_PIXELS_AT_A_TIME // (self.size[0] * self.size[1]) + 1, 256)
         if device.type != "cpu":
             step *= 8
-        pixels = self._pixels_for(device)
+        if device not in self._uploaded and self._pixels.numel() < _MOST_BYTES_ON_A_DEVICE:
+            self._uploaded[device] = self._pixels.to(device)
+        pixels = self._uploaded.get(device, self._pixels)
         places = _on_device(rows, pixels.device)
 
         vectors = torch.empty(0)
@@ -158,14 +160,6 @@ class Crops:
             vectors[start : start + step] = batch
             progress("Features", start + len(batch), len(rows))
         return vectors
-
-    def _pixels_for(self, device: torch.device) -> Tensor:
-        """All the pixels: on the device if they are few enough, and otherwise on the CPU."""
-        if self._pixels.numel() >= _MOST_BYTES_ON_A_DEVICE:
-            return self._pixels
-        if device not in self._uploaded:
-            self._uploaded[device] = self._pixels.to(device)
-        return self._uploaded[device]
 
 
 def _on_device(rows: Sequence[int], device: torch.device) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import torch
 from torch import Tensor
@@ -35,7 +35,10 @@ class Encoder(Feature):
         self.backend, self.smallest = sift.backend, sift.smallest
         self._sample, self._images = sample, images
         self.is_fitted = False
-        self.register_load_state_dict_post_hook(_mark_fitted)
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        self.is_fitted = True
 
     def fit(self, inputs: Tensor, seed: int = 0) -> Self:
         """Learn from a sample of the descriptors of these images, or of these descriptors."""
@@ -93,10 +96,6 @@ def _in_batches(inputs: Tensor, descriptors_in_each: int) -> Sequence[Tensor]:
         return [inputs]
     most = _DESCRIPTORS_AT_A_TIME if inputs.is_cpu else 128 * _DESCRIPTORS_AT_A_TIME
     return inputs.split(most // descriptors_in_each + 1)
-
-
-def _mark_fitted(encoder: Encoder, _: object) -> None:
-    encoder.is_fitted = True
 
 
 class BagOfWords(Encoder):

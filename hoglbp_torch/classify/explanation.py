@@ -27,10 +27,9 @@ def what_it_sees(
 ) -> dict[str, Image.Image]:
     """Pictures of the features, and of the evidence for the best class against the next."""
     pictures = feature_pictures(crop, network.features)
+    rivals = [1, 0]  # the positive class comes second
     if "matches" in result:
         rivals = [classes.index(match["label"]) for match in result["matches"][:2]]
-    else:
-        rivals = [1, 0]  # the positive class comes second
     caption = f"orange speaks for {classes[rivals[0]]}, blue for {classes[rivals[1]]}"
     pictures[caption] = evidence_picture(network, crop, pictures["image"].size, rivals)
     return pictures
@@ -84,10 +83,7 @@ def evidence(network: Network, crop: Tensor, rivals: Sequence[int] = (1, 0)) -> 
     hidden = crop.float().lerp(blurred.float(), masks.view(-1, 1, height, width)).round().byte()
     device = next((each.device for each in network.state_dict().values()), crop.device)
     margins = network.raw_scores(torch.cat([crop[None], hidden]).to(device)).cpu()
-    if margins.shape[1] == 1:
-        lead = margins[:, 0]
-    else:
-        lead = margins[:, rivals[0]] - margins[:, rivals[1]]
+    lead = margins[:, 0] if margins.shape[1] == 1 else margins[:, rivals[0]] - margins[:, rivals[1]]
     return (lead[0] - lead[1:]).view(rows, columns)
 
 

@@ -1,7 +1,10 @@
-"""A classifier's tensor part, and how a config makes one."""
+"""A classifier's tensor part: how a config makes one, and how its learner is fitted."""
 
 from copy import deepcopy
+from dataclasses import replace
 
+import psutil
+import torch
 from torch import Tensor, nn
 
 from hoglbp_torch.classify.adapters import make_feature, make_learner
@@ -9,14 +12,22 @@ from hoglbp_torch.classify.catalogue import listed_class
 from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.features.resize import resize
-from hoglbp_torch.learners.learner import Learner, Sizes
+from hoglbp_torch.learners.learner import FitOptions, Learner, Sizes
 from hoglbp_torch.learners.perceptron import Perceptron
 from hoglbp_torch.learners.projections import LDA, Standardise
+from hoglbp_torch.learners.validation import calibrate, class_weights, ordered_folds, rarities
+
+Size = tuple[int, int]  # a height and a width
+
+# From this deviation of the classes' log sizes, weights alone are not enough for the rare ones.
+# Two classes reach it at 3 to 1.
+_VERY_UNEVEN = 0.55
 
 
 class Network(nn.Module):
@@ -30,7 +41,7 @@ class Network(nn.Module):
     shifts: Tensor | None
 
     def __init__(
-        self, size: tuple[int, int], features: Joined, steps: nn.Sequential, learner: Learner
+        self, size: Size, features: Joined, steps: nn.Sequential, learner: Learner
     ) -> None:
         super().__init__()
         self.size, self.features, self.steps, self.learner = size, features, steps, learner
@@ -56,21 +67,57 @@ class Network(nn.Module):
     def _vectors(self, images: Tensor) -> Tensor:
         check_images(images)
         images = resize(images, self.size)
-        if self.features.sees_colour:
-            images = images.expand(-1, 3, -1, -1)
-        return self.features(images)
+        return self.features(images.expand(-1, 3, -1, -1) if self.features.sees_colour else images)
 
     @property
     def takes_batches(self) -> bool:
         """Whether it can learn from vectors that are made on demand."""
         return self.learner.takes_batches and len(self.steps) == 0
 
+    def fit(self, vectors: Tensor, labels: Tensor, balance: bool, options: FitOptions) -> object:
+        """Fit all that follows the features, and return what the learner's `fit` does."""
+        is_very_uneven = rarities(labels.bincount()).std(correction=0) >= _VERY_UNEVEN
+        if balance and is_very_uneven and not self.learner.is_calibrated:
+            self.shifts = self._find_shifts(vectors, labels, options)
+        return self._fit(vectors, labels, balance, options)
+
+    def _fit(self, vectors: Tensor, labels: Tensor, balance: bool, options: FitOptions) -> object:
+        for step in self.steps:
+            assert isinstance(step, LDA | Standardise)
+            vectors = step.fit(vectors, labels)(vectors)
+        if options.test:
+            test_vectors, test_labels = options.test
+            options = replace(options, test=(self.steps(test_vectors), test_labels))
+        weights = class_weights(labels) if balance else None
+        return self.learner.fit_with(vectors, labels, replace(options, weights=weights))
+
+    def _find_shifts(self, vectors: Tensor, labels: Tensor, options: FitOptions) -> Tensor | None:
+        """A learner scores a rare class's new samples too low. Cross-validation shows how far."""
+        counts = labels.bincount()
+        tested = counts[labels] > 1  # a class's only sample cannot be held out
+        if labels[tested].unique().numel() < 2:
+            return None
+
+        folds = ordered_folds(labels, 3)
+        quiet = replace(options, progress=silent, test=None)
+        log_odds = vectors.new_zeros(len(labels), len(counts))
+        for fold in folds[tested].unique():
+            held = tested & (folds == fold)
+            twin = Network(self.size, Joined(), deepcopy(self.steps), deepcopy(self.learner))
+            twin._fit(vectors[~held], labels[~held], True, quiet)
+            with torch.no_grad():
+                logits = twin.scores(vectors[held]).logit(eps=1e-7)
+            # A single output is the second class's, so the first gets 0.
+            log_odds[held] = nn.functional.pad(logits, (len(counts) - logits.shape[1], 0))
+        calibration = calibrate(log_odds[tested], labels[tested], counts, usual_gain=1)
+        return calibration.shifts / calibration.gain
+
 
 def build_features(
     config: ClassifierConfig, backend: Backend, own: dict[str, Feature] | None = None
 ) -> Joined:
     """Unfitted features: those that the config names, or else copies of the caller's `own`."""
-    if own is not None:
+    if own:
         layers = deepcopy(own)
     elif config.feature == "auto":
         layers = {"auto": Feature()}  # it holds the place until training has chosen
@@ -87,13 +134,9 @@ def build_features(
 
 
 def build_network(
-    config: ClassifierConfig,
-    features: Joined,
-    size: tuple[int, int],
-    sizes: Sizes,
-    own_learner: object = None,
+    config: ClassifierConfig, features: Joined, size: Size, sizes: Sizes, own: object = None
 ) -> Network:
-    """An unfitted network, with the learner that the config names or else the caller's own."""
+    """An unfitted network, with the learner that the config names or else the caller's `own`."""
     steps = nn.Sequential()
     if config.lda:
         lda = LDA(sizes.inputs, sizes.classes, config.shrinkage)
@@ -102,13 +145,38 @@ def build_network(
     if config.standardise:
         steps.append(Standardise(sizes.inputs))
 
-    if own_learner is None:
-        settings = config.constructor_settings()
-        learner = make_learner(listed_class(config.learner), sizes, config.seed, settings)
-    else:
-        learner = make_learner(own_learner, sizes, config.seed, {})
+    given = listed_class(config.learner) if own is None else own
+    settings = config.table(config.learner) if own is None else {}
+    learner = make_learner(given, sizes, config.seed, settings)
 
     # With many outputs, a perceptron starts on a plateau that short vectors never get it off.
     if isinstance(learner, Perceptron) and learner[2].out_features > 1:
         steps.append(Standardise(sizes.inputs, length=6))
     return Network(size, features, steps, learner)
+
+
+def check_job(
+    config: ClassifierConfig, features: Joined, size: Size, samples: int, classes: int
+) -> None:
+    """Refuse a job that is past a limit, before any image is read."""
+    bytes_each = size[0] * size[1] * (3 if features.sees_colour else 1)
+    if config.feature != "auto":
+        with torch.no_grad():
+            no_images = torch.zeros(0, 3, *size, dtype=torch.uint8)
+            inputs = deepcopy(features).cpu()(no_images).shape[1]
+        with torch.device("meta"):
+            network = build_network(config, features, size, Sizes(inputs, classes, classes))
+        for step in network.steps:
+            if isinstance(step, LDA):
+                step.check_count(samples)
+        network.learner.check_count(samples)
+        if not network.takes_batches:
+            bytes_each += 8 * inputs  # the float32 vector, and the learner's copy of it
+
+    memory = psutil.virtual_memory().total
+    if samples * bytes_each > memory:
+        raise InputError(
+            f"{samples:,} images of {size[0]} x {size[1]} need about "
+            f"{samples * bytes_each / 1e9:.0f} GB, and this computer has {memory / 1e9:.0f}: "
+            "lower --size, or use --config auto"
+        )

@@ -43,19 +43,14 @@ class Verdict(Result):
         ranked = sorted(scores, key=lambda name: -scores[name])
 
         label = self["label"]
-        if label in scores:
-            headline = f"{label} ({_percentage(scores[label])})"
-        else:
-            headline = f"{label} (nearest: {ranked[0]}, {_percentage(scores[ranked[0]])})"
+        score = scores.get(label, scores[ranked[0]])
+        share = "over 99.9%" if score > 0.999 else f"{score:.1%}"
+        detail = share if label in scores else f"nearest: {ranked[0]}, {share}"
         rows = [[str(name), f"{scores[name]:.3f}"] for name in ranked]
-        return headline, [["Class", "Output"], *rows]
+        return f"{label} ({detail})", [["Class", "Output"], *rows]
 
     def draw(self, image: Tensor) -> Image.Image:
         return drawing.captioned(to_pil(image), [self.as_table()[0]])
 
     def draw_on(self, picture: Image.Image) -> Image.Image:
         return drawing.with_banner(picture, self.as_table()[0])
-
-
-def _percentage(score: float) -> str:
-    return "over 99.9%" if score > 0.999 else f"{score:.1%}"

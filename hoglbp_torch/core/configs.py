@@ -49,18 +49,14 @@ def parse_config(kind: type[C], settings: Mapping[str, Any], origin: object) -> 
         if key in annotations:
             values[key] = check_setting(f"{origin}: {key}", value, annotations[key])
         elif key != "kind":
-            hint = _hint(key, list(annotations))
+            alike = [known for known in annotations if known.endswith(f".{key}")]
+            alike += difflib.get_close_matches(key, annotations, n=1, cutoff=0.8)
+            hint = f"did you mean {alike[0]}?" if alike else "the reference lists those it has"
             raise InputError(f"{origin}: a {name} has no setting {key}; {hint}")
     try:
         return kind.from_settings(values)
     except msgspec.ValidationError as error:
         raise InputError(f"{origin}: {error}") from None
-
-
-def _hint(key: str, known: list[str]) -> str:
-    alike = [each for each in known if each.endswith(f".{key}")]
-    alike += difflib.get_close_matches(key, known, n=1, cutoff=0.8)
-    return f"did you mean {alike[0]}?" if alike else "the reference lists those it has"
 
 
 def as_config(kind: type[C], source: C | str | Path) -> C:

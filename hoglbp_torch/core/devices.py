@@ -14,7 +14,6 @@ from hoglbp_torch.core.errors import InputError
 Device = str | torch.device
 
 _STEPS_BETWEEN_CHECKS = 8
-_CONSTANTS_CACHED = 160
 
 
 def check_device(name: Device) -> torch.device:
@@ -65,7 +64,7 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
     It is made and uploaded once, and so must never be changed.
     """
 
-    @lru_cache(_CONSTANTS_CACHED)
+    @lru_cache(maxsize=160)
     def cached(device: torch.device, kind: type, *settings: Hashable) -> Tensor:
         with torch.inference_mode(False):  # or autograd could never use it
             return upload(torch.from_numpy(make(*settings)), device)

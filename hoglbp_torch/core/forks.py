@@ -9,8 +9,6 @@ import os
 import sys
 from contextlib import suppress
 
-_STOP_THREADS = 1  # omp_pause_soft; the next parallel operator starts them again
-
 
 def protect_forks() -> None:
     if sys.platform != "linux":
@@ -22,9 +20,10 @@ def protect_forks() -> None:
 
 
 def _stop_threads() -> None:
+    """The 1 is `omp_pause_soft`, so the next parallel operator starts them again."""
     if extension := sys.modules.get("torch._C"):
         with suppress(AttributeError):  # this torch was built without OpenMP
-            ctypes.CDLL(extension.__file__).omp_pause_resource_all(_STOP_THREADS)
+            ctypes.CDLL(extension.__file__).omp_pause_resource_all(1)
 
 
 def _is_forked_worker() -> bool:

@@ -105,10 +105,8 @@ def nested(settings: dict[str, Any]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in settings.items():
         section, _, name = key.rpartition(".")
-        if section:
-            table.setdefault(section, {})[name] = value
-        else:
-            table[name] = value
+        inner = table.setdefault(section, {}) if section else table
+        inner[name] = value
     return table
 
 
@@ -150,24 +148,20 @@ def settings_of(function: Callable) -> dict[str, inspect.Parameter]:
 def checked(function: Function) -> Function:
     """Hold each argument to the range or the choices in its annotation, if it has any."""
     signature = inspect.signature(function)
-    limited = {
-        name: parameter.annotation
-        for name, parameter in signature.parameters.items()
-        if _has_limits(parameter.annotation)
-    }
+    annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    limited = {name for name in annotations if _has_limits(annotations[name])}
 
     @wraps(function)
     def call(*positional: Any, **named: Any) -> Any:
         given = signature.bind(*positional, **named)
         for name, value in given.arguments.items():
             if name in limited:
-                given.arguments[name] = check_setting(name, value, limited[name])
+                given.arguments[name] = check_setting(name, value, annotations[name])
         return function(*given.args, **given.kwargs)
 
     return cast(Function, call)
 
 
 def _has_limits(annotation: Any) -> bool:
-    if get_origin(annotation) in (Annotated, Literal):
-        return True
-    return any(map(_has_limits, get_args(annotation)))
+    is_limit = get_origin(annotation) in (Annotated, Literal)
+    return is_limit or any(map(_has_limits, get_args(annotation)))

@@ -7,8 +7,6 @@ adds 1 to every `x · x'`.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,13 +49,6 @@ class PlainLoop:
 
     def write(self) -> None:
         """Give the network the weights of the last whole epoch."""
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Let other code use the network, or even change it."""
-        self.write()
-        yield
-        self.read()
 
     def __enter__(self) -> None:
         self.read()
@@ -157,19 +148,17 @@ class BlockForm(_Blocked):
         return self._outputs(dense(self.test_vectors, self.weight, self.bias))
 
 
+@dataclass
 class RunForm(_Blocked):
     """Keeps each sample's total step, and updates W only when the network is wanted.
 
     A sample then costs one product with all samples, in place of two with all of W.
     """
 
-    def __init__(
-        self, net: Any, training: Samples, test_vectors: Tensor | None, a: float, block: int
-    ) -> None:
-        super().__init__(net, training, test_vectors, a, block)
-        self.overlaps = gram(training.vectors).add_(1)
-        if test_vectors is not None:
-            self.test_overlaps = dense(test_vectors, training.vectors).add_(1)
+    def __post_init__(self) -> None:
+        self.overlaps = gram(self.training.vectors).add_(1)
+        if self.test_vectors is not None:
+            self.test_overlaps = dense(self.test_vectors, self.training.vectors).add_(1)
         self.settled: tuple[Tensor, Tensor, Tensor] | None = None
 
     def read(self) -> None:

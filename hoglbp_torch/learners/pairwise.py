@@ -1,5 +1,6 @@
-"""A linear SVM for each pair of classes. The pairs are laid out so that all train together."""
+"""Learners with a model for each pair of classes, laid out so that all pairs train together."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -13,8 +14,6 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Count, Positive, Share, checked
 from hoglbp_torch.learners.learner import Classes, FitOptions, Learner, check_samples
 from hoglbp_torch.learners.projections import Standardise
-
-_MOST_VALUES = 200_000_000
 
 
 class PairwiseSVM(Learner):
@@ -48,8 +47,8 @@ class PairwiseSVM(Learner):
         check_pairs_fit(classes, inputs)
         self.classes, self.passes, self.learning_rate = classes, passes, learning_rate
         self.decay, self.length = decay, length
-        self.register_buffer("weight", torch.zeros(count_pairs(classes), inputs))
-        self.register_buffer("bias", torch.zeros(count_pairs(classes)))
+        self.register_buffer("weight", torch.zeros(math.comb(classes, 2), inputs))
+        self.register_buffer("bias", torch.zeros(math.comb(classes, 2)))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return vote(functional.linear(vectors, self.weight, self.bias), self.classes)
@@ -92,10 +91,6 @@ class PairwiseSVM(Learner):
         return self.fit(vectors, labels, options.seed, options.weights)
 
 
-def count_pairs(classes: int) -> int:
-    return classes * (classes - 1) // 2
-
-
 @constant
 def class_pairs(classes: int) -> NDArray:
     """2 x P: each pair's lower class, which is its positive one, and its higher class."""
@@ -103,7 +98,7 @@ def class_pairs(classes: int) -> NDArray:
 
 
 def check_pairs_fit(classes: int, values_per_pair: int) -> None:
-    if count_pairs(classes) * values_per_pair > _MOST_VALUES:
+    if math.comb(classes, 2) * values_per_pair > 200_000_000:
         raise InputError(
             f"a model for each pair of {classes:,} classes is too large for this data: "
             "use ridge or svm"

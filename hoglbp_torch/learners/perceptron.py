@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Self, cast
 
 import torch
@@ -66,12 +67,8 @@ class Perceptron(Learner, nn.Sequential):
         if reject > accept:
             raise InputError(f"reject ({reject}) must not be above accept ({accept})")
         generator = None if seed is None else torch.Generator().manual_seed(seed)
-        super().__init__(
-            _uniform_layer(inputs, hidden, generator),
-            nn.ReLU(),
-            _uniform_layer(hidden, outputs, generator),
-            nn.Sigmoid(),
-        )
+        first = _uniform_layer(inputs, hidden, generator)
+        super().__init__(first, nn.ReLU(), _uniform_layer(hidden, outputs, generator), nn.Sigmoid())
         self.hidden, self.accept, self.reject = hidden, accept, reject
 
     @classmethod
@@ -160,20 +157,14 @@ class Perceptron(Learner, nn.Sequential):
                     figures["test_accuracy"] = self._accuracy(form.test_outputs(), watched.targets)
                 progress("Training", len(errors), max_epochs, **figures)
                 if on_epoch:
-                    with form.paused():
-                        on_epoch(len(errors), error)
+                    form.write()
+                    on_epoch(len(errors), error)  # it may use the network, or even change it
+                    form.read()
         return History(errors, converged)
 
     def fit_with(self, vectors: Tensor, labels: Tensor, options: FitOptions) -> History:
-        return self.fit(
-            vectors,
-            labels,
-            seed=options.seed,
-            progress=options.progress,
-            test=options.test,
-            weights=options.weights,
-            **options.settings,
-        )
+        fit = partial(self.fit, seed=options.seed, progress=options.progress, test=options.test)
+        return fit(vectors, labels, weights=options.weights, **options.settings)
 
     def scores(self, vectors: Tensor) -> Tensor:
         return self(vectors)

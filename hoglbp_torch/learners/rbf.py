@@ -1,5 +1,6 @@
 """A support vector classifier with a Gaussian kernel for each pair of classes, as in LIBSVM."""
 
+import math
 from typing import Any, Self
 
 import torch
@@ -8,18 +9,11 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Auto, Count, Positive, checked
 from hoglbp_torch.learners.learner import Classes, Learner, check_samples
-from hoglbp_torch.learners.pairwise import (
-    check_pairs_fit,
-    class_pairs,
-    count_pairs,
-    pair_samples,
-    vote,
-)
+from hoglbp_torch.learners.pairwise import check_pairs_fit, class_pairs, pair_samples, vote
 from hoglbp_torch.learners.products import dense
 
 MOST_SAMPLES = 15_000  # their kernel matrix takes 0.9 GB
 _MARGINS_AT_A_TIME = 2**22
-_TOLERANCE = 1e-3
 
 
 class RBFSVM(Learner):
@@ -51,10 +45,9 @@ class RBFSVM(Learner):
         self.register_buffer("support", torch.zeros(0, inputs))
         self.register_buffer("owners", torch.zeros(0, dtype=torch.long))
         self.register_buffer("alphas", torch.zeros(0, classes))
-        self.register_buffer("bias", torch.zeros(count_pairs(classes)))
+        self.register_buffer("bias", torch.zeros(math.comb(classes, 2)))
         self.register_buffer("gamma_", torch.ones(()))
         self._sizes = [0] * classes  # each class's support vectors, known without asking a device
-        self.register_load_state_dict_pre_hook(_resize_for_state)
 
     def forward(self, vectors: Tensor) -> Tensor:
         if torch.compiler.is_exporting():
@@ -77,11 +70,8 @@ class RBFSVM(Learner):
         """Learn from N vectors and their classes' numbers. `weights` multiply each sample's C."""
         self.check_count(len(vectors))
         vectors, labels = check_samples(vectors, labels, self.support, self.classes)
-        if self.gamma == "auto":
-            spread = vectors.shape[1] * float(vectors.var(correction=0))
-            self.gamma_.fill_(1 / spread if spread else 1)
-        else:
-            self.gamma_.fill_(self.gamma)
+        spread = vectors.shape[1] * float(vectors.var(correction=0)) or 1.0
+        self.gamma_.fill_(1 / spread if self.gamma == "auto" else self.gamma)
         rows, signs = pair_samples(labels, self.classes)
         costs = self.C if weights is None else self.C * weights.to(signs)[rows]
         duals, self.bias = _solve_duals(self._kernel(vectors, vectors), rows, signs, costs)
@@ -110,13 +100,12 @@ class RBFSVM(Learner):
         halves -= vectors.square().sum(dim=1, keepdim=True) / 2
         return halves.mul_(2 * self.gamma_).clamp_(-80, 0).exp_()
 
-
-def _resize_for_state(module: RBFSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """The number of support vectors is only known from the state that is being loaded."""
-    module.support = module.support.new_empty(state[prefix + "support"].shape)
-    module.owners = module.owners.new_empty(state[prefix + "owners"].shape)
-    module.alphas = module.alphas.new_empty(state[prefix + "alphas"].shape)
-    module._sizes = state[prefix + "owners"].bincount(minlength=module.classes).tolist()
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """The number of support vectors is only known from the state that is being loaded."""
+        for name in "support", "owners", "alphas":
+            self.register_buffer(name, self.get_buffer(name).new_empty(state[prefix + name].shape))
+        self._sizes = state[prefix + "owners"].bincount(minlength=self.classes).tolist()
+        super()._load_from_state_dict(state, prefix, *rest)
 
 
 def _solve_duals(
@@ -140,7 +129,7 @@ def _solve_duals(
             widest = gap.amax(dim=1)
             weights[pairs] = w
             biases[pairs] = (top[:, 0] - widest / 2).nan_to_num(0, 0, 0)
-            unfinished = widest > _TOLERANCE
+            unfinished = widest > 1e-3  # the tolerance
             if step == last or not unfinished.any():
                 break
             unfinished = unfinished.nonzero()[:, 0]

@@ -1,7 +1,7 @@
 """Ridge regression onto the classes, tuned and calibrated on held-out samples."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
@@ -9,10 +9,10 @@ from torch.nn import functional
 
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Auto, Count, Positive, checked
-from hoglbp_torch.learners.calibration import NEVER, Calibration, calibrate
+from hoglbp_torch.learners import validation
 from hoglbp_torch.learners.learner import Classes, FitOptions, Learner, check_labels, check_vectors
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
-from hoglbp_torch.learners.validation import fold_rows, places_in_class, spread_sample
+from hoglbp_torch.learners.validation import Calibration, fold_rows, places_in_class, spread_sample
 
 MOST_IN_MEMORY = 6000  # samples; more are taken in batches, and memory stays flat
 USUAL_GAIN = 12.0
@@ -30,11 +30,8 @@ class Vectors(Protocol):
     def __getitem__(self, rows: Tensor, /) -> Tensor: ...
 
 
-class _Solution(NamedTuple):
-    weight: Tensor
-    bias: Tensor
-    held_out: Tensor  # the outputs for some samples, had they been left out of training
-    rows: Tensor  # the numbers of those samples
+# A weight and a bias, the outputs for some samples had they been held out, and those samples' rows.
+_Solution = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 class Ridge(Learner):
@@ -89,8 +86,7 @@ class Ridge(Learner):
             weights: how much each sample counts. By default, all alike.
         """
         labels = check_labels(labels, len(vectors), len(self.bias), self.bias.device)
-        if weights is None:
-            weights = torch.ones_like(labels)
+        weights = torch.ones_like(labels) if weights is None else weights
         samples = _Samples(vectors, labels, weights.to(self.bias), self.weight)
         penalty = samples.best_penalty() if self.penalty == "auto" else self.penalty
         if len(labels) <= MOST_IN_MEMORY:
@@ -123,17 +119,16 @@ def _calibrated(outputs: Tensor, labels: Tensor, counts: Tensor) -> tuple[Calibr
     """The calibration, and the threshold. A class's only sample cannot be held out."""
     rows = (counts[labels] > 1).nonzero()[:, 0]
     if not len(rows):
-        return Calibration(USUAL_GAIN, torch.zeros_like(outputs[0]), NEVER), 0.0
+        return Calibration(USUAL_GAIN, torch.zeros_like(outputs[0]), validation.NEVER), 0.0
     rows = rows[spread_sample(labels[rows], min(3000, 300_000 // len(counts)))]
     rows = rows[:: len(rows) * len(counts) // 300_000 + 1]
-    calibration = calibrate(outputs[rows], labels[rows], counts, USUAL_GAIN)
+    calibration = validation.calibrate(outputs[rows], labels[rows], counts, USUAL_GAIN)
 
     logits = calibration.logits(outputs[rows])
     best = _probabilities(logits, outputs.new_tensor(calibration.none)).max(dim=1)
     right_scores = best.values[best.indices == labels[rows]].cpu()
-    if not len(right_scores):
-        return calibration, 0.0
-    return calibration, right_scores.quantile(0.05, interpolation="lower").item()
+    least = right_scores.quantile(0.05, interpolation="lower") if len(right_scores) else 0
+    return calibration, float(least)
 
 
 def targets_of(labels: Tensor, classes: int) -> Tensor:
@@ -202,8 +197,7 @@ class _Samples:
         folds = fold_rows(self.labels, 2 * _FOLDS)
         slack = penalty / self.weights
         coefficients, held_out = solve_dual(gram(vectors), self.targets, slack, folds)
-        weight = weighted_sums(coefficients.T, vectors)
-        return _Solution(weight, coefficients.sum(dim=0), held_out, rows)
+        return weighted_sums(coefficients.T, vectors), coefficients.sum(dim=0), held_out, rows
 
     def solve_in_batches(self, penalty: float, progress: Progress) -> _Solution:
         """Use the normal equations. Each class's last samples are tested before they are added."""
@@ -237,4 +231,4 @@ class _Samples:
             outputs.append(self.take(rows) @ before[:, :-1].T + before[:, -1])
             add(rows)
         after = solution()
-        return _Solution(after[:, :-1], after[:, -1], torch.cat(outputs), held)
+        return after[:, :-1], after[:, -1], torch.cat(outputs), held

@@ -1,8 +1,13 @@
-"""Hold samples out, and weigh them, so that uneven classes and near copies mislead less."""
+"""Hold samples out and weigh them, and calibrate a learner's outputs on those held out."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+NEVER = -1e4  # the logit of an answer that is never given
+_STRANGER_WEIGHT = 0.1  # of a sample of no known class, where one of a known class weighs 1
 _EVEN = 1.5  # classes within this ratio of each other are treated as the same size
 
 
@@ -55,3 +60,76 @@ def balanced_accuracy(answers: Tensor, labels: Tensor) -> float:
     counts = labels.bincount()
     right = labels[answers == labels].bincount(minlength=len(counts))
     return (right[counts > 0] / counts[counts > 0]).mean().item()
+
+
+class Calibration(NamedTuple):
+    """A class's logit is `gain * output + shift`."""
+
+    gain: float
+    shifts: Tensor  # these favour the rare classes, whose outputs run low on new samples
+    none: float  # the logit of "none of these classes"
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.gain * outputs + self.shifts
+
+
+def rarities(counts: Tensor) -> Tensor:
+    """How far each class's log size is below the mean of them all."""
+    logs = counts.clamp(min=1).log()
+    return logs.mean() - logs
+
+
+def calibrate(outputs: Tensor, labels: Tensor, counts: Tensor, usual_gain: float) -> Calibration:
+    """Fit a softmax to held-out N x classes outputs by maximum likelihood, with classes balanced.
+
+    With three or more classes, each sample is used twice: once as itself, and once as a stranger,
+    with its own class struck out. `counts` are the classes' sizes in training.
+    """
+    classes = len(counts)
+    rarity = rarities(counts).cpu().double()
+    outputs, labels = outputs.cpu().double(), labels.cpu()
+    weights = len(labels) / (len(labels.unique()) * labels.bincount()[labels].double())
+
+    own = outputs.gather(1, labels[:, None])[:, 0]
+    lead = (weights * (own - outputs.mean(dim=1))).mean() * classes / (classes - 1)
+
+    # Each answer's logit is a sum of three terms, with a last answer for "none".
+    terms = outputs.new_zeros(len(labels), classes + 1, 3)
+    terms[:, :-1, 0] = usual_gain * outputs
+    terms[:, :-1, 1] = rarity
+    terms[:, -1, 2] = 1
+    barred = torch.zeros(terms.shape[:2], dtype=torch.bool)
+    if classes == 2:
+        barred[:, -1] = True
+    else:
+        terms = terms.repeat(2, 1, 1)
+        barred = torch.cat([barred, functional.one_hot(labels, classes + 1) > 0])
+        labels = torch.cat([labels, torch.full_like(labels, classes)])
+        weights = torch.cat([weights, _STRANGER_WEIGHT * weights])
+
+    gain, shift, none = _best_factors(terms, barred, labels, weights).tolist()
+    gain = usual_gain * max(gain, 0.1)
+
+    # A few samples are more like each other than like new ones, so even held out they flatter.
+    doubt = counts.cpu().clamp(min=4) ** -0.5
+    shifts = shift * rarity + gain * lead * (doubt - doubt.mean())
+    return Calibration(gain, shifts.float().to(counts.device), none if classes > 2 else NEVER)
+
+
+def _best_factors(terms: Tensor, barred: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """Newton's method. A prior keeps the factors finite when no held-out answer is wrong."""
+    usual = torch.tensor([1.0, 0, 0], dtype=terms.dtype)
+    stiffness = torch.tensor([1.0, 0.3, 0.01], dtype=terms.dtype)
+    right = terms[torch.arange(len(labels)), labels]
+    factors = usual.clone()
+    for _ in range(40):
+        shares = (terms @ factors).masked_fill(barred, -torch.inf).softmax(dim=1)
+        expected = (shares[:, None] @ terms)[:, 0]
+        spread = (terms - expected[:, None]) * (shares * weights[:, None]).sqrt()[..., None]
+        curvature = spread.flatten(0, 1).T @ spread.flatten(0, 1) + stiffness.diag()
+        slope = weights @ (right - expected) - stiffness * (factors - usual)
+        step = torch.linalg.solve(curvature, slope)
+        factors += step / (step.norm() + 1)  # damped, since the first steps can overshoot
+        if step.norm() < 0.01:
+            break
+    return factors

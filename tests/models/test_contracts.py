@@ -1,6 +1,7 @@
 """A part is used as it declares, whatever attributes and outputs it happens to have."""
 
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -103,11 +104,44 @@ def test_an_attribute_does_not_make_a_model_give_boxes():
 
 def test_a_class_that_wants_other_sizes_is_told_the_remedy():
     class Wide(NearestMean):
-        def __init__(self, inputs, outputs):
-            super().__init__(inputs, outputs)
+        def __init__(self, inputs, width):
+            super().__init__(inputs, width)
 
     with pytest.raises(hl.InputError, match=r"Wide cannot be made.*subclass hoglbp_torch\.Learner"):
         hl.Classifier(feature="hog", learner=Wide, settings=SMALL).fit(IMAGES, LABELS)
+
+
+class ByOutputs(NearestMean):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+
+
+@pytest.mark.parametrize("maker", [ByOutputs, partial(NearestMean, scale=2.0)])
+def test_a_plain_learner_is_made_with_the_sizes_that_it_names(maker):
+    model = hl.Classifier(feature="hog", learner=maker, settings=SMALL).fit(IMAGES, LABELS)
+    assert model.learner.means.shape == (3, model.features(IMAGES).shape[1])
+
+
+def test_a_listed_feature_keeps_the_settings_of_its_fit(monkeypatch, tmp_path):
+    class Centred(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("centre", torch.zeros(()))
+
+        def fit(self, images, share=1.0):
+            self.centre.copy_(share * images.float().mean())
+
+        def forward(self, images):
+            return images.float().mean(dim=3) - self.centre
+
+    monkeypatch.setitem(hl.FEATURES, "centred", Centred)
+    monkeypatch.setitem(hl.FEATURES, "fine", partial(hl.HOG, cell=4))
+    settings = SMALL | {"centred.share": 0.5}  # released model files hold such settings
+    model = hl.Classifier("human", feature="centred+fine", learner="svm", settings=settings)
+    hl.save(model.fit(IMAGES, LABELS), tmp_path / "model")
+    again = hl.load(tmp_path / "model")
+    assert_close(again.state_dict()["network.features.centred.centre"], IMAGES.float().mean() / 2)
+    assert_close(again(IMAGES)[0]["outputs"], model(IMAGES)[0]["outputs"])
 
 
 def test_listed_plain_modules_get_every_setting_and_keep_their_weights_names(monkeypatch, tmp_path):
