@@ -2,23 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
+from hoglbp_torch.data import paths
 from hoglbp_torch.data.formats import registry, yolo
 from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
-from hoglbp_torch.data.formats.yolo_project import Project, project_of, read_projects
 from hoglbp_torch.data.names import polarity_of
 from hoglbp_torch.data.pairing import image_at_path, image_of_file
-from hoglbp_torch.data.paths import (
-    IMAGE_SUFFIX_PATTERN,
-    file_name,
-    folder_of,
-    stem_of,
-    with_slashes,
-)
+from hoglbp_torch.data.paths import file_name, folder_of, stem_of, with_slashes
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
 
@@ -29,7 +21,7 @@ READABLE = "COCO, Pascal VOC, YOLO, LabelMe, CVAT's XML or CSV"
 _BINARY_SUFFIXES = (".tfrecord", ".record", ".mat", ".pts")
 _NOT_ANNOTATIONS = re.compile(r"(readme|licen[cs]e|requirements|distances)\b", re.IGNORECASE)
 _OTHER_COCO_TASK = re.compile(r"(person_keypoints|stuff|panoptic|captions)(?=_\w+\.json$)")
-_IMAGE_NAME = re.compile(r"[^\s\"'<>,;/\\]{1,200}" + IMAGE_SUFFIX_PATTERN, re.IGNORECASE)
+_IMAGE_NAME = re.compile(r"[^\s\"'<>,;/\\]{1,200}" + paths.IMAGE_SUFFIX_PATTERN, re.IGNORECASE)
 _KEPT_CHARACTERS = 1_000_000  # of a file in an unknown format
 
 
@@ -43,7 +35,7 @@ class AnnotationIndex:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.projects = read_projects(tree)
+        self.projects = yolo.read_projects(tree)
         self.splits = Splits(tree, self.projects)
         self.records: dict[str, list[ImageRecord]] = defaultdict(list)
         self.unreadable: list[str] = []
@@ -57,29 +49,29 @@ class AnnotationIndex:
             elif file.lower().endswith(registry.SUFFIXES) and file not in already_read:
                 self._read(file)
         self._read_yolo_labels()
-        self._sort_unknown_files()
 
-    def all_records(self) -> Iterator[ImageRecord]:
-        return chain.from_iterable(self.records.values())
-
-    @property
-    def has_boxes(self) -> bool:
-        return any(record.annotations for record in self.all_records())
+        for file, text in self._unknown_texts.items():
+            if self._mentions_images(file, text) and registry.has_positions(file, text):
+                self.unreadable.append(file)
+            elif "ImageSets" not in file and polarity_of(stem_of(file)) != "positive":
+                tree.left_out[WITHOUT_OBJECTS].append(file)
+        self.all_records = [record for records in self.records.values() for record in records]
+        self.has_boxes = any(record.annotations for record in self.all_records)
 
     @property
     def is_about_objects(self) -> bool:
         """Whether any file annotates objects, even if its annotations cannot be used."""
-        if self.has_boxes or self.unreadable or self.tree.left_out.get(ORPHANS):
-            return True
-        return any(record.skipped_shapes for record in self.all_records())
+        has_shapes = self.has_boxes or any(record.skipped_shapes for record in self.all_records)
+        return has_shapes or bool(self.unreadable or self.tree.left_out.get(ORPHANS))
 
     @property
     def format_names(self) -> str:
-        return " and ".join(dict.fromkeys(record.format.name for record in self.all_records()))
+        return " and ".join(dict.fromkeys(record.format.name for record in self.all_records))
 
     def unreadable_error(self, file: str) -> InputError:
-        tool = registry.likely_tool(self._unknown_texts.get(file, ""))
-        guess = f" (perhaps that of {tool})" if tool else ""
+        text = self._unknown_texts.get(file, "")
+        tools = [tool for keyword, tool in registry.TOOLS_BY_KEYWORD.items() if keyword in text]
+        guess = f" (perhaps that of {tools[0]})" if tools else ""
         return InputError(
             f"{self.tree.path(file)} seems to annotate objects in a format that cannot be read"
             f"{guess}: export the annotations as {READABLE}; or, to learn each folder as a class, "
@@ -144,8 +136,8 @@ class AnnotationIndex:
         """Read a project's files together, since only all of its rows tell outlines from poses."""
         labels = self._take_yolo_labels()
         folders = dict.fromkeys(map(folder_of, labels))
-        projects = {folder: project_of(folder, self.projects) for folder in folders}
-        by_project: dict[Project, dict[str, list[yolo.Row]]] = defaultdict(dict)
+        projects = {folder: yolo.project_of(folder, self.projects) for folder in folders}
+        by_project: dict[yolo.Project, dict[str, yolo.Rows]] = defaultdict(dict)
         for file, text in labels.items():
             with naming(self.tree.path(file)):
                 by_project[projects[folder_of(file)]][file] = yolo.read_rows(text)
@@ -154,7 +146,7 @@ class AnnotationIndex:
             is_pose = project.is_pose
             if is_pose is None:
                 with naming(self.tree.path(folder_of(next(iter(files))))):
-                    is_pose = yolo.are_poses(chain.from_iterable(files.values()))
+                    is_pose = yolo.are_poses(files.values())
                 if is_pose:
                     self.tree.remarks["Rows read as a box and then keypoints"] += files
             for file, rows in files.items():
@@ -179,14 +171,6 @@ class AnnotationIndex:
         texts = self._unknown_texts | self._yolo_texts
         self._unknown_texts = {file: text for file, text in texts.items() if file not in labels}
         return labels
-
-    def _sort_unknown_files(self) -> None:
-        """Tell annotations in an unknown format from files that annotate nothing."""
-        for file, text in self._unknown_texts.items():
-            if self._mentions_images(file, text) and registry.has_positions(file, text):
-                self.unreadable.append(file)
-            elif "ImageSets" not in file and polarity_of(stem_of(file)) != "positive":
-                self.tree.left_out[WITHOUT_OBJECTS].append(file)
 
     def _mentions_images(self, file: str, text: str) -> bool:
         if image_of_file(self.tree, file):

@@ -5,19 +5,22 @@ from collections import Counter, defaultdict
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import counted_noun
 from hoglbp_torch.data.annotation_files import ORPHANS, READABLE, AnnotationIndex
-from hoglbp_torch.data.boxed import Boxed
-from hoglbp_torch.data.coordinates import annotations_in_pixels
-from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset, Outline
 from hoglbp_torch.data.formats import registry
-from hoglbp_torch.data.formats.records import ImageRecord
+from hoglbp_torch.data.formats.records import ImageRecord, bounds
+from hoglbp_torch.data.images import StoredShape, stored_shape
 from hoglbp_torch.data.names import part_in, part_of, polarity_in
 from hoglbp_torch.data.pairing import image_of_file
 from hoglbp_torch.data.paths import folder_of, joined
+from hoglbp_torch.data.tree import Tree
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
 _WITHOUT_AREA = "Points, lines and tags, which outline no object"
 _FEWEST_UNFINISHED = 10  # empty images at the end of an export, for it to count as half done
 _BACKGROUND_ONE_IN = 5  # at most one in so many of a folder's images may be implied background
+_TOLERANCE = 2  # the pixels by which two exports of one box may differ
+_TURNED = "Annotated before their EXIF rotation, so the boxes were turned"
+_TAKEN_AS_UPRIGHT = "Images with an EXIF rotation, whose boxes were taken as upright"
 
 
 def read_scenes(index: AnnotationIndex) -> Dataset[Boxed]:
@@ -28,8 +31,8 @@ def read_scenes(index: AnnotationIndex) -> Dataset[Boxed]:
         )
     for sample in samples:  # a detector uses only the boxes
         sample.annotations = [each._replace(outlines=()) for each in sample.annotations]
-    train, test = index.splits.divide(samples, with_truth=[each for each in samples if each.boxes])
-    return Dataset.of(index.tree, train, test, "detector", index.format_names or "crops")
+    scorable = [sample for sample in samples if sample.boxes]
+    return index.splits.dataset(samples, scorable, "detector", index.format_names or "crops")
 
 
 def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
@@ -45,7 +48,7 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
         folder, records = folder_of(image), index.records.get(image)
         sample = Boxed(file=image, part=part_in(folder))
         if records and image not in unfinished:
-            sample.annotations = annotations_in_pixels(tree, image, records)
+            sample.annotations = _agreed_annotations(tree, image, records)
             sample.part = _declared_part(records) or sample.part
             tree.left_out[_WITHOUT_AREA] += [image for _ in records[0].skipped_shapes]
             if records[0].skipped_shapes and not sample.annotations:
@@ -68,10 +71,9 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
 def _require_usable(index: AnnotationIndex) -> None:
     """Stop if much of what the user labelled would be lost."""
     tree, paired = index.tree, index.records
-    has_boxes = index.has_boxes
     for file in index.unreadable:
         image = image_of_file(tree, file)
-        if not has_boxes or (image and image not in paired):
+        if not index.has_boxes or (image and image not in paired):
             raise index.unreadable_error(file)
         tree.left_out["Annotations in a format that cannot be read"].append(file)
 
@@ -84,8 +86,8 @@ def _require_usable(index: AnnotationIndex) -> None:
             f"{counted_noun(len(orphans), 'annotation')} in {tree.root} match no image, such as "
             f"{orphans[0]}{example}: give each image the name and place that its annotation has"
         )
-    shapes = {shape for record in index.all_records() for shape in record.skipped_shapes}
-    if shapes and not has_boxes:
+    shapes = {shape for record in index.all_records for shape in record.skipped_shapes}
+    if shapes and not index.has_boxes:
         raise InputError(
             f"the annotations in {tree.root} are all of the kind {', '.join(sorted(shapes))}"
             ": draw boxes or outlines; or, to learn each folder as a class, give --config auto"
@@ -94,14 +96,12 @@ def _require_usable(index: AnnotationIndex) -> None:
 
 def _unify_spellings(index: AnnotationIndex) -> None:
     """Give classes that differ only in case their commonest spelling."""
-    counts = Counter(each.label for record in index.all_records() for each in record.annotations)
+    counts = Counter(each.label for record in index.all_records for each in record.annotations)
     usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
-    if len(usual) == len(counts):
-        return
-    for record in index.all_records():
-        record.annotations = [
-            each._replace(label=usual[each.label.casefold()]) for each in record.annotations
-        ]
+    for record in index.all_records:
+        for place, annotation in enumerate(record.annotations):
+            if (label := usual[annotation.label.casefold()]) != annotation.label:
+                record.annotations[place] = annotation._replace(label=label)
 
 
 def _not_yet_labelled(index: AnnotationIndex) -> set[str]:
@@ -161,9 +161,80 @@ def _implied_background(index: AnnotationIndex) -> set[str]:
 
 def _declared_part(records: list[ImageRecord]) -> str | None:
     """The part that a file of many images gives, in a field or in a name like `val.json`."""
-    parts = {
-        part_of(record.subset) or part_in(record.file)
-        for record in records
-        if not record.format.is_per_image
-    }
+    of_many = [record for record in records if not record.format.is_per_image]
+    parts = {part_of(record.subset) or part_in(record.file) for record in of_many}
     return next((part for part in ("train", "test", "validation") if part in parts), None)
+
+
+def _agreed_annotations(tree: Tree, image: str, records: list[ImageRecord]) -> list[Annotation]:
+    """The image's annotations. Several records must agree, and the most detailed is used."""
+    shape = stored_shape(tree.path(image))
+    first, *others = [_in_pixels(tree, image, record, shape) for record in records]
+    for record, other in zip(records[1:], others, strict=True):
+        if not (_all_match(first, other) and _all_match(other, first)):
+            raise InputError(
+                f"{tree.path(records[0].file)} and {record.file} say different things about "
+                f"{image}: keep the one that is right in the data folder, and the other outside it"
+            )
+    return max(first, *others, key=_detail) if others else first
+
+
+def _in_pixels(tree: Tree, image: str, record: ImageRecord, shape: StoredShape) -> list[Annotation]:
+    """Convert a record's annotations to the pixels of the upright image."""
+    upright = shape.upright_size
+    if record.size and record.size not in (upright, shape.size):
+        raise InputError(
+            f"{tree.path(record.file)} is for an image of {record.size[0]:g} x {record.size[1]:g}, "
+            f"but {image} is {upright[0]} x {upright[1]}: annotate the image as it now is"
+        )
+    # Only the declared size can tell that the boxes were drawn before the EXIF rotation.
+    size_can_tell = record.size is not None and shape.size != upright
+    needs_turning = size_can_tell and record.size == shape.size
+    is_in_doubt = shape.orientation > 1 and not size_can_tell
+    if needs_turning:
+        tree.remarks[_TURNED].append(image)
+    elif is_in_doubt and record.annotations and record.format is not registry.LABELME:
+        tree.remarks[_TAKEN_AS_UPRIGHT].append(image)
+    scales = (record.size or upright) if record.is_relative else (1, 1)
+
+    def converted(points: Outline) -> Outline:
+        points = [value * scales[index % 2] for index, value in enumerate(points)]
+        if needs_turning:
+            points = _turned_upright(points, shape)
+        return [round(value, 2) for value in points]
+
+    annotations = []
+    for annotation in record.annotations:
+        box, *outlines = map(converted, [annotation.box, *annotation.outlines])
+        if needs_turning:
+            box = bounds(box)  # the turn may have swapped its corners
+        annotations.append(annotation._replace(box=box, outlines=outlines))
+    return annotations
+
+
+def _turned_upright(points: Outline, shape: StoredShape) -> Outline:
+    """EXIF orientations 5 to 8 swap the axes. Then 6 mirrors x, 7 mirrors both, and 8 mirrors y."""
+    width, height = shape.upright_size
+    xs = [width - y if shape.orientation in (6, 7) else y for y in points[1::2]]
+    ys = [height - x if shape.orientation in (7, 8) else x for x in points[::2]]
+    return [value for point in zip(xs, ys, strict=True) for value in point]
+
+
+def _all_match(annotations: list[Annotation], others: list[Annotation]) -> bool:
+    return all(any(_is_same_object(one, other) for other in others) for one in annotations)
+
+
+def _is_same_object(one: Annotation, other: Annotation) -> bool:
+    # The PASCAL text format writes "PASperson" for "person".
+    names = {each.label.casefold().removeprefix("pas") for each in (one, other) if _has_name(each)}
+    largest_gap = max(abs(a - b) for a, b in zip(one.box, other.box, strict=True))
+    return len(names) <= 1 and largest_gap <= _TOLERANCE
+
+
+def _has_name(annotation: Annotation) -> bool:
+    return bool(annotation.label) and not annotation.label.isdecimal()
+
+
+def _detail(annotations: list[Annotation]) -> int:
+    """A score in which class names count most, then ignore flags, and then outlines."""
+    return sum(4 * _has_name(each) + 2 * each.ignore + bool(each.outlines) for each in annotations)

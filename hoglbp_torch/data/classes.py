@@ -15,8 +15,6 @@ from hoglbp_torch.data.paths import UNUSABLE_SUFFIXES, file_name, folder_of, is_
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
 
-_MOST_NAMED = 8  # classes in a message
-
 
 class Labelled(Sample):
     """An image of one class."""
@@ -32,10 +30,9 @@ class Labelled(Sample):
         return f"it is {self.label}"
 
 
-class _ClassFolder(NamedTuple):
-    path: str
+class _Class(NamedTuple):
     label: str
-    part: str | None  # None if it lies beside the parts' folders, and so is not used
+    part: str | None  # None if its folder lies beside the parts' folders, and so is not used
 
 
 class _Folder(NamedTuple):
@@ -45,11 +42,10 @@ class _Folder(NamedTuple):
     name: str
     part: str | None  # the part that its name gives
     subfolders: list[str]  # the names of those with images below them
-    has_own_images: bool
 
 
 def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
-    folders = {folder.path: folder for folder in _Layout(tree).class_folders("")}
+    folders = _Layout(tree).class_folders("")
     if not folders:
         tables = [file for file in tree.others if file.lower().endswith((".csv", ".json"))]
         hint = f" (classes are not read from a file such as {tables[0]})" if tables else ""
@@ -69,8 +65,7 @@ def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
         else:
             part = splits.part_of(image, default=folders[path].part)
             samples.append(Labelled(folders[path].label, file=image, part=part))
-    train, test = splits.divide(samples, with_truth=samples)
-    return Dataset.of(tree, train, test, "classifier", "class folders")
+    return splits.dataset(samples, samples, "classifier", "class folders")
 
 
 def _is_mask(tree: Tree, image: str) -> bool:
@@ -93,32 +88,33 @@ class _Layout:
         for folder in filter(None, tree.folders):
             self._children[folder_of(folder)].append(folder)
 
-    def class_folders(self, root: str) -> list[_ClassFolder]:
+    def class_folders(self, root: str) -> dict[str, _Class]:
         folders = list(map(self._describe, self._subfolders(root)))
         if len(folders) == 1:  # unpacking an archive often leaves a folder around the data
             [only] = folders
-            if len(only.subfolders) > 1 and not only.has_own_images and not only.part:
+            has_own_images = only.path in self.tree.image_folders
+            if len(only.subfolders) > 1 and not has_own_images and not only.part:
                 return self.class_folders(only.path)
 
         part_folders = self._part_folders(folders)
         if part_folders or _names_give_part_and_class(folders):
             return self._classes_in_parts(folders, part_folders)
         if folders and all(any(map(names.is_part_name, each.subfolders)) for each in folders):
-            return [  # as in cat/train
-                _ClassFolder(f"{folder.path}/{name}", folder.name, names.part_of(name))
+            return {  # as in cat/train
+                f"{folder.path}/{name}": _Class(folder.name, names.part_of(name))
                 for folder in folders
                 for name in folder.subfolders
-            ]
+            }
         return self._classes_in(root, "train")
 
     def _subfolders(self, path: str) -> list[str]:
         return [child for child in self._children[path] if child in self._with_images]
 
     def _describe(self, path: str) -> _Folder:
-        name, subfolders = file_name(path), list(map(file_name, self._subfolders(path)))
-        return _Folder(path, name, names.part_of(name), subfolders, path in self.tree.image_folders)
+        subfolders = list(map(file_name, self._subfolders(path)))
+        return _Folder(path, file_name(path), names.part_of(file_name(path)), subfolders)
 
-    def _classes_in(self, parent: str, part: str | None) -> list[_ClassFolder]:
+    def _classes_in(self, parent: str, part: str | None) -> dict[str, _Class]:
         """A class for each subfolder. One that is empty or has only unusable images is an error."""
         for path in self._children[parent]:
             is_output = (is_within(f"{output}/", path) for output in self.tree.outputs)
@@ -130,22 +126,20 @@ class _Layout:
                     f"the class folder {self.tree.path(path)} holds no images that can be read: "
                     "put JPEG or PNG files in it, or move it out of the data folder"
                 )
-        return [_ClassFolder(path, file_name(path), part) for path in self._subfolders(parent)]
+        return {path: _Class(file_name(path), part) for path in self._subfolders(parent)}
 
-    def _classes_in_parts(
-        self, folders: list[_Folder], part_folders: list[_Folder]
-    ) -> list[_ClassFolder]:
+    def _classes_in_parts(self, folders: list[_Folder], parts: list[_Folder]) -> dict[str, _Class]:
         has_training_part = any(folder.part == "train" for folder in folders)
-        found = []
+        found: dict[str, _Class] = {}
         for folder in folders:
             path, name = folder.path, folder.name
-            if folder in part_folders:  # as in train/cat, or train/train/cat
+            if folder in parts:  # as in train/cat, or train/train/cat
                 parent = f"{path}/{name}" if folder.subfolders == [name] else path
-                found += self._classes_in(parent, folder.part)
+                found |= self._classes_in(parent, folder.part)
             elif not folder.part:  # as in cat, beside test/cat
-                found.append(_ClassFolder(path, name, None if has_training_part else "train"))
+                found[path] = _Class(name, None if has_training_part else "train")
             elif not names.is_part_name(name):  # as in train_cat
-                found.append(_ClassFolder(path, names.without_part(name), folder.part))
+                found[path] = _Class(names.without_part(name), folder.part)
         return found
 
     def _part_folders(self, folders: list[_Folder]) -> list[_Folder]:
@@ -163,7 +157,7 @@ class _Layout:
 
         first = candidates[0]
         is_only_part = len(others) == len(folders) - 1
-        nested = [folder for folder in others if not folder.has_own_images]
+        nested = [folder for folder in others if folder.path not in self.tree.image_folders]
         if is_only_part and nested and len(others) > 1:
             return []
         alike = [folder for folder in nested if folder.subfolders == first.subfolders]
@@ -227,10 +221,7 @@ def choose_classes(
 
 
 def match_classes(
-    samples: Sequence[Labelled],
-    classes: Sequence[str],
-    has_positive: bool,
-    stranger: str | None = None,
+    samples: list[Labelled], classes: Sequence[str], has_positive: bool, stranger: str | None = None
 ) -> list[Labelled]:
     """Relabel samples with the known classes, whatever spelling their folders use.
 
@@ -245,7 +236,7 @@ def match_classes(
             match = classes[1] if polarity == "positive" else classes[0]
         match = match or stranger
         if match is None:
-            known = [*classes[:_MOST_NAMED], "..."] if len(classes) > _MOST_NAMED else classes
+            known = [*classes[:8], "..."] if len(classes) > 8 else classes
             raise InputError(
                 f"the class {sample.label} (as in {sample.file}) is not among the training "
                 f"classes ({', '.join(known)}): "

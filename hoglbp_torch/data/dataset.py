@@ -1,4 +1,4 @@
-"""A data set as lists of files, and its splits into training and test images."""
+"""Samples with their true answers, data sets of them, and splits into training and test images."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -15,13 +15,13 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import count_notes, counted_noun
-from hoglbp_torch.data.tree import Tree
 
 PARTS = ("train", "validation", "test")
 LISTING = "data.json"  # the file in which a run folder lists its data
 
 Group = list[int]  # the indices of identical samples, which stay on one side of a split
 Stratum = list[Group]
+Outline = list[float]  # x, y, x, y, ...
 
 
 class Sample(msgspec.Struct, kw_only=True):
@@ -59,6 +59,85 @@ class Sample(msgspec.Struct, kw_only=True):
         return msgspec.convert(row, cls)
 
 
+class Annotation(NamedTuple):
+    """One true box, all the way from a label file to training and scoring."""
+
+    label: str  # "" in a format without classes
+    box: list[float]  # x1, y1, x2, y2
+    ignore: bool = False  # it is neither an object nor background
+    is_crowd: bool = False  # it is ignored because it holds many objects
+    outlines: Sequence[Outline] = ()
+
+
+class Boxed(Sample):
+    """A scene with its true boxes, or a crop that is one object."""
+
+    annotations: list[Annotation] = []
+    is_crop: bool = False
+
+    @property
+    def boxes(self) -> list[list[float]]:
+        """The box of each object."""
+        return [each.box for each in self.annotations if not each.ignore]
+
+    @property
+    def labels(self) -> list[str]:
+        """The class of each object."""
+        return [each.label for each in self.annotations if not each.ignore]
+
+    @property
+    def ignored(self) -> list[list[float]]:
+        """The regions that are neither objects nor background."""
+        return [each.box for each in self.annotations if each.ignore]
+
+    @property
+    def names(self) -> list[str]:
+        return self.labels
+
+    @property
+    def truth(self) -> str:
+        return f"{counted_noun(len(self.boxes), 'object')} marked"
+
+    def renamed(self, classes: Mapping[str, str]) -> Self:
+        """A copy with the boxes of these classes alone, under their new names.
+
+        An ignored region without a class applies to every class, so it stays.
+        """
+        kept = []
+        for annotation in self.annotations:
+            if annotation.label in classes:
+                kept.append(annotation._replace(label=classes[annotation.label]))
+            elif annotation.ignore and not annotation.label:
+                kept.append(annotation)
+        return msgspec.structs.replace(self, annotations=kept)
+
+    def as_listed(self) -> dict[str, Any]:
+        ignored = [each for each in self.annotations if each.ignore]
+        return {
+            "boxes": self.boxes,
+            "labels": self.labels,
+            "ignored": self.ignored,
+            "ignored_labels": [each.label for each in ignored],
+            "crowds": [each.is_crowd for each in ignored],
+            "is_crop": self.is_crop,
+            "file": self.file,
+            "part": self.part,
+        }
+
+    @classmethod
+    def from_listed(cls, row: dict[str, Any]) -> Self:
+        """Read a row of a run folder's listing. Older run folders lack some of its fields."""
+        boxes, regions = row.get("boxes", []), row.get("ignored", [])
+        labels = row.get("labels") or [""] * len(boxes)
+        region_labels = row.get("ignored_labels") or [""] * len(regions)
+        crowds = row.get("crowds") or [True] * len(regions)
+
+        annotations = [Annotation(label, box) for label, box in zip(labels, boxes, strict=True)]
+        for label, box, is_crowd in zip(region_labels, regions, crowds, strict=True):
+            annotations.append(Annotation(label, box, ignore=True, is_crowd=is_crowd))
+        return super().from_listed(row | {"annotations": annotations})
+
+
 S = TypeVar("S", bound=Sample)
 
 
@@ -87,12 +166,6 @@ class Dataset(msgspec.Struct, Generic[S]):
 
     def __post_init__(self) -> None:
         self.move_to(self.root)
-
-    @staticmethod
-    def of(tree: Tree, train: list[S], test: list[S], kind: str, format: str) -> "Dataset[S]":
-        """The data set of these samples, with the tree's account of what was left out."""
-        left_out = {reason: files for reason, files in tree.left_out.items() if files}
-        return Dataset(tree.real_root, train, test, kind, format, left_out, notes=tree.notes())
 
     def __repr__(self) -> str:
         counts = f"{len(self.train):,} training and {len(self.test):,} test images"
@@ -181,9 +254,8 @@ def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
         rest = msgspec.convert(listing | {"train": [], "test": []}, Dataset)
         return rest.but(train=train, test=test)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} is damaged ({error}): give --data with the model file alone"
-        ) from None
+        remedy = "give --data with the model file alone"
+        raise InputError(f"{path} is damaged ({error}): {remedy}") from None
 
 
 def file_digest(path: Path) -> str:

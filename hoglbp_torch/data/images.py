@@ -1,6 +1,7 @@
-"""Read image files. Every command reads them through this module."""
+"""Bring image files, PIL images, arrays and tensors to one form: uint8, C x H x W, C = 1 or 3."""
 
 import io
+import math
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -8,18 +9,20 @@ from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from PIL.PngImagePlugin import PngImageFile
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.convert import as_bytes, from_pil
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES, is_image
+from hoglbp_torch.features.pixels import as_uint8, check_images
 
 A = TypeVar("A")
 File = str | os.PathLike | BinaryIO
+Pixels = Tensor | NDArray | Image.Image
 
 _FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # in JPEG and HEIC, more images are extras
@@ -28,10 +31,18 @@ _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc")
 _OTHER_KINDS = {
     b"%PDF": "PDF", b"DICM": "DICOM", b"<svg": "SVG", b"JXL ": "JPEG XL", b"ftyp": "video"
 }  # fmt: skip
-_SIGNATURE_BYTES = 132  # DICOM's signature ends here, and the others sooner
-_PNG_TAIL_BYTES = 70_000  # enough for EXIF data, which has at most 64 KB
 _THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF page's subfile type
 _REMEDY = "save it as JPEG or PNG"
+_OVERSHOOT = 1e-3  # resampling can take a float pixel this far outside [0, 1]
+_TRANSPOSES = {  # what turns an image of each EXIF orientation upright
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class StackError(InputError):
@@ -82,9 +93,8 @@ def name_of(path: File) -> object:
     return getattr(path, "name", "the file")  # a file in memory has no name
 
 
-def require_within_limit(width: int, height: int) -> None:
-    if Image.MAX_IMAGE_PIXELS and width * height > Image.MAX_IMAGE_PIXELS:
-        raise Image.DecompressionBombError
+def is_past_limit(width: int, height: int) -> bool:
+    return width * height > (Image.MAX_IMAGE_PIXELS or math.inf)
 
 
 @contextmanager
@@ -118,26 +128,25 @@ def _opened(path: File) -> Iterator[BinaryIO]:
 
 def _convert_only_page(stream: BinaryIO, convert: Callable[[Image.Image], A]) -> A:
     with _open_picture(stream) as picture:
-        count = len(_page_numbers(picture))
-        if count > 1:
+        if (count := len(_page_numbers(picture))) > 1:
             raise StackError(f"it holds {count} pages or frames: save each as a file of its own")
         return convert(_at_full_depth(picture, stream))
 
 
 def _open_picture(stream: BinaryIO) -> Image.Image:
-    picture: Image.Image
     try:
-        picture = Image.open(stream, formats=_FORMATS)
+        picture: Image.Image = Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
         picture = _open_without_pillow(stream)
-    require_within_limit(*picture.size)
+    if is_past_limit(*picture.size):
+        raise Image.DecompressionBombError
     return picture
 
 
 def _open_without_pillow(stream: BinaryIO) -> Image.Image:
     """Open a HEIC file or an unusual TIFF. For any other file, the error says what kind it is."""
     stream.seek(0)
-    start = stream.read(_SIGNATURE_BYTES)
+    start = stream.read(132)  # DICOM's signature ends here, and the others sooner
     stream.seek(0)
     if not start:
         raise EOFError("it is empty")
@@ -176,10 +185,8 @@ def _at_full_depth(picture: Image.Image, stream: BinaryIO) -> Image.Image:
         orientation = _orientation(picture.getexif())
         stream.seek(0)
         return _as_picture(imagecodecs.png_decode(stream.read()), orientation)
-    if isinstance(picture, TiffImageFile):
-        depths = picture.tag_v2.get(ExifTags.Base.BitsPerSample, [8])
-        if max(depths) > 8:
-            return _read_tiff(stream, picture.tell())
+    if isinstance(picture, TiffImageFile) and max(picture.tag_v2.get(BITSPERSAMPLE, [8])) > 8:
+        return _read_tiff(stream, picture.tell())
     return picture
 
 
@@ -191,11 +198,11 @@ def _read_tiff(stream: BinaryIO, number: int | None = None) -> Image.Image:
     with tifffile.TiffFile(stream, name="image") as file:
         if not len(file.pages):
             raise ValueError("it has no page")
-        count = len(file.series[0].pages) if number is None else 1
-        if count > 1:
+        if number is None and (count := len(file.series[0].pages)) > 1:
             raise InputError(f"it holds {count} pages: save each as a file of its own")
         page = file.pages[number or 0].aspage()
-        require_within_limit(page.imagewidth, page.imagelength)
+        if is_past_limit(page.imagewidth, page.imagelength):
+            raise Image.DecompressionBombError
         is_colour = page.photometric == tifffile.PHOTOMETRIC.RGB and page.samplesperpixel <= 4
         if not is_colour and page.samplesperpixel > 1:
             raise InputError(
@@ -222,14 +229,13 @@ def _stored_shape(picture: Image.Image) -> StoredShape:
     if isinstance(picture, PngImageFile) and picture.fp and "exif" not in picture.info:
         # A PNG's own `getexif` decodes every pixel, in case EXIF data follows them.
         length = picture.fp.seek(0, os.SEEK_END)
-        picture.fp.seek(max(length - _PNG_TAIL_BYTES, 0))
+        picture.fp.seek(max(length - 70_000, 0))  # EXIF data has at most 64 KB
         tail = picture.fp.read()
         if b"eXIf" not in tail and b"Raw profile" not in tail:
             return StoredShape(picture.size, _orientation(Image.Image.getexif(picture)))
     shape = StoredShape(picture.size, _orientation(picture.getexif()))
-    if picture.format == "TIFF":  # Pillow has already turned its size, so this turns it back
-        return shape._replace(size=shape.upright_size)
-    return shape
+    # Pillow has already turned a TIFF's size, so this turns it back.
+    return shape._replace(size=shape.upright_size) if picture.format == "TIFF" else shape
 
 
 def _orientation(exif: Image.Exif) -> int:
@@ -247,3 +253,106 @@ def _without_text(png: BinaryIO) -> BinaryIO:
         if kind not in (b"iCCP", b"tEXt", b"zTXt", b"iTXt"):
             kept += [header, body]
     return io.BytesIO(b"".join(kept))
+
+
+def from_memory(picture: Pixels) -> Tensor:
+    """Convert and check one image. Tensors are C x H x W, and arrays are H x W or H x W x C."""
+    if isinstance(picture, Image.Image):
+        return from_pil(picture)
+    if isinstance(picture, np.ndarray):
+        picture = _from_array(picture)
+    if not isinstance(picture, Tensor):
+        kind = type(picture).__name__
+        raise InputError(f"an image must be a path, a tensor, an array or a PIL image, not {kind}")
+    has_image_shape = picture.ndim == 3 and picture.shape[0] in (1, 3) and picture.numel() > 0
+    if has_image_shape and picture.dtype == torch.uint8 and picture.is_contiguous():
+        return picture  # this is the usual case, and the checks below would cost as much as HOG
+    check_images(picture[None])
+    if picture.is_floating_point():
+        _require_unit_range(*map(float, picture.detach().aminmax()))
+    return as_uint8(picture[None])[0]
+
+
+def _require_unit_range(low: float, high: float) -> None:
+    if math.isnan(low):
+        raise InputError("the image holds NaN pixels")
+    if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
+        raise InputError(
+            f"float pixels must lie in the range [0, 1], but run from {low:g} to {high:g}: "
+            "divide by 255, or pass uint8"
+        )
+
+
+def as_bytes(pixels: NDArray) -> NDArray:
+    """Convert floats in [0, 1], or whole numbers of up to 16 bits, to uint8.
+
+    Cameras put 10, 12 or 14 bits into 16 without saying so. The brightest pixel tells how many.
+    """
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = pixels.min(), pixels.max()
+    if pixels.dtype.kind == "f":
+        _require_unit_range(low, high)
+        return (pixels.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    if low < 0 or high >= 2**16:
+        raise InputError(f"its pixels run from {low} to {high}: save it with 8 or 16 unsigned bits")
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if high < 2**bits)
+    # Widening 8 bits to 16 repeats each byte. Such an image is dark, and not from a camera.
+    if bits < 16 and ((pixels >> 8) == (pixels & 255)).all():
+        bits = 16
+    return (pixels >> (bits - 8)).astype(np.uint8)
+
+
+def _from_array(array: NDArray) -> Tensor:
+    if array.dtype.type is np.uint16 and array.size:
+        array = as_bytes(array)
+    if array.ndim == 3 and array.shape[2] == 4 and array.dtype == np.uint8:
+        return from_pil(Image.fromarray(array))
+    if array.dtype.kind not in "buif":
+        raise InputError(f"an image must hold numbers, not {array.dtype}")
+    tensor = torch.from_numpy(np.require(array, requirements=["C_CONTIGUOUS", "WRITEABLE"]))
+    if array.ndim == 3 and array.shape[2] in (1, 3):
+        return tensor.permute(2, 0, 1)
+    return tensor[None] if array.ndim == 2 else tensor
+
+
+def upright(picture: Image.Image) -> Image.Image:
+    """Apply the EXIF orientation. Pillow's `exif_transpose` fails on a flaw in any other tag."""
+    picture.load()
+    transpose = _TRANSPOSES.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return picture if transpose is None else picture.transpose(transpose)
+
+
+def from_pil(picture: Image.Image) -> Tensor:
+    """Turn an image upright, bring it to 8 bits, and composite any alpha on white."""
+    if picture.mode.startswith("I"):
+        return _from_integer_mode(picture)
+    picture = upright(picture)
+    if picture.mode == "F":
+        return from_memory(np.array(picture))
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    if picture.mode != mode:
+        picture = picture.convert(mode)
+    planes = bytearray().join(picture.tobytes("raw", band) for band in mode)
+    shape = len(mode), picture.height, picture.width
+    return torch.from_numpy(np.ndarray(shape, np.uint8, planes))
+
+
+def _from_integer_mode(picture: Image.Image) -> Tensor:
+    """Pillow applies neither inversion nor transparency to grey levels of more than 8 bits."""
+    levels = np.array(upright(picture))
+    pixels = as_bytes(levels)
+    if isinstance(picture, TiffImageFile) and picture.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == 0:
+        pixels = 255 - pixels  # in such a TIFF, 0 is white
+    if "transparency" in picture.info:
+        pixels[levels == picture.info["transparency"]] = 255
+    return from_memory(pixels)
+
+
+def to_pil(image: Tensor) -> Image.Image:
+    """Convert a uint8 image to an RGB PIL image."""
+    planes = image.cpu().expand(3, -1, -1).numpy()
+    return Image.merge("RGB", [Image.fromarray(plane) for plane in planes])

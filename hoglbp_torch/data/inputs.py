@@ -11,17 +11,15 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import log
-from hoglbp_torch.data.convert import Pixels, from_memory
 from hoglbp_torch.data.dataset import Sample
-from hoglbp_torch.data.images import File, name_of, read_image
+from hoglbp_torch.data.images import File, Pixels, from_memory, name_of, read_image
 from hoglbp_torch.data.tree import Tree
 from hoglbp_torch.data.video import is_video
 from hoglbp_torch.features.pixels import as_uint8, check_images
 
-A = TypeVar("A")
-
 Picture = Pixels | File
 Pictures = Iterable[Picture]
+A = TypeVar("A")
 
 
 def is_path(picture: object) -> TypeGuard[str | os.PathLike[str]]:

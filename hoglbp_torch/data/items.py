@@ -45,11 +45,8 @@ class Failure(NamedTuple):
     error: InputError
 
 
-class _Frames(NamedTuple):
-    """A video or a stack. It may be very long, so it is read only when its turn comes."""
-
-    number: int
-    source: str
+# The items of a video or a stack. It may be very long, so it is read only when its turn comes.
+_Frames = Generator[Item | Failure, None, None]
 
 
 def read_batches(
@@ -74,40 +71,35 @@ def _read_items(
 ) -> Iterator[Item | Failure]:
     """Files are decoded on other threads, a little ahead of the model."""
     for opened in read_ahead(lambda each: _open(*each, prepare), pictures, ahead):
-        if isinstance(opened, _Frames):
-            with closing(_read_frames(opened, prepare)) as frames:
-                yield from in_background(frames, _FRAMES_AHEAD)
-        else:
+        if isinstance(opened, Item | Failure):
             yield opened
+        else:
+            with closing(opened):
+                yield from in_background(opened, _FRAMES_AHEAD)
 
 
 def _open(number: int, picture: Picture, prepare: Prepare) -> Item | Failure | _Frames:
     source = os.fspath(picture) if is_path(picture) else None
     if source and is_video(source):
-        return _Frames(number, source)
+        return _read_frames(number, source, prepare)
     try:
         return prepared(picture, lambda image: Item(number, source, prepare(image), _size(image)))
     except InputError as error:
         # A data set's sample has one label, so it cannot be a stack.
         if source and isinstance(error, StackError) and not isinstance(picture, Sample):
-            return _Frames(number, source)
+            return _read_frames(number, source, prepare)
         return Failure(number, error)
 
 
-def _read_frames(frames: _Frames, prepare: Prepare) -> Generator[Item | Failure, None, None]:
-    number, source = frames
+def _read_frames(number: int, source: str, prepare: Prepare) -> _Frames:
+    pages = (Frame(page, index, None) for index, page in enumerate(read_pages(source)))
     try:
-        for frame in read_frames(source) if is_video(source) else _pages(source):
+        for frame in read_frames(source) if is_video(source) else pages:
             with naming(source):
                 ready = prepare(frame.image)
             yield Item(number, source, ready, _size(frame.image), frame)
     except InputError as error:
         yield Failure(number, error)
-
-
-def _pages(source: str) -> Iterator[Frame]:
-    for number, page in enumerate(read_pages(source)):
-        yield Frame(page, number, None)
 
 
 def _size(image: Tensor) -> tuple[int, int]:

@@ -37,20 +37,13 @@ def read_dataset(folder: Data, kind: str | None = None) -> Dataset:
 
     index = AnnotationIndex(tree)
     tree.require_images()  # only now, because annotations may lead to images outside the folder
-    kind = kind or _kind_of(index)
-    if kind == "locator":
+    if kind == "locator" or (not kind and not index.has_boxes and find_masks(tree)):
         return read_masked(index)
-    if kind == "detector":
+    has_only_crops = set(map(polarity_in, tree.image_folders)) == {"positive"}
+    if kind == "detector" or index.is_about_objects or has_only_crops:
         return read_scenes(index)
-    tree.left_out[WITHOUT_OBJECTS] += sorted({record.file for record in index.all_records()})
+    tree.left_out[WITHOUT_OBJECTS] += sorted({record.file for record in index.all_records})
     return read_classes(tree, index.splits)
-
-
-def _kind_of(index: AnnotationIndex) -> str:
-    if not index.has_boxes and find_masks(index.tree):
-        return "locator"
-    has_only_crops = set(map(polarity_in, index.tree.image_folders)) == {"positive"}
-    return "detector" if index.is_about_objects or has_only_crops else "classifier"
 
 
 def _read_classes_only(tree: Tree) -> Dataset:

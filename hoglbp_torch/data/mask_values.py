@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.convert import upright
-from hoglbp_torch.data.images import read_picture
+from hoglbp_torch.data.images import read_picture, upright
 
 Channel = TypeVar("Channel", int, NDArray)
 
@@ -18,8 +17,6 @@ _BLACK = 1 << 24  # a colour's value is this plus its 24 bits, which tells it fr
 _VOC_VOID_COLOUR = _BLACK + 0xE0E0C0
 _SMALL_INDICES = 64  # lower values are class numbers, and higher ones may be grey levels
 _JPEG_NOISE = 16  # in grey levels
-_BACKGROUND_BORDER_SHARE = 0.75  # the background covers more of the border than this
-_LEAST_FLAT_SHARE = 0.2  # of a hard mask's pixels, the share that equal their neighbours
 
 
 def read_mask(path: str | Path) -> NDArray:
@@ -40,9 +37,7 @@ def read_mask(path: str | Path) -> NDArray:
         raise InputError(f"{path} holds NaN: use 0 for the background")
     if values.ndim == 2:
         return _from_levels(values)
-    if values.max() <= 1:
-        values = values * 255
-    return _from_colours(values.astype(np.uint8))
+    return _from_colours((values * 255 if values.max() <= 1 else values).astype(np.uint8))
 
 
 def value_name(value: int) -> str:
@@ -77,11 +72,7 @@ def _from_palette(indices: NDArray, colours: NDArray) -> NDArray:
     background = _commonest(border)
     *rgb, alpha = colours.reshape(-1, 4)[np.argmax(indices == background)]
     is_black_or_clear = not any(rgb) or alpha == 0
-    if (
-        background
-        and is_black_or_clear
-        and (border == background).mean() > _BACKGROUND_BORDER_SHARE
-    ):
+    if is_black_or_clear and (border == background).mean() > 0.75:  # it covers most of the border
         indices = np.where(indices == background, 0, np.where(indices == 0, background, indices))
     return _with_void(indices.astype(np.int32))
 
@@ -114,10 +105,8 @@ def _colour_values(colours: NDArray) -> NDArray:
 
 def _with_void(indices: NDArray) -> NDArray:
     """Beside small indices, 255 is void, as in Pascal VOC."""
-    highest_other = indices[indices != 255].max(initial=0)
-    return (
-        np.where(indices == 255, VOID, indices) if 0 < highest_other < _SMALL_INDICES else indices
-    )
+    are_small = 0 < indices[indices != 255].max(initial=0) < _SMALL_INDICES
+    return np.where(indices == 255, VOID, indices) if are_small else indices
 
 
 def _is_soft(values: NDArray) -> bool:
@@ -134,7 +123,7 @@ def _is_soft(values: NDArray) -> bool:
     if len(flat_shades) < len(shades) / 2:
         return True
     is_rarer_shade = (pixels != 0) & (pixels != _commonest(foreground))
-    return is_flat[is_rarer_shade].mean() < _LEAST_FLAT_SHARE
+    return is_flat[is_rarer_shade].mean() < 0.2  # in a hard mask, more equal their neighbours
 
 
 def _binarised(shades: NDArray, noise: int = 0) -> NDArray:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,8 +16,7 @@ from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data.annotation_files import AnnotationIndex
 from hoglbp_torch.data.box_datasets import annotated_samples
-from hoglbp_torch.data.boxed import Boxed, Outline
-from hoglbp_torch.data.dataset import Dataset, Sample
+from hoglbp_torch.data.dataset import Boxed, Dataset, Outline, Sample
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
 from hoglbp_torch.data.names import part_in, part_of, words
@@ -32,8 +32,8 @@ _MASK_FOLDERS = (
     *("labels", "annotations", "groundtruth", "gt"),
 )
 _MASK_ENDINGS = ("", "_mask", "-mask", ".mask", "_label", "_gt")  # after the photo's stem
-_PHOTO_TITLE = re.compile("image|file|filename|name|photo")
-_DISTANCE_TITLE = re.compile("(metres|meters|distance|depth)(m|metres|meters)?")
+_PHOTO = re.compile("image|file|filename|name|photo")  # this and the next match a column's title
+_DISTANCE = re.compile("(metres|meters|distance|depth)(m|metres|meters)?")
 _METRES = re.compile(r"(\+?\d*[.,]?\d+(?:e[-+]?\d+)?)\s*m?", re.IGNORECASE)
 
 
@@ -97,8 +97,7 @@ def read_masked(index: AnnotationIndex) -> Dataset[Masked]:
     else:
         raise InputError(f"{tree.root} needs photos in images/ and a mask for each in masks/")
     _add_distances(tree, samples)
-    train, test = splits.divide(samples, with_truth=samples)
-    return Dataset.of(tree, train, test, "locator", format)
+    return splits.dataset(samples, samples, "locator", format)
 
 
 def find_masks(tree: Tree) -> dict[str, list[str]]:
@@ -208,24 +207,22 @@ def _add_distances(tree: Tree, samples: list[Masked]) -> None:
 
 def read_distances(path: str | Path) -> dict[str, list[DistanceRow]]:
     """The table's rows, by their photo's folded file name. What is not a number becomes NaN."""
-
-    def is_header(titles: list[str]) -> bool:
-        return any(map(_PHOTO_TITLE.fullmatch, titles)) and any(
-            map(_DISTANCE_TITLE.fullmatch, titles)
-        )
-
     text = read_text(path)
     rows = defaultdict(list)
     with naming(path):
-        header = find_header(text, is_header)
+        header = find_header(text, lambda row: bool(_title(row, _PHOTO) and _title(row, _DISTANCE)))
         if not header:
             raise InputError("it needs a header row with the columns image and metres")
-        for _, row in read_table(text, header):
-            photo = folded(with_slashes(row[next(filter(_PHOTO_TITLE.fullmatch, row))]))
-            metres = _METRES.fullmatch(row[next(filter(_DISTANCE_TITLE.fullmatch, row))])
+        for _, row in read_table(text, *header):
+            photo = folded(with_slashes(row[_title(row, _PHOTO)]))
+            metres = _METRES.fullmatch(row[_title(row, _DISTANCE)])
             distance = float(metres[1].replace(",", ".")) if metres else math.nan
             rows[file_name(photo)].append(DistanceRow(folder_of(photo), distance))
     return rows
+
+
+def _title(titles: Iterable[str], pattern: re.Pattern) -> str:
+    return next(filter(pattern.fullmatch, titles), "")
 
 
 def _distances_of(photo: str, table: dict[str, list[DistanceRow]]) -> list[float]:

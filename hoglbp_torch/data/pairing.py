@@ -10,16 +10,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data import paths
 from hoglbp_torch.data.names import part_in
-from hoglbp_torch.data.paths import (
-    common_prefix_length,
-    file_name,
-    folded,
-    folder_of,
-    is_image,
-    stem_of,
-    with_slashes,
-)
+from hoglbp_torch.data.paths import common_length, file_name, folded, folder_of, stem_of
 from hoglbp_torch.data.tree import Tree
 
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|jpe?g", re.IGNORECASE)
@@ -47,7 +40,7 @@ def image_of_file(tree: Tree, file: str, name: str | None = None) -> str | None:
             folder == "images".join(own.rsplit("labels", 1)),  # YOLO's rule
             bool(_IMAGE_FOLDER.search(folder)),  # VOC's JPEGImages, and not its SegmentationClass
             -folder.count("/"),
-            common_prefix_length(folder, own),
+            common_length(folder, own),
             stem_of(image) == stem_of(file),  # in upper and lower case too
         )
 
@@ -80,7 +73,7 @@ def image_at_path(tree: Tree, file: str, path: str, subset: str = "") -> str | N
     A path from another machine is matched by its end, and then by the folders that the image
     shares with the file or with the name of its `subset`.
     """
-    path = with_slashes(path)
+    path = paths.with_slashes(path)
     candidates = tree.named(file_name(path)) or tree.named(unquote(file_name(path)))
     if "/" not in path and len(candidates) == 1:
         return candidates[0]
@@ -92,11 +85,9 @@ def image_at_path(tree: Tree, file: str, path: str, subset: str = "") -> str | N
             return exact
     if "/" in path:
         # A path that leads to a folder of images here does not mean a namesake in another.
-        folders = (set(map(folder_of, exact_paths)) - {""}) & tree.image_folders
-        if folders:
+        if folders := (set(map(folder_of, exact_paths)) - {""}) & tree.image_folders:
             candidates = [image for image in candidates if folder_of(image) in folders]
-        on_disk = _image_on_disk(tree, Path(tree.real_root, folder_of(file), path), candidates)
-        if on_disk:
+        if on_disk := _image_on_disk(tree, Path(tree.real_root, folder_of(file), path), candidates):
             return on_disk
 
     written_folders = folded(path).split("/")[:-1]
@@ -106,7 +97,7 @@ def image_at_path(tree: Tree, file: str, path: str, subset: str = "") -> str | N
     def rank(image: str) -> Rank:
         folders = folded(folder_of(image)).split("/")
         return (
-            common_prefix_length(folders[::-1], written_folders[::-1]),
+            common_length(folders[::-1], written_folders[::-1]),
             part is not None and part == part_in(folder_of(image)),
             len(context.intersection(folders)),
             bool(_IMAGE_FOLDER.search(folder_of(image))),
@@ -118,7 +109,7 @@ def image_at_path(tree: Tree, file: str, path: str, subset: str = "") -> str | N
 
 def _image_on_disk(tree: Tree, path: Path, candidates: list[str]) -> str | None:
     """The image that still lies at the path. A copy in the data folder is used in its place."""
-    if not is_image(path.name) or not os.path.isfile(path):  # noqa: PTH113
+    if not paths.is_image(path.name) or not os.path.isfile(path):  # noqa: PTH113
         return None
     relative = tree.relative(path)
     if not relative.startswith("../"):

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data import names
-from hoglbp_torch.data.dataset import S
-from hoglbp_torch.data.formats.text_formats import name_and_words
-from hoglbp_torch.data.formats.yolo_project import Project, include_labels
+from hoglbp_torch.data.dataset import Dataset, S
+from hoglbp_torch.data.formats.readers import name_and_words
+from hoglbp_torch.data.formats.yolo import Project, include_labels
 from hoglbp_torch.data.pairing import image_at_path
 from hoglbp_torch.data.paths import file_name, folder_of, is_within, stem_of
 from hoglbp_torch.data.tree import Tree
@@ -19,11 +18,6 @@ from hoglbp_torch.data.tree import Tree
 _PRECEDENCE = ("trainval", "validation", "test", "train")
 _VOC_TASKS = ("Main", "Segmentation", "Layout", "Action")
 _LISTED_TWICE = "Listed for testing too, and used for training alone"
-
-
-class _SplitList(NamedTuple):
-    file: str
-    part: str
 
 
 class Splits:
@@ -42,9 +36,13 @@ class Splits:
         self._unlisted_parts: set[str] = set()  # a folder's name can still give one of these
         for project in projects:
             for part, place in project.places:
-                self._add(self._images_at(place), part, scope=folder_of(project.file))
+                if place in tree.folders:
+                    images = [image for image in tree.images if is_within(image, place)]
+                else:
+                    images = self._read_list(place, is_certain=True)
+                self._add(images, part, scope=folder_of(project.file))
         if not self.listed:
-            for file, part in _find_lists(tree, masks):
+            for file, part in _find_lists(tree, masks).items():
                 images = self._read_list(file, is_certain="ImageSets" in file)
                 self._add(images, part, scope=folder_of(file).partition("ImageSets")[0].rstrip("/"))
             self._unlisted_parts = {"validation", "test"} - set(self.listed.values())
@@ -58,27 +56,23 @@ class Splits:
             return None
         return default or "train"
 
-    def divide(self, samples: Sequence[S], with_truth: Sequence[S]) -> tuple[list[S], list[S]]:
-        """Divide the samples into training and test samples.
-
-        The validation part is the test if no test sample is among those `with_truth`.
-        """
-        scorable = {sample.part for sample in with_truth}
-        if "test" in scorable:
+    def dataset(self, samples: list[S], scorable: list[S], kind: str, format: str) -> Dataset[S]:
+        """Divide the samples. The validation part is the test if no test sample is `scorable`."""
+        tree = self.tree
+        parts = {sample.part for sample in scorable}
+        if "test" in parts:
             tested = {"test"}
-        elif "validation" in scorable:
-            tested = {"validation"}
         else:
-            tested = {"test", "validation"}
+            tested = {"validation"} if "validation" in parts else {"test", "validation"}
 
         train, test = [], []
         for sample in samples:
             if sample.part is None:
-                self.tree.left_out["Images that no list of the split names"].append(sample.file)
+                tree.left_out["Images that no list of the split names"].append(sample.file)
             elif sample.part in tested:
                 test.append(sample)
             elif sample.part == "test":  # a challenge's test images come without answers
-                self.tree.left_out["Test images without answers"].append(sample.file)
+                tree.left_out["Test images without answers"].append(sample.file)
             else:
                 train.append(sample)
         train.sort(key=lambda sample: sample.part == "validation")
@@ -88,7 +82,8 @@ class Splits:
         if not test:
             for sample in train:
                 sample.part = None
-        return train, test
+        left_out = {reason: files for reason, files in tree.left_out.items() if files}
+        return Dataset(tree.real_root, train, test, kind, format, left_out, notes=tree.notes())
 
     def _add(self, images: list[str], part: str, scope: str) -> None:
         """Put images in a part. Their list covers the folder `scope`, if any of them lies there."""
@@ -100,12 +95,6 @@ class Splits:
             if parts in ({"train", "test"}, {"train", "validation"}):
                 self.tree.remarks[_LISTED_TWICE].append(image)
             self.listed[image] = max(parts, key=_PRECEDENCE.index)
-
-    def _images_at(self, place: str) -> list[str]:
-        """The images in a folder or a list that a YAML file names."""
-        if place in self.tree.folders:
-            return [image for image in self.tree.images if is_within(image, place)]
-        return self._read_list(place, is_certain=True)
 
     def _read_list(self, file: str, is_certain: bool) -> list[str]:
         """The images in a list. Unless it `is_certain` to be a list, it may be some other text."""
@@ -132,20 +121,19 @@ class Splits:
         return images
 
 
-def _find_lists(tree: Tree, masks: bool) -> list[_SplitList]:
-    """The text files that are named for a part, such as `train.txt`."""
+def _find_lists(tree: Tree, masks: bool) -> dict[str, str]:
+    """The part of each text file that is named for one, such as `train.txt`."""
     # A set may have several numbered splits, so only a folder's first list of each part is kept.
-    found: dict[tuple[str, str], _SplitList] = {}
+    found: dict[tuple[str, str], str] = {}
     for file in tree.others:
-        part = _listed_part(tree, file)
-        if part:
-            found.setdefault((folder_of(file), part), _SplitList(file, part))
+        if part := _listed_part(tree, file):
+            found.setdefault((folder_of(file), part), file)
 
     # VOC has a folder of lists for each of its tasks, and only one of those is followed.
     tasks = ("Segmentation", *_VOC_TASKS) if masks else _VOC_TASKS
     present = {file_name(folder) for folder, _ in found}
-    other_tasks = set(tasks) - {next((task for task in tasks if task in present), None)}
-    return [each for each in found.values() if file_name(folder_of(each.file)) not in other_tasks]
+    others = set(tasks) - {next((task for task in tasks if task in present), None)}
+    return {file: part for (folder, part), file in found.items() if file_name(folder) not in others}
 
 
 def _listed_part(tree: Tree, file: str) -> str | None:

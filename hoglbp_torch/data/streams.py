@@ -24,13 +24,9 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A], batch: int = 1) -> It
     """`map(read, items)` on torch's number of threads, a few batches ahead of the caller."""
     threads = torch.get_num_threads()
     waiting: deque[Future[list[B]]] = deque()
-
-    def read_all(some: list[A]) -> list[B]:
-        return [read(item) for item in some]
-
     with ThreadPoolExecutor(threads, initializer=work_alone) as pool:
         for some in batched(items, batch):
-            waiting.append(pool.submit(read_all, some))
+            waiting.append(pool.submit(lambda some: list(map(read, some)), some))
             if len(waiting) > threads:
                 yield from waiting.popleft().result()
         while waiting:
@@ -38,14 +34,9 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A], batch: int = 1) -> It
 
 
 def in_background(items: Iterator[A], ahead: int) -> Iterator[A]:
-    """The same items, made on another thread while the caller works on earlier ones."""
-
-    def take_one() -> list[A]:
-        """The next item in a list, which is empty at the end."""
-        return list(islice(items, 1))
-
+    """The same items, made on another thread ahead of the caller. No item may be None."""
     with ThreadPoolExecutor(1, initializer=work_alone) as pool:
-        waiting = deque(pool.submit(take_one) for _ in range(ahead))
-        while taken := waiting.popleft().result():
-            waiting.append(pool.submit(take_one))
-            yield taken[0]
+        waiting = deque(pool.submit(next, items, None) for _ in range(ahead))
+        while (item := waiting.popleft().result()) is not None:
+            waiting.append(pool.submit(next, items, None))
+            yield item

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
-from typing import NamedTuple
 
 from hoglbp_torch.core.errors import InputError
 
@@ -15,28 +14,23 @@ _ESCAPED_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
 _SEARCHED_ROWS, _SEARCHED_CHARACTERS = 20, 50_000  # for the header, which may follow a title
 
 
-class Header(NamedTuple):
-    delimiter: str
-    rows_above: int
-
-
-def find_header(text: str, is_header: Callable[[list[str]], bool]) -> Header | None:
-    """Find the row whose titles satisfy `is_header`. Titles are lower case, without punctuation."""
+def find_header(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str, int] | None:
+    """The delimiter, and the number of rows above the row whose titles satisfy `is_header`."""
     for delimiter in ";\t,|":
         rows = islice(_rows(text[:_SEARCHED_CHARACTERS], delimiter), _SEARCHED_ROWS)
         for index, row in enumerate(rows):
             if is_header(_as_titles(row)):
-                return Header(delimiter, index)
+                return delimiter, index
     return None
 
 
-def read_table(text: str, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
+def read_table(text: str, delimiter: str, rows_above: int) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield the number of each row below the header, and its cells by their titles."""
-    rows = islice(_rows(text, header.delimiter), header.rows_above, None)
+    rows = islice(_rows(text, delimiter), rows_above, None)
     titles = _as_titles(next(rows))
     while not titles[-1]:
         titles.pop()
-    for number, row in enumerate(rows, start=header.rows_above + 2):
+    for number, row in enumerate(rows, start=rows_above + 2):
         if any(row[len(titles) :]):
             raise InputError(f"row {number} ({row[0]}) has too many cells; write 2.5, not 2,5")
         if any(row) and _as_titles(row[:2]) != titles[:2]:  # joined files repeat the header
@@ -53,6 +47,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _as_titles(cells: list[str]) -> list[str]:
+    """Titles are compared in lower case, and without punctuation."""
     return [re.sub(r"[\W_]+", "", cell.casefold()) for cell in cells]
 
 

@@ -6,18 +6,10 @@ from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import count_notes
-from hoglbp_torch.data.paths import (
-    UNUSABLE_SUFFIXES,
-    file_name,
-    folded,
-    folder_of,
-    is_drawing,
-    is_image,
-    joined,
-    natural_order,
-    stem_of,
-)
+from hoglbp_torch.data import paths
+from hoglbp_torch.data.paths import file_name, folded, folder_of, is_image, joined, stem_of
 
+_HIDDEN_STARTS = (".", "__MACOSX", "@eaDir")
 _RUN_CONTENTS = ("config.toml", "data.json", "metrics.json", "plots", "synthetic-sample")
 _ULTRALYTICS_TASKS = ("detect", "segment", "pose", "obb", "classify")  # its folders in runs/
 _TRAINING_OUTPUT = "Output of this or another training program"
@@ -87,9 +79,8 @@ class Tree:
 
     def notes(self) -> list[str]:
         """A line for each reason that left files out, and for each remark."""
-        notes = {
-            f"Left out: {why[0].lower()}{why[1:]}": self.left_out[why] for why in self.left_out
-        }
+        left_out = self.left_out.items()
+        notes = {f"Left out: {why[0].lower()}{why[1:]}": files for why, files in left_out}
         return count_notes({note: files for note, files in (notes | self.remarks).items() if files})
 
     def _walk(self, folder: str) -> None:
@@ -116,9 +107,9 @@ class Tree:
     def _add_file(self, file: str) -> None:
         if not is_image(file):
             self.others.append(file)
-            if file.lower().endswith(UNUSABLE_SUFFIXES):
+            if file.lower().endswith(paths.UNUSABLE_SUFFIXES):
                 self.left_out["Videos, and pictures of a kind that cannot be read"].append(file)
-        elif is_drawing(self.path(file)):
+        elif paths.is_drawing(self.path(file)):
             self._add_output(file, "This program's own drawings")
         else:
             self._add_image(file)
@@ -135,16 +126,11 @@ class Tree:
 
 def _list_folder(folder: Path) -> tuple[list[str], list[str]]:
     """The names of a folder's visible subfolders and of its visible files, in natural order."""
-    subfolders, files = [], []
     with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith((".", "__MACOSX", "@eaDir")):
-                continue
-            if entry.is_dir():
-                subfolders.append(entry.name)
-            else:
-                files.append(entry.name)
-    return sorted(subfolders, key=natural_order), sorted(files, key=natural_order)
+        visible = [entry for entry in entries if not entry.name.startswith(_HIDDEN_STARTS)]
+    subfolders = [entry.name for entry in visible if entry.is_dir()]
+    files = [entry.name for entry in visible if not entry.is_dir()]
+    return sorted(subfolders, key=paths.natural_order), sorted(files, key=paths.natural_order)
 
 
 def _is_our_run(folder: Path, subfolders: list[str], files: list[str]) -> bool:
@@ -162,7 +148,5 @@ def _holds_yolo_runs(folder: Path) -> bool:
     if folder.name != "runs":
         return False
     subfolders, files = _list_folder(folder)
-    if any(map(is_image, files)):
-        return False
-    has_task_folder = any(name in _ULTRALYTICS_TASKS for name in subfolders)
-    return not subfolders or has_task_folder or any(folder.glob("*/exp*"))
+    has_runs = any(name in _ULTRALYTICS_TASKS for name in subfolders) or any(folder.glob("*/exp*"))
+    return (has_runs or not subfolders) and not any(map(is_image, files))

@@ -17,17 +17,15 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_path
-from hoglbp_torch.data.images import require_within_limit
+from hoglbp_torch.data.images import is_past_limit
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES
 from hoglbp_torch.features.pixels import as_uint8
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import InputContainer
-    from av.video.reformatter import VideoReformatter
 
 _TIME_BASE = Fraction(1, 90_000)  # of the videos that we write, in seconds
-_DEFAULT_RATE = 25  # frames a second, if the file does not say
 _SLACK_SECONDS, _SLACK_FRAMES = 0.5, 2  # a whole video may end this far short of its stated length
 
 
@@ -54,7 +52,7 @@ def read_frames(path: str | Path) -> Iterator[Frame]:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or not stream.codec_context:
             raise InputError(f"{path} holds no video that can be read: save it as H.264 in MP4")
-        rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
+        rate = float(stream.average_rate or stream.guessed_rate or 25)  # frames a second
         duration = _duration(container, stream)
         total = stream.frames or round(duration * rate)
         reformatter = av.video.reformatter.VideoReformatter()
@@ -68,16 +66,17 @@ def read_frames(path: str | Path) -> Iterator[Frame]:
             if start is None:
                 start = frame.time
             time = count / rate if frame.time is None or start is None else frame.time - start
-            pixels = _rgb_pixels(frame, stream, reformatter, path)
+            width = round(frame.width * (stream.sample_aspect_ratio or 1))
+            if is_past_limit(width, frame.height):
+                raise InputError(f"{path} has frames past the limit on pixels: shrink it")
+            pixels = reformatter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
             yield Frame(_upright_image(pixels, frame), count, round(time, 6), total)
             count += 1
 
     ends_early = count < total and time + _SLACK_FRAMES / rate + _SLACK_SECONDS < duration
-    progress = f"{count:,} frames were read, to {time:.1f} s"
-    if ends_early or count == 0:
-        raise CutOffError(f"{path} is cut off: {progress}")
-    if is_damaged:
-        raise CutOffError(f"{path} is cut off or damaged: {progress}")
+    if ends_early or count == 0 or is_damaged:
+        fault = "cut off" if ends_early or count == 0 else "cut off or damaged"
+        raise CutOffError(f"{path} is {fault}: {count:,} frames were read, to {time:.1f} s")
 
 
 def _open(path: str | Path) -> InputContainer:
@@ -100,9 +99,8 @@ def _duration(container: InputContainer, stream: VideoStream) -> float:
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         start = float((stream.start_time or 0) * stream.time_base)
         return 3600 * hours + 60 * minutes + seconds - start
-    if len(container.streams) > 1:  # the file's length may be that of its sound
-        return 0
-    return (container.duration or 0) / 1e6
+    is_alone = len(container.streams) == 1  # otherwise the file's length may be that of its sound
+    return (container.duration or 0) / 1e6 if is_alone else 0
 
 
 def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame | None]:
@@ -122,18 +120,6 @@ def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFr
         yield None
         with suppress(FFmpegError):
             yield from stream.decode(None)  # the frames that the decoder still holds
-
-
-def _rgb_pixels(
-    frame: VideoFrame, stream: VideoStream, reformatter: VideoReformatter, path: str | Path
-) -> NDArray:
-    """The frame as H x W x 3, stretched so that its pixels are square."""
-    width = round(frame.width * (stream.sample_aspect_ratio or 1))
-    try:
-        require_within_limit(width, frame.height)
-    except Image.DecompressionBombError:
-        raise InputError(f"{path} has frames past the limit on pixels: shrink it") from None
-    return reformatter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
 
 
 def _upright_image(pixels: NDArray, frame: VideoFrame) -> Tensor:

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 from skimage import data as samples
 
-from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import as_image
 
 

@@ -9,8 +9,7 @@ import torch
 from PIL import ExifTags, Image
 
 from hoglbp_torch import InputError, read_image
-from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.images import read_pages
+from hoglbp_torch.data.images import read_pages, to_pil
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.tree import Tree
 from tests.helpers import noise

@@ -6,8 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from hoglbp_torch import InputError, read_dataset
-from hoglbp_torch.data.boxed import Annotation, Boxed
-from hoglbp_torch.data.dataset import LISTING, read_listing
+from hoglbp_torch.data.dataset import LISTING, Annotation, Boxed, read_listing
 from tests.data.annotated import CAT, IMAGE, LAYOUTS, TEXT_STYLES, coco, imglab, voc, write
 
 CATS = {"cat": "cat", "": "cat"}

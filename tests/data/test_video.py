@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hoglbp_torch import InputError
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.video import CutOffError, comment_of, read_frames, video_file
 from tests.helpers import noise, portrait, write_video
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.boxed import Annotation, Outline
+from hoglbp_torch.data.dataset import Annotation, Outline
 
 Size = tuple[float, float]  # width, height
 
@@ -78,8 +78,9 @@ def numbered_lines(text: str) -> Iterator[tuple[str, str]]:
             yield f"line {number}", line.strip()
 
 
-def from_inclusive(x1: float, y1: float, x2: float, y2: float, origin: float = 1) -> list[float]:
+def from_inclusive(corners: list[float], origin: float = 1) -> list[float]:
     """The box with these first and last pixels, where pixels are counted from `origin`."""
+    x1, y1, x2, y2 = corners
     return [x1 - origin, y1 - origin, x2 + 1 - origin, y2 + 1 - origin]
 
 

@@ -5,7 +5,7 @@ import re
 from xml.etree import ElementTree
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.formats import json_formats, text_formats, xml_formats, yolo
+from hoglbp_torch.data.formats import readers, yolo
 from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
 from hoglbp_torch.data.names import polarity_of
 from hoglbp_torch.data.paths import file_name, stem_of
@@ -15,16 +15,16 @@ SUFFIXES = (
     *(".txt", ".dat", ".lst", ".info", ".idl", ".odgt"),
 )
 
-VOC = Format("Pascal VOC", xml_formats.read_voc, is_per_image=True)
-CVAT = Format("CVAT", xml_formats.read_cvat)
-IMGLAB = Format("imglab", xml_formats.read_imglab)
-COCO = Format("COCO", json_formats.read_coco)
-LABELME = Format("LabelMe", json_formats.read_labelme, is_per_image=True)
-PASCAL_TEXT = Format("PASCAL text", text_formats.read_pascal_text, is_per_image=True)
-CSV = Format("CSV", text_formats.read_csv)
-BOX_LINES = Format("boxes.txt", text_formats.read_box_lines)
-OPENCV = Format("OpenCV's list", text_formats.read_opencv_list)
-BACKGROUND = Format("OpenCV's list", text_formats.read_background_list)
+VOC = Format("Pascal VOC", readers.read_voc, is_per_image=True)
+CVAT = Format("CVAT", readers.read_cvat)
+IMGLAB = Format("imglab", readers.read_imglab)
+COCO = Format("COCO", readers.read_coco)
+LABELME = Format("LabelMe", readers.read_labelme, is_per_image=True)
+PASCAL_TEXT = Format("PASCAL text", readers.read_pascal_text, is_per_image=True)
+CSV = Format("CSV", readers.read_csv)
+BOX_LINES = Format("boxes.txt", readers.read_box_lines)
+OPENCV = Format("OpenCV's list", readers.read_opencv_list)
+BACKGROUND = Format("OpenCV's list", readers.read_background_list)
 YOLO = Format("YOLO", is_per_image=True)  # it has no reader here: its files are read together
 # These are known only so that they can be left out by name.
 PREDICTIONS = Format("Predictions")
@@ -40,7 +40,8 @@ _POSITION_WORD = re.compile(
     re.IGNORECASE,
 )
 _FOUR_NUMBERS = re.compile(r"(?<![\w.])(-?\d+(\.\d+)?[ \t,;()\[\]\"]+){3}-?\d")
-_TOOLS_BY_KEYWORD = {
+# A word that tells which tool wrote a file of an unknown format.
+TOOLS_BY_KEYWORD = {
     "rectanglelabels": "Label Studio",
     "polygonlabels": "Label Studio",
     "shape_attributes": "VIA",
@@ -54,7 +55,6 @@ _SAMPLED_CHARACTERS, _SAMPLED_LINES = 20_000, 50  # the start of a text file tel
 
 def read_records(file: str, text: str) -> tuple[Format, list[ImageRecord]]:
     """A file's format, and its records if that format has a reader."""
-    content: object
     if file.lower().endswith(".xml"):
         format, content = _parse_xml(text)
     elif file.lower().endswith((".json", ".jsonl", ".ndjson")):
@@ -108,9 +108,8 @@ def _parse_json(text: str) -> tuple[Format, object]:
 
 def _keys_of_first(items: object) -> set[str]:
     """The keys of the first object in a JSON list. Anything else has none."""
-    if isinstance(items, list) and items and isinstance(items[0], dict):
-        return set(items[0])
-    return set()
+    first = items[0] if isinstance(items, list) and items else None
+    return set(first) if isinstance(first, dict) else set()
 
 
 def _text_format(file: str, start: str) -> Format:
@@ -120,10 +119,10 @@ def _text_format(file: str, start: str) -> Format:
         return PASCAL_TEXT
     if file_name(file).lower() == "boxes.txt":
         return BOX_LINES
-    if text_formats.find_box_header(start):
+    if readers.find_box_header(start):
         return CSV
 
-    lines = map(text_formats.name_and_words, start.splitlines()[:_SAMPLED_LINES])
+    lines = map(readers.name_and_words, start.splitlines()[:_SAMPLED_LINES])
     rows = [words for name, words in lines if name]  # what follows each image's name
     if any(len(row) > 1 and row[0].isdecimal() and len(row) == 1 + 4 * int(row[0]) for row in rows):
         return OPENCV
@@ -144,8 +143,3 @@ def has_positions(file: str, text: str) -> bool:
     if file.lower().endswith((".csv", ".tsv")) and not _FOUR_NUMBERS.search(header):
         return bool(_POSITION_WORD.search(header))
     return bool(_FOUR_NUMBERS.search(text[:_SAMPLED_CHARACTERS]))
-
-
-def likely_tool(text: str) -> str | None:
-    """The labelling tool that seems to have written a file of an unknown format."""
-    return next((tool for keyword, tool in _TOOLS_BY_KEYWORD.items() if keyword in text), None)

@@ -57,21 +57,14 @@ def _add_elements(parent: ElementTree.Element, fields: Mapping[str, object]) -> 
 
 
 def as_labelme(found: Found) -> str:
-    shapes: list[dict] = [
-        {
-            "label": label,
-            "points": [box[:2], box[2:]],
-            "shape_type": "rectangle",
-            "group_id": None,
-            "flags": {},
-            "description": f"model-labelled, score {score:.2f}",
-        }
-        for box, label, score in found.each()
-    ]
+    shapes: list[dict] = []
+    for box, label, score in found.each():
+        shape = {"label": label, "points": [box[:2], box[2:]], "shape_type": "rectangle"}
+        description = f"model-labelled, score {score:.2f}"
+        shapes.append({**shape, "group_id": None, "flags": {}, "description": description})
     image = {"imagePath": found.name, "imageData": None}
     size = {"imageHeight": found.height, "imageWidth": found.width}
-    content: dict = {"version": "5.5.0", "flags": {}, "shapes": shapes, **image, **size}
-    return json.dumps(content, indent=1)
+    return json.dumps({"version": "5.5.0", "flags": {}, "shapes": shapes} | image | size, indent=1)
 
 
 def as_coco(everything: Sequence[Found], classes: Sequence[str]) -> str:
@@ -86,11 +79,7 @@ def as_coco(everything: Sequence[Found], classes: Sequence[str]) -> str:
             links = {"id": len(annotations) + 1, "image_id": image_id, "category_id": ids[label]}
             shape = {"bbox": [x1, y1, width, height], "area": round(width * height, 2)}
             annotations.append({**links, **shape, "iscrowd": 0, "segmentation": [], "score": score})
-    content = {
-        "info": {"description": "model-labelled by hoglbp-torch"},
-        "licenses": [],
-        "categories": [{"id": ids[name], "name": name, "supercategory": ""} for name in ids],
-        "images": images,
-        "annotations": annotations,
-    }
-    return json.dumps(content)
+    about = {"info": {"description": "model-labelled by hoglbp-torch"}, "licenses": []}
+    categories = [{"id": ids[name], "name": name, "supercategory": ""} for name in ids]
+    lists = {"categories": categories, "images": images, "annotations": annotations}
+    return json.dumps({**about, **lists})

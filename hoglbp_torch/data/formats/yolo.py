@@ -1,50 +1,50 @@
-"""YOLO's label files. A row has a class number, and then positions as fractions of the image.
+"""YOLO's label files, and the `data.yaml` or plain list of class names that goes with them.
 
-The positions are a box (centre and size), an outline, or a pose (a box and then keypoints).
+A row has a class number, and then positions as fractions of the image: a box (centre and size),
+an outline, or a pose (a box and then keypoints).
 """
 
+import os
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import combinations, pairwise
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.boxed import Annotation
-from hoglbp_torch.data.formats.records import (
-    ImageRecord,
-    bounds,
-    from_centre,
-    numbered_lines,
-    parse_number,
-    polygon,
-)
+from hoglbp_torch.core.errors import InputError, naming
+from hoglbp_torch.core.files import read_text
+from hoglbp_torch.data.dataset import Annotation
+from hoglbp_torch.data.formats import records
+from hoglbp_torch.data.formats.records import ImageRecord, from_centre, numbered_lines, parse_number
+from hoglbp_torch.data.names import part_of
+from hoglbp_torch.data.paths import common_length, folder_of, is_within, stem_of, with_slashes
+from hoglbp_torch.data.tree import Tree
+
+Rows = dict[str, list[float]]  # the numbers in each row, by its place, such as "line 3"
+Yaml = dict[str, Any]
 
 STARTS_WITH_ROW = re.compile(r"\s*(#.*\s+)*\d+([.,]0*)?(e\+00)?([ \t]+[-+.,\deE]+){4,}[ \t]*(\n|$)")
-
 _LARGEST_FRACTION = 1.5  # a box may reach past the image's edge, but more than this means pixels
 # These limit the work of telling poses from outlines.
 _SAMPLED_ROWS, _SAMPLED_CORNERS = 200, 30
 _IMAGE_MARGIN = 0.05  # a pose's box may pass the image's edge by this fraction of the image
 _BOX_MARGIN = 0.15  # a keypoint may pass its box's edge by this fraction of the box
+_PARTS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
+_NAME_LISTS = (".names", ".labels", "classes.txt")
+_DARKNET_LISTS = ("coco", "voc", "openimages", "9k")  # these come with Darknet, whatever the data
 
 
-class Row(NamedTuple):
-    place: str  # its line, for messages
-    class_number: float
-    values: list[float]
+def read_rows(text: str) -> Rows:
+    lines = numbered_lines(text)
+    return {place: [parse_number(word, place) for word in line.split()] for place, line in lines}
 
 
-def read_rows(text: str) -> list[Row]:
-    rows = []
-    for place, line in numbered_lines(text):
-        numbers = [parse_number(word, place) for word in line.split()]
-        rows.append(Row(place, numbers[0], numbers[1:]))
-    return rows
-
-
-def as_record(rows: list[Row], class_names: Mapping[int, str], is_pose: bool) -> ImageRecord:
+def as_record(rows: Rows, class_names: Mapping[int, str], is_pose: bool) -> ImageRecord:
     annotations = []
-    for place, number, values in rows:
+    for place, (number, *values) in rows.items():
         if len(values) < 4 or not number.is_integer() or number < 0:
             raise InputError(f"{place} must be a class number, x, y, width and height")
         if class_names and number not in class_names:
@@ -57,7 +57,7 @@ def as_record(rows: list[Row], class_names: Mapping[int, str], is_pose: bool) ->
         if len(values) == 4 or has_track_id or has_keypoints:
             annotations.append(Annotation(label, from_centre(*values[:4])))
         elif len(values) % 2 == 0:
-            annotations.append(polygon(label, values))
+            annotations.append(records.polygon(label, values))
         else:
             raise InputError(
                 f"{place} has a number too many, as a prediction with its confidence does: "
@@ -66,9 +66,9 @@ def as_record(rows: list[Row], class_names: Mapping[int, str], is_pose: bool) ->
     return ImageRecord(annotations, is_relative=True)
 
 
-def are_poses(rows: Iterable[Row]) -> bool:
+def are_poses(files: Iterable[Rows]) -> bool:
     """Whether the rows that are longer than a box are poses, and not outlines."""
-    long_rows = [row.values for row in rows if len(row.values) > 5]
+    long_rows = [row[1:] for rows in files for row in rows.values() if len(row) > 6]
     if len(set(map(len, long_rows))) != 1:  # every object's pose has the same keypoints
         return False
     sample = long_rows[:: len(long_rows) // _SAMPLED_ROWS + 1]
@@ -93,24 +93,20 @@ def _could_be_pose(values: list[float]) -> bool:
     if min(x1, y1, 1 - x2, 1 - y2) <= -_IMAGE_MARGIN:
         return False
     margin = _BOX_MARGIN * max(values[2:4])
-    visible = [(x, y) for x, y in zip(values[4::2], values[5::2], strict=True) if x > 0 and y > 0]
-    return all(
-        x1 - margin <= x <= x2 + margin and y1 - margin <= y <= y2 + margin for x, y in visible
-    )
+    left, top, right, bottom = x1 - margin, y1 - margin, x2 + margin, y2 + margin
+    points = zip(values[4::2], values[5::2], strict=True)
+    return all(left <= x <= right and top <= y <= bottom for x, y in points if x > 0 and y > 0)
 
 
 def _is_bad_outline(values: list[float]) -> bool:
     """Read as an outline, a pose crosses itself, or has a spike where its size is a corner."""
-    x1, y1, x2, y2 = bounds(values[:2] + values[4:])
+    x1, y1, x2, y2 = records.bounds(values[:2] + values[4:])
     x, y = values[2:4]
     if max(x1 - x, x - x2, y1 - y, y - y2) > max(x2 - x1, y2 - y1):
         return True
     corners = list(map(complex, values[::2], values[1::2]))
-    if len(corners) <= _SAMPLED_CORNERS:
-        edges = pairwise([*corners, corners[0]])
-    else:
-        edges = pairwise(corners[:_SAMPLED_CORNERS])
-    pairs = combinations(edges, 2)
+    path = corners[:_SAMPLED_CORNERS] if len(corners) > _SAMPLED_CORNERS else [*corners, corners[0]]
+    pairs = combinations(pairwise(path), 2)
     return any(_separates(*one, *other) and _separates(*other, *one) for one, other in pairs)
 
 
@@ -118,3 +114,158 @@ def _separates(start: complex, end: complex, one: complex, other: complex) -> bo
     """Whether two points lie on opposite sides of the line from `start` to `end`."""
     along = (end - start).conjugate()
     return ((one - start) * along).imag * ((other - start) * along).imag < -1e-12
+
+
+@dataclass(eq=False)
+class Project:
+    file: str
+    names: dict[int, str]  # of the classes, by their numbers
+    is_pose: bool | None = None  # None if the file does not say
+    places: list[tuple[str, str]] = field(default_factory=list)  # a part, and its folder or list
+
+
+_NO_PROJECT = Project("", {})
+
+
+def read_projects(tree: Tree) -> list[Project]:
+    """A project for each folder that has a YAML file, and then one for each list of names."""
+    by_folder: dict[str, dict[str, Yaml]] = defaultdict(dict)
+    for file in [tree.chosen_yaml] if tree.chosen_yaml else tree.others:
+        if file.lower().endswith((".yaml", ".yml")) and (content := _read_yaml(tree.path(file))):
+            by_folder[folder_of(file)][file] = content
+
+    projects = []
+    for contents in by_folder.values():
+        files = [file for file in contents if stem_of(file) in ("data", "dataset")] or [*contents]
+        if any(contents[file] != contents[files[0]] for file in files):
+            paths = " and ".join(map(tree.path, files))
+            raise InputError(f"{paths} describe different data: give --data with one of them")
+        with naming(tree.path(files[0])):
+            projects.append(_yaml_project(tree, files[0], contents[files[0]]))
+    for file in tree.others:
+        if file.lower().endswith(_NAME_LISTS):
+            projects.append(Project(file, _read_name_list(tree.path(file))))
+    return projects
+
+
+def project_of(folder: str, projects: list[Project]) -> Project:
+    """The project nearest to a folder of labels. Two orders of the same classes are an error."""
+    own = {each for each in projects if stem_of(each.file) not in _DARKNET_LISTS}
+    above = {each for each in projects if is_within(f"{folder}/", folder_of(each.file))}
+
+    def rank(project: Project) -> tuple[bool, bool, int]:
+        shared_folders = common_length(folder_of(project.file).split("/"), folder.split("/"))
+        return project in own, project in above, shared_folders
+
+    best = max(projects, key=rank, default=_NO_PROJECT)
+    for other in projects:
+        is_rival = other in own and other in above and other.names != best.names
+        if is_rival and sorted(other.names.values()) == sorted(best.names.values()):
+            raise InputError(
+                f"{best.file} and {other.file} number the classes differently: "
+                "give both the order that the labels use"
+            )
+    return best
+
+
+def names_around(folder: Path) -> Project | None:
+    """The nearest class names, in a folder for labels or up to three folders above it."""
+    start = folder.absolute()
+    for place in [start, *start.parents[:3]]:
+        files = list(place.iterdir()) if place.is_dir() else []
+        for path in sorted(files, key=lambda path: path.stem != "data"):
+            if path.name.lower().endswith(_NAME_LISTS) and path.stem not in _DARKNET_LISTS:
+                return Project(str(path), _read_name_list(path))
+            if path.suffix in (".yaml", ".yml") and (content := _read_yaml(path)):
+                with naming(path):
+                    names = _class_names(content)
+                return Project(str(path), names) if names else None
+        is_inside_data = place.name.lower() in ("labels", "images") or part_of(place.name)
+        if place != start and not is_inside_data:
+            break  # anything further up belongs to other data
+    return None
+
+
+def include_labels(tree: Tree, folder: Path) -> None:
+    """Add the labels of a folder of images that lies outside the data folder."""
+    # YOLO's rule is to replace the last `images` in the path by `labels`.
+    labels = Path("/labels/".join(f"{folder.resolve().as_posix()}/".rsplit("/images/", 1)))
+    if labels.is_dir():
+        tree.include(labels)
+
+
+def _read_name_list(path: str | Path) -> dict[int, str]:
+    return dict(enumerate(map(str.strip, read_text(path).strip().splitlines())))
+
+
+def _read_yaml(path: str | Path) -> Yaml | None:
+    """The content of a YAML file, if it describes a data set."""
+    import yaml
+
+    text = read_text(path)
+    if "names" not in text and "train" not in text:
+        return None
+    try:
+        content = yaml.load(text, yaml.BaseLoader)  # all values stay text, even a class called "no"
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    is_data = isinstance(content, dict) and ("names" in content or {"train", "nc"} <= set(content))
+    return content if is_data else None
+
+
+def _class_names(content: Yaml) -> dict[int, str]:
+    names = content.get("names") or []
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    if not isinstance(names, dict) or not all(str(number).isdecimal() for number in names):
+        raise InputError("names must list the classes, or give each under its number")
+    return {int(number): str(name).strip() for number, name in names.items()}
+
+
+def _yaml_project(tree: Tree, file: str, content: Yaml) -> Project:
+    project = Project(file, _class_names(content))
+    if "kpt_shape" in content or "task" in content:
+        project.is_pose = "kpt_shape" in content or content["task"] == "pose"
+
+    for key, part in _PARTS.items():
+        paths = content.get(key) or []
+        for path in [paths] if isinstance(paths, str) else paths:
+            if path in ("null", "~", "None"):
+                continue
+            place = _find_place(tree, folder_of(file), str(content.get("path", "")), str(path))
+            if place is not None:
+                project.places.append((part, place))
+            elif part == "train":
+                raise InputError(f"train is {path}, which is not there: correct that line")
+            else:
+                tree.remarks[f"Parts that {file} names, and that are not there"].append(path)
+    return project
+
+
+def _find_place(tree: Tree, yaml_folder: str, base: str, path: str) -> str | None:
+    """The folder or the list that is meant by `path` under `base`, even if the data has moved."""
+    path = with_slashes(path)
+    whole = posixpath.normpath(posixpath.join(with_slashes(base), path))
+    as_written = Path(tree.real_root, yaml_folder, whole)
+
+    # The path is tried as it was written, and then ever shorter ends of it.
+    options = [tree.relative(as_written)]
+    names = [name for name in whole.split("/") if name not in ("", "..")]
+    for start in range(len(names)):
+        end = "/".join(names[start:])
+        loses_its_part = end == "images" and "/" in path.strip("./")  # as `train/images` would
+        if not loses_its_part:
+            options += [posixpath.normpath(posixpath.join(yaml_folder, end)), end]
+    places = {*tree.folders, *(file for file in tree.others if file.endswith(".txt"))}
+    for option in options:
+        if option == ".":
+            return ""
+        if option in places:
+            return option
+
+    if not os.path.exists(as_written):  # noqa: PTH110
+        return None
+    if as_written.is_file():
+        return tree.relative(as_written)
+    include_labels(tree, as_written)
+    return tree.include(as_written)
