@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,17 @@ THREADED = {
     "test_saved",
     "test_templates",
 }
+
+
+# These start first, so that no process is left working alone at the end.
+LONGEST = {"test_detection_accuracy", "test_export", "test_detector", "test_many_classes"}
+
+# Compiling and tracing make many lasting objects, and searching them for cycles takes long.
+gc.set_threshold(200_000)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
 
 
 @pytest.fixture(autouse=True, scope="module")

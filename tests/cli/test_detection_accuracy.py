@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hoglbp_torch import Detector, evaluate, read_dataset
+from hoglbp_torch import Detector, evaluate, read_dataset, train
 
 
 def test_chess_from_twenty_photos(data):
@@ -27,10 +27,13 @@ def test_shipped_pedestrian_model_on_inria(hoglbp, data):
     assert figures["log_average_miss_rate"] <= 0.09
 
 
-@pytest.mark.parametrize(("name", "least"), [("face", 0.955), ("face-classic", 0.91)])
-def test_faces_on_cmu_and_mit(hoglbp, data, name, least):
-    if name != "face":
-        hoglbp("train", "--config", name, "--data", data / "faces", "--out", name)
-    figures = json.loads(hoglbp("evaluate", name, "--data", data / "faces", "--json").out)
+def test_shipped_face_model_on_cmu_and_mit(data):
+    figures = evaluate("face", data / "faces").metrics
     assert figures["count"] == 130
-    assert figures["average_precision"] >= least
+    assert figures["average_precision"] >= 0.955
+
+
+def test_face_classic_on_cmu_and_mit(data, tmp_path):
+    figures = train(data / "faces", "face-classic", out=tmp_path).metrics
+    assert figures["count"] == 130
+    assert figures["average_precision"] >= 0.91
