@@ -63,8 +63,7 @@ class ColourModel(nn.Module):
 
     def __init__(self, settings: ColourSettings, backend: Backend, balances: bool) -> None:
         super().__init__()
-        self.settings = settings
-        self.backend = backend
+        self.settings, self.backend = settings, backend
         self.balances = balances  # whether it first takes out each photo's exposure and cast
         classes = 1 + settings.backgrounds + int(settings.lookalikes)
         self.mixtures = nn.ModuleList(
@@ -79,8 +78,7 @@ class ColourModel(nn.Module):
     def entries(self, images: Tensor, step: int) -> Tensor:
         """The table's entry for each block of `step` x `step` pixels."""
         check_images(images)
-        check_colour(images)
-        images = upload(as_uint8(images, self.backend), self.table.device)
+        images = upload(as_uint8(check_colour(images), self.backend), self.table.device)
         return look_up(images, self.curves(images), self.table, step, backend=self.backend)
 
     def curves(self, images: Tensor) -> Tensor:
@@ -114,8 +112,7 @@ class ColourModel(nn.Module):
             def report(step: int, likelihood: float) -> None:
                 progress("Colours", step, _MAX_STEPS, **{f"log_likelihood_of_{name}": likelihood})
 
-            if not len(lab):
-                lab = background
+            lab = lab if len(lab) else background
             copies = math.ceil(settings.components / len(lab))  # each component needs a sample
             lab = lab[:_MIXTURE_SAMPLES].repeat(copies, 1)
             self.mixture(number).fit(lab, seed, max_steps=_MAX_STEPS, on_step=report)

@@ -30,15 +30,20 @@ class Located(Objects):
         return lists
 
     def as_table(self) -> tuple[str, list[list[str]]]:
-        header = ["Box", "Score", "Centroid"]
+        columns = {
+            "Box": [str(corners) for corners in self["boxes"].round().int().tolist()],
+            "Score": [f"{score:.3f}" for score in self["scores"].tolist()],
+            "Centroid": [f"({x:.0f}, {y:.0f})" for x, y in self["centroids"].tolist()],
+        }
         if self.has_depths:
-            header.append("Distance")
-        rows = self._rows()
-        return f"{counted_noun(len(rows), 'object')} found", [header, *rows] if rows else []
+            columns["Distance"] = [f"{depth:.2f} m" for depth in self["depths"].tolist()]
+        rows = [list(row) for row in zip(*columns.values(), strict=True)]
+        return f"{counted_noun(len(rows), 'object')} found", [list(columns), *rows] if rows else []
 
     def as_text(self) -> str:
+        _, table = self.as_table()
         found = []
-        for prefix, (corners, score, *rest) in zip(self._prefixes(), self._rows(), strict=True):
+        for prefix, (corners, score, *rest) in zip(self._prefixes(), table[1:], strict=True):
             found.append(f"{prefix}{corners} ({score}), centroid {', '.join(rest)}")
         return "; ".join(found) or "nothing found"
 
@@ -54,17 +59,6 @@ class Located(Objects):
         for (left, _, right, _), (x, y) in zip(boxes, self["centroids"].tolist(), strict=True):
             drawing.draw_cross(picture, x, y, radius=(right - left) / 8)
         return picture
-
-    def _rows(self) -> list[list[str]]:
-        """Each object's box, score, centroid and any distance, as text."""
-        columns = [
-            [str(corners) for corners in self["boxes"].round().int().tolist()],
-            [f"{score:.3f}" for score in self["scores"].tolist()],
-            [f"({x:.0f}, {y:.0f})" for x, y in self["centroids"].tolist()],
-        ]
-        if self.has_depths:
-            columns.append([f"{depth:.2f} m" for depth in self["depths"].tolist()])
-        return [list(row) for row in zip(*columns, strict=True)]
 
     def _prefixes(self) -> list[str]:
         """Each object's id, if it is tracked, and its name, if a classifier has named it."""

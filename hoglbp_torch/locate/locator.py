@@ -21,13 +21,17 @@ from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.locate.colour_model import ColourModel, block_side, check_colour, to_entry
 from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator_config import LocatorConfig
-from hoglbp_torch.locate.locator_fitting import TrainingRecord, fit_locator, show_white
+from hoglbp_torch.locate.locator_fitting import (
+    Distances,
+    Mask,
+    TrainingRecord,
+    fit_locator,
+    read_photos,
+    show_white,
+)
 from hoglbp_torch.locate.ranker import Ranker
 from hoglbp_torch.locate.regions import opening
-from hoglbp_torch.locate.training_photos import Distances, Mask, read_training_photos
 from hoglbp_torch.task.model import BoxModel, Explanation
-
-_GPU_BATCH = 16
 
 
 class Locator(BoxModel[Located]):
@@ -68,12 +72,10 @@ class Locator(BoxModel[Located]):
             masks: for each photo, a path or an H x W array that is not 0 on the object.
             distances: for each photo, the distance of each of its objects.
         """
-        config = self.config
-        images = list(each_picture(images))
-        photos = read_training_photos(images, masks, distances, config, progress)
-        balances = config.colour.balance and show_white(photos)
-        network = ColourModel(config.colour, self.backend, balances).to(self.device)
-        self.ranker, self.record = fit_locator(config, network, photos, progress)
+        photos = read_photos(list(each_picture(images)), masks, distances, self.config, progress)
+        balances = self.config.colour.balance and show_white(photos)
+        network = ColourModel(self.config.colour, self.backend, balances).to(self.device)
+        self.ranker, self.record = fit_locator(self.config, network, photos, progress)
         self._adopt(network, as_fingerprints([photo.fingerprint for photo in photos]))
         return self
 
@@ -84,7 +86,7 @@ class Locator(BoxModel[Located]):
 
     @property
     def batch(self) -> int:
-        return 1 if self.device.type == "cpu" else _GPU_BATCH
+        return 1 if self.device.type == "cpu" else 16
 
     def prepare(self, image: Tensor) -> Tensor:
         return check_colour(image)
@@ -96,12 +98,10 @@ class Locator(BoxModel[Located]):
         results = []
         for entries in maps:
             regions, scores = self.ranker.locate(entries, threshold)
-            result = Located(
-                boxes=_as_tensor(regions.boxes * step),
-                scores=_as_tensor(scores),
-                centroids=_as_tensor(regions.centroids * step),
-                depths=_as_tensor((camera or np.nan) / self.ranker.sizes(regions, side)),
-            )
+            boxes, centroids = regions.boxes * step, regions.centroids * step
+            depths = (camera or np.nan) / self.ranker.sizes(regions, side)
+            arrays = {"boxes": boxes, "scores": scores, "centroids": centroids, "depths": depths}
+            result = Located({key: torch.from_numpy(each).float() for key, each in arrays.items()})
             result.classes = self.classes
             result.has_depths = camera is not None
             results.append(result)
@@ -128,8 +128,7 @@ class Locator(BoxModel[Located]):
             letters: how many letters would fit along the longer side. Fewer make larger tags.
         """
         image = as_image(image)
-        if result is None:
-            [result] = self([image])
+        result = result or self([image])[0]
         picture = to_pil(image)
         dimmed = picture.convert("L").point(lambda level: level * 2 // 3).convert("RGB")
         picture = Image.composite(picture, dimmed, Image.fromarray(self.mask(image)))
@@ -139,12 +138,9 @@ class Locator(BoxModel[Located]):
         return {"Only the object's colour is left in colour": {"": self.draw(image, result)}}
 
     def facts(self) -> dict[str, Any]:
-        return {"ranker": self.ranker.facts(), "balances": self.network.balances}
+        ranker = {name: value for name, value in vars(self.ranker).items() if name != "config"}
+        return {"ranker": ranker, "balances": self.network.balances}
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.ranker = Ranker(self.config, **facts["ranker"])
         self._adopt(ColourModel(self.config.colour, self.backend, facts["balances"]))
-
-
-def _as_tensor(array: NDArray) -> Tensor:
-    return torch.from_numpy(array.astype(np.float32))

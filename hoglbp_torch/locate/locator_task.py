@@ -1,45 +1,63 @@
-"""Train locators on folders of photos and masks, and chart what they have learnt."""
+"""Train locators on folders of photos and masks, score them, and chart what they have learnt."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import asdict
 from PIL import Image
-from torch import nn
+from rich.console import RenderableType
+from torch import Tensor, nn
 
+from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.colour import Lab, YCbCr
 from hoglbp_torch.locate.colour_model import convert_colours
+from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.locator_config import LocatorConfig
-from hoglbp_torch.locate.locator_scoring import assess, check_photo, test_set
+from hoglbp_torch.locate.locator_fitting import match_objects, read_checked
 from hoglbp_torch.locate.mask_classes import with_one_class
+from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import charts, drawing
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
+from hoglbp_torch.task.report import Judgement, Report
 
 _INKS = ("#c8322b", "#6b7280", "#d99a1c", "#2563c9", "#8b3fc7", "#1a7f4b")
-_OBJECT_DOTS, _BACKGROUND_DOTS = 1750, 5250
-_MIN_ELLIPSE_DOTS = 3
+_MAX_LISTED = 50  # of more photos than this, only those with mistakes are listed
+_MAX_DRAWN = 24
+_MAX_DEPTH_ERROR = 0.3  # as a share of the distance; the page calls a larger error wrong
 
 
+class CheckedPhoto(Masked):
+    """A test photo that has been checked. It keeps its true boxes, so scoring reads no mask."""
+
+    true_boxes: list[list[float]] = []
+
+    def as_listed(self) -> dict[str, Any]:
+        row = super().as_listed()
+        del row["true_boxes"]  # the mask may be redrawn before the next test
+        return row
+
+
+@dataclass
 class LocatorTrainer:
-    def __init__(
-        self,
-        dataset: Dataset[Masked],
-        configs: Sequence[LocatorConfig],
-        device: torch.device,
-        backend: Backend,
-    ) -> None:
-        self.dataset = with_one_class(dataset, configs[0].classes)
-        self.device = device
-        self.backend = backend
+    dataset: Dataset[Masked]
+    configs: Sequence[LocatorConfig]
+    device: torch.device
+    backend: Backend
 
     def train(self, config: LocatorConfig, progress: Progress, on_picture: OnPicture) -> Trained:
+        self.dataset = with_one_class(self.dataset, config.classes)  # once for a whole sweep
         dataset = self.dataset.split(config, lambda sample: bool(sample.distances))
         checked, records = [], []
         for sample, image in read_ahead(check_photo, dataset.test):  # so a bad file stops it early
@@ -68,9 +86,9 @@ class LocatorTrainer:
 def _colour_chart(model: Locator, space: nn.Module, x_label: str, y_label: str) -> Image.Image:
     """Sampled training pixels by class, with each component's centre and two-sigma ellipse."""
     network = model.network
-    outside = model.record.outside[:_BACKGROUND_DOTS]
+    outside = model.record.outside[:5250]
     likeliest = 1 + network.log_densities(outside)[1:].argmax(dim=0).cpu()
-    classes = {"object": model.record.inside[:_OBJECT_DOTS]}
+    classes = {"object": model.record.inside[:1750]}
     for number in range(1, len(network.mixtures)):
         is_lookalike = number > network.settings.backgrounds
         name = "background nearest the object" if is_lookalike else f"background {number}"
@@ -86,7 +104,7 @@ def _colour_chart(model: Locator, space: nn.Module, x_label: str, y_label: str) 
         axes.scatter(x, y, s=4, color=ink, alpha=0.3, linewidths=0, label=name)
         # The mixtures live in Lab, so each component is drawn from the pixels that it explains.
         for shares in network.mixture(number).shares(network.to_lab(colours)).cpu().float():
-            if shares.sum() > _MIN_ELLIPSE_DOTS:
+            if shares.sum() > 3:  # fewer pixels give no ellipse
                 covariance = torch.cov(points.T, aweights=shares, correction=0)
                 charts.add_ellipse(axes, shares @ points / shares.sum(), covariance, ink)
     for handle in axes.legend(markerscale=3, frameon=False).legend_handles:
@@ -105,8 +123,96 @@ def _depth_chart(model: Locator, camera: float) -> Image.Image:
     return charts.rendered(axes)
 
 
-def _choose_config(dataset: Dataset[Masked], asked: object) -> tuple[str, dict]:
-    return "barrel", {}
+def check_photo(sample: Masked) -> tuple[CheckedPhoto, Tensor]:
+    """Read a test photo and its mask, and return the sample with its true boxes, and its image."""
+    image, mask = read_checked(sample, sample, sample.distances)
+    boxes = true_objects(mask, len(sample.distances or [])).boxes.tolist()
+    return CheckedPhoto(**asdict(sample) | {"true_boxes": boxes}), image
 
 
-TASK = Task(LocatorConfig, Locator, _choose_config, LocatorTrainer, test_set, assess)
+def test_set(
+    model: Locator, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
+) -> Dataset:
+    """The data with one class as the object, once each test photo and mask has been checked."""
+    dataset = with_one_class(dataset, chosen or model.config.classes)
+    return dataset.but(test=[sample for sample, _ in read_ahead(check_photo, dataset.test)])
+
+
+def assess(
+    model: Locator,
+    dataset: Dataset[CheckedPhoto],
+    results: Sequence[Located],
+    threshold: float | None,
+) -> Report:
+    """A box is right at an IoU of 0.5. Depth error is over the objects that were found."""
+    samples = dataset.test
+    judgements, rows, right, errors = [], [], [], []
+    objects = found = boxes = 0
+    for sample, result in zip(samples, results, strict=True):
+        judgement, depths = _judge(sample, result)
+        hits, false = judgement.states.count("right"), judgement.states.count("false")
+        compared = ", ".join(f"{estimate:.2f} for {true:g}" for true, estimate in depths)
+        count = len(sample.true_boxes)
+        judgements.append(judgement)
+        rows.append({"found": f"{hits} of {count}", "false boxes": false, "depth": compared})
+        right.append(hits == count and not false)
+        errors += [abs(estimate - true) for true, estimate in depths]
+        objects += count
+        found += hits
+        boxes += hits + false
+
+    precision = found / boxes if boxes else 1.0
+    recall = found / objects if objects else 1.0
+    error = float(np.mean(errors)) if errors else None
+    metrics = {"count": len(results), "precision": precision, "recall": recall, "depth_mae": error}
+    listed = [
+        [sample.file, *row.values()]
+        for sample, row, is_right in zip(samples, rows, right, strict=True)
+        if len(rows) <= _MAX_LISTED or not is_right
+    ]
+    text: list[RenderableType] = [
+        table(["Photo", "Found", "False boxes", "Depth (m)"], listed),
+        "",
+        line(f"Recall: {recall:.1%} ({found:,} of {objects:,} objects)"),
+        line(f"Precision: {precision:.1%} ({found:,} of {boxes:,} boxes)" if boxes else "No boxes"),
+    ]
+    if errors:
+        text.append(line(f"Mean depth error: {error:.2f} m"))
+    plots = partial(_draw_results, model, samples, results, right)
+    return Report(metrics, samples, results, right, rows, text, plots, judgements)
+
+
+def _judge(sample: CheckedPhoto, result: Located) -> tuple[Judgement, list[tuple[float, float]]]:
+    """The judgement of a photo, and the true and the estimated depth of each object found."""
+    truth = sample.true_boxes
+    matches = match_objects(box.as_boxes(result["boxes"]), box.as_boxes(truth))
+    name = str(result.classes[0])
+    missed = [(corners, name) for row, corners in enumerate(truth) if row not in matches]
+    judgement = Judgement.of_boxes(matches, missed)
+
+    distances = sorted(sample.distances or [])  # nearest first, as the true boxes are
+    depths = []
+    for row, estimate in zip(matches, result["depths"].tolist(), strict=True):
+        if result.has_depths and 0 <= row < len(distances):
+            true, error = distances[row], abs(estimate - distances[row])
+            depths.append((true, estimate))
+            judgement = judgement._replace(
+                summary=f"{judgement.summary}; {estimate:.1f} m for {true:g} m, {error:.1f} m off",
+                is_right=judgement.is_right and error <= _MAX_DEPTH_ERROR * true,
+            )
+    return judgement, depths
+
+
+def _draw_results(
+    model: Locator, samples: Sequence[Masked], results: Sequence[Located], right: list[bool]
+) -> dict[str, Image.Image]:
+    cards = []
+    for index in np.argsort(right, kind="stable")[:_MAX_DRAWN]:  # mistakes first
+        picture = drawing.fitted(model.draw(samples[index], results[index], letters=35), 400)
+        colour = drawing.RIGHT if right[index] else drawing.WRONG
+        cards.append(drawing.captioned(picture, [samples[index].path.name], colour))
+    return {"located": drawing.sheet(cards, columns=4)}
+
+
+# One config suits all data.
+TASK = Task(LocatorConfig, Locator, lambda *_: ("barrel", {}), LocatorTrainer, test_set, assess)

@@ -1,7 +1,6 @@
 """From a photo's map of colour odds to scored regions and their sizes."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,16 +31,6 @@ class Ranker:
     weights: list[float] = field(default_factory=list)  # of a region's features, and then a bias
     threshold: float = 0.5
     camera: float | None = None  # depth times size, where size is a share of the longer side
-
-    def facts(self) -> dict[str, Any]:
-        """What training chose, under the names that the constructor takes."""
-        return {
-            "ratio": self.ratio,
-            "direction": self.direction,
-            "weights": self.weights,
-            "threshold": self.threshold,
-            "camera": self.camera,
-        }
 
     def locate(self, entries: NDArray, threshold: float) -> tuple[Regions, NDArray]:
         """The best regions that do not overlap, with their scores, best first."""

@@ -12,7 +12,6 @@ from hoglbp_torch.kernels.region_kernels import DIRECTIONS, measure_parts
 _LEFT, _UP, _RIGHT, _DOWN = 8, 12, 0, 4  # rows of DIRECTIONS
 _CORNERS = np.arange(len(DIRECTIONS))
 _NEXT_CORNERS = np.roll(_CORNERS, -1)
-_MAX_TRUE_PARTS = 1000
 _MAX_STRAY_AREA = 25  # pixels of a true mask; a smaller part may be a slip of the pen
 
 
@@ -66,14 +65,10 @@ def opening(mask: NDArray) -> NDArray:
     """Erode and then dilate by a 3 x 3 square. Slices do this ten times as fast as SciPy."""
     eroded = mask[:-2] & mask[1:-1] & mask[2:]
     eroded = eroded[:, :-2] & eroded[:, 1:-1] & eroded[:, 2:]
-    rows, columns = eroded.shape
-    widened = np.zeros((rows, mask.shape[1]), bool)
-    for shift in range(3):
-        widened[:, shift : shift + columns] |= eroded
-    dilated = np.zeros_like(mask)
-    for shift in range(3):
-        dilated[shift : shift + rows] |= widened
-    return dilated
+    padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), bool)
+    padded[2:-2, 2:-2] = eroded
+    dilated = padded[:-2] | padded[1:-1] | padded[2:]
+    return dilated[:, :-2] | dilated[:, 1:-1] | dilated[:, 2:]
 
 
 def connected_parts(mask: NDArray, values: NDArray, min_area: int, max_parts: int) -> Regions:
@@ -113,13 +108,11 @@ def true_objects(mask: NDArray, count: int | None = None, reach: float = 0.25) -
     If the mask numbers its objects, each number is one. Otherwise the nearest parts are joined
     until `count` are left or, without a count, while their gap is within `reach` of their size.
     """
-    if mask.max() > 1:
-        numbers = np.unique(mask[mask > 0])
-        if len(numbers) > 1:
-            return _largest_first([true_objects(mask == number, 1) for number in numbers])
+    if mask.max() > 1 and len(numbers := np.unique(mask[mask > 0])) > 1:
+        return _largest_first([true_objects(mask == number, 1) for number in numbers])
 
     mask = mask > 0
-    parts = connected_parts(mask, mask.view(np.uint8), min_area=1, max_parts=_MAX_TRUE_PARTS)
+    parts = connected_parts(mask, mask.view(np.uint8), min_area=1, max_parts=1000)
     parts = parts.take(parts.area >= min(_MAX_STRAY_AREA, parts.area.max(initial=0) / 4))
     if count:
         merges = _single_linkage(_gaps(parts.boxes), np.inf)[: max(len(parts.area) - count, 0)]
