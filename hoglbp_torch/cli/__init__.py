@@ -31,7 +31,10 @@ def main(arguments: Sequence[str]) -> int:
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        say(f"error: {_described(error)}")
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        if error.errno in (errno.ENOSPC, errno.EFBIG):
+            message += "; make room and run it again"
+        say(f"error: {message}")
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("allocate|out of memory", str(error)):
             raise
@@ -40,13 +43,6 @@ def main(arguments: Sequence[str]) -> int:
         say("Interrupted.")
         return 130
     return 1
-
-
-def _described(error: OSError) -> str:
-    message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    if error.errno in (errno.ENOSPC, errno.EFBIG):
-        message += "; make room and run it again"
-    return message
 
 
 def _on_thread_error(fault: threading.ExceptHookArgs) -> None:

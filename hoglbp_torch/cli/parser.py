@@ -3,6 +3,7 @@
 import argparse
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,33 +17,21 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}; see {self.prog} --help\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="hoglbp", description="Classical visual recognition in PyTorch.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, add_options in _COMMANDS.items():
-        summary = add_options.__doc__
-        command = commands.add_parser(name, help=summary, description=summary)
-        add_options(command)
-        if name in ("inspect", "export"):
-            continue
-        command.add_argument(
-            "--device", default="cpu", help="cpu (the default), cuda, cuda:N, mps or auto"
-        )
-        command.add_argument(
-            "--backend",
-            choices=["auto", "torch"],
-            default="auto",
-            help="torch turns the features' compiled CPU kernels off",
-        )
-    return parser
-
-
 def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command, and the options that were given, under the names of the library's arguments."""
-    options = vars(build_parser().parse_args(arguments))
-    if "settings" in options:
-        options["settings"] = dict(options["settings"])
+    parser = _Parser(prog="hoglbp", description="Classical visual recognition in PyTorch.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for add_options in _inspect, _train, _evaluate, _predict, _features, _export, _view:
+        name, summary = add_options.__name__.removeprefix("_"), add_options.__doc__
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_options(command)
+        if name not in ("inspect", "export"):
+            _add_device(command)
+
+    options = vars(parser.parse_args(arguments))
     given = {name: value for name, value in options.items() if value is not None}
+    if "settings" in given:
+        given["settings"] = dict(given["settings"])
     return given.pop("command"), given
 
 
@@ -74,13 +63,8 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--repeats", type=_count, metavar="N", help="repeat with so many seeds")
     add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
     add("--effort", type=float, metavar="X", help="train a detector X times as long, to do better")
-    add(
-        "--no-mirror",
-        dest="mirror",
-        action="store_false",
-        default=None,
-        help="for a detector of text, arrows or the like",
-    )
+    meaning = "for a detector of text, arrows or the like"
+    add("--no-mirror", dest="mirror", action="store_false", default=None, help=meaning)
     _add_class(parser)
     _add_search(parser)
     parser.epilog = "Several features, learners or hidden sizes run every combination."
@@ -147,15 +131,17 @@ def _view(parser: argparse.ArgumentParser) -> None:
     _add_search(parser)
 
 
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", default="cpu", help="cpu (the default), cuda, cuda:N, mps or auto")
+    meaning = "torch turns the features' compiled CPU kernels off"
+    add("--backend", choices=["auto", "torch"], default="auto", help=meaning)
+
+
 def _add_class(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--class",
-        dest="classes",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="the classes of object to take; by default all",
-    )
+    add = parser.add_argument
+    meaning = "the classes of object to take; by default all"
+    add("--class", dest="classes", nargs="+", action="extend", metavar="NAME", help=meaning)
 
 
 def _add_search(parser: argparse.ArgumentParser) -> None:
@@ -170,15 +156,8 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", metavar="NAME|FILE", help="the settings to start from")
     add("--size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="resize images to this")
-    add(
-        "--set",
-        dest="settings",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="change any setting of the config, as in hog.cell=4",
-    )
+    meaning = "change any setting of the config, as in hog.cell=4"
+    add("--set", dest="settings", type=_setting, action="append", metavar="KEY=VALUE", help=meaning)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -198,20 +177,7 @@ def _count(text: str) -> int:
 
 
 def _share(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= float(text) <= 1:
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"give a number from 0 to 1, not {text!r}")
-
-
-_COMMANDS = {
-    "inspect": _inspect,
-    "train": _train,
-    "evaluate": _evaluate,
-    "predict": _predict,
-    "features": _features,
-    "export": _export,
-    "view": _view,
-}

@@ -1,7 +1,4 @@
-"""Charts as pictures. Matplotlib's object interface is used, so no global state is touched.
-
-Matplotlib is slow to import, so it is loaded only when a chart is drawn.
-"""
+"""Charts as pictures. Matplotlib's object interface is used, so no global state is touched."""
 
 from __future__ import annotations
 
@@ -15,11 +12,8 @@ from PIL import Image
 from hoglbp_torch.core.text import printable
 from hoglbp_torch.pictures.drawing import ACCENT, RIGHT
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Matplotlib is slow to import, so it is loaded only when a chart is drawn
     from matplotlib.axes import Axes
-
-_MAX_MARKED_POINTS = 29
-_FEW_CLASSES, _MAX_NAMED_CLASSES = 5, 60
 
 
 def new_chart(
@@ -34,14 +28,10 @@ def new_chart(
     return axes
 
 
-def rendered(axes: Axes, fit_labels: bool = False) -> Image.Image:
-    """`fit_labels` makes room for long labels, which takes longer."""
+def rendered(axes: Axes) -> Image.Image:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    figure = axes.figure.figure
-    if fit_labels:
-        figure.set_layout_engine("tight")
-    canvas = FigureCanvasAgg(figure)
+    canvas = FigureCanvasAgg(axes.figure.figure)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
@@ -50,7 +40,7 @@ def learning_curve(curves: Mapping[str, Sequence[float]], step: str) -> Image.Im
     """One or two curves, by name. `step` names the x axis."""
     axes = new_chart(step, " and ".join(curves))
     for (name, values), colour in zip(curves.items(), (ACCENT, RIGHT), strict=False):
-        marker = "." if len(values) <= _MAX_MARKED_POINTS else ""
+        marker = "." if len(values) < 30 else ""
         axes.plot(range(1, len(values) + 1), values, color=colour, marker=marker, label=name)
     if len(curves) > 1:
         axes.legend(frameon=False)
@@ -74,8 +64,8 @@ def confusion_chart(counts: NDArray, truths: Sequence[str], verdicts: Sequence[s
     axes = new_chart("verdict", "true class", size=(side + 1, side))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    if len(truths) <= _MAX_NAMED_CLASSES:
-        is_small = len(truths) <= _FEW_CLASSES
+    if len(truths) <= 60:  # more names and counts could not be read
+        is_small = len(truths) <= 5
         style: dict[str, Any] = {"parse_math": False, "fontsize": 10 if is_small else 8}
         for axis, names in (axes.xaxis, verdicts), (axes.yaxis, truths):
             axis.set_ticks(range(len(names)), [printable(name)[:20] for name in names], **style)
@@ -84,4 +74,5 @@ def confusion_chart(counts: NDArray, truths: Sequence[str], verdicts: Sequence[s
             if count or is_small:
                 colour = "white" if shares[row, column] > 0.5 else "black"
                 axes.text(column, row, str(count), color=colour, ha="center", va="center", **style)
-    return rendered(axes, fit_labels=True)
+    axes.figure.figure.set_layout_engine("tight")  # this makes room for long names
+    return rendered(axes)

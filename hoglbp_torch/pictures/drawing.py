@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,24 +12,17 @@ from PIL import Image, ImageDraw, ImageFont
 from hoglbp_torch.core.text import printable
 from hoglbp_torch.data.convert import from_pil, to_pil
 
+Pen = ImageDraw.ImageDraw
+
 INK, RIGHT, WRONG, ACCENT = "#1f2933", "#1a7f4b", "#c8322b", "#2563c9"
 # The first stands out on most photos.
 _CLASS_COLOURS = (
     "#2ee66b", "#ffd21f", "#3cc8ff", "#ff5fc8", "#ff7a1f", "#b48cff",
     "#ff4d4d", "#b6ff3c", "#19b9a0", "#6b8cff", "#ffc2a8", "#f2f2f2",
 )  # fmt: skip
-_GOLDEN_ANGLE = 137  # degrees of hue, which keeps neighbours apart
 _GAP = 8  # pixels between cards
 _IN_BOX, _UNDER_TAG = 1, 2  # what covers a pixel
 _MAX_HIDDEN = 0.15  # the share of a tag that may lie over boxes
-
-
-class _Tag(NamedTuple):
-    left: int
-    top: int
-    right: int
-    bottom: int
-    font_size: int
 
 
 @cache
@@ -69,7 +61,7 @@ def class_colour(number: int) -> str:
     """Bright colours that differ plainly among the first dozen classes, and somewhat after them."""
     if number < len(_CLASS_COLOURS):
         return _CLASS_COLOURS[number]
-    return f"hsl({number * _GOLDEN_ANGLE % 360}, 90%, {55 + number % 3 * 10}%)"
+    return f"hsl({number * 137 % 360}, 90%, {55 + number % 3 * 10}%)"  # 137° is the golden angle
 
 
 def draw_boxes(
@@ -97,21 +89,15 @@ def draw_boxes(
 
     left_out = 0
     for corners, text, colour in zip(boxes, map(printable, tags), colours, strict=True):
-        if not text:
-            continue
-        tag = _place_tag(covered, corners, text, font_size)
-        if tag is None:
+        if text and not _draw_tag(pen, covered, corners, text, colour, font_size):
             left_out += 1
-            continue
-        covered[tag.top : tag.bottom, tag.left : tag.right] = _UNDER_TAG
-        pen.rectangle((tag.left, tag.top, tag.right - 1, tag.bottom - 1), fill=colour)
-        centre = (tag.left + tag.right) / 2, (tag.top + tag.bottom) / 2
-        pen.text(centre, text, "black", font(tag.font_size), anchor="mm")
     return left_out
 
 
-def _place_tag(covered: NDArray, corners: Sequence[float], text: str, largest: int) -> _Tag | None:
-    """Try above the box, below it, and inside it if it is large. Then try a smaller font."""
+def _draw_tag(
+    pen: Pen, covered: NDArray, corners: Sequence[float], text: str, colour: str, largest: int
+) -> bool:
+    """Try above the box, below it, inside it, and then a smaller font. False if nothing fits."""
     x1, y1, x2, y2 = map(round, corners)
     for size in largest, max(9, largest * 2 // 3):
         width, height = round(font(size).getlength(text) + size / 2), round(size * 1.3)
@@ -121,8 +107,11 @@ def _place_tag(covered: NDArray, corners: Sequence[float], text: str, largest: i
         for top, max_hidden in places:
             under = covered[max(top, 0) : top + height, left : left + width]
             if len(under) == height and under.max() < _UNDER_TAG and under.mean() <= max_hidden:
-                return _Tag(left, top, left + width, top + height, size)
-    return None
+                under[:] = _UNDER_TAG
+                pen.rectangle((left, top, left + width - 1, top + height - 1), fill=colour)
+                pen.text((left + width / 2, top + height / 2), text, "black", font(size), "mm")
+                return True
+    return False
 
 
 def with_legend(picture: Image.Image, entries: Mapping[str, str]) -> Image.Image:

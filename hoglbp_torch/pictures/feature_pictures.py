@@ -16,18 +16,10 @@ from hoglbp_torch.features.lbp import LBP, lbp_codes
 from hoglbp_torch.features.pooled_lbp import PooledLBP
 from hoglbp_torch.features.steerable import Steerable
 
-_STROKE_GAMMA = 0.7  # brightens the weak strokes
-_HEAT_COLOUR = (255, 170, 0)
-
 
 def magnitude_picture(image: Tensor) -> Image.Image:
     """The gradient magnitudes themselves, from 0 to 255."""
     return Image.fromarray(Sobel(backend="torch")(image[None])[0, 2].to(torch.uint8).cpu().numpy())
-
-
-def lbp_picture(image: Tensor) -> Image.Image:
-    """Each pixel's code as its grey level."""
-    return Image.fromarray(lbp_codes(image[None])[0].cpu().numpy())
 
 
 def hog_picture(image: Tensor, layer: HOG) -> Image.Image:
@@ -57,7 +49,7 @@ def strokes(cells: Tensor, side: int) -> Image.Image:
     canvas = torch.zeros(rows, side, columns, side)
     for strength, glyph in zip(values.unbind(2), glyphs, strict=True):
         torch.maximum(canvas, strength[:, None, :, None] * glyph[:, None], out=canvas)
-    levels = canvas.view(rows * side, columns * side) ** _STROKE_GAMMA * 255
+    levels = canvas.view(rows * side, columns * side) ** 0.7 * 255  # this brightens weak strokes
     return Image.fromarray(levels.byte().numpy())
 
 
@@ -75,7 +67,7 @@ def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
         elif isinstance(layer, FHOG):
             pictures["HOG"] = hog_picture(image, HOG(min(layer.cell, *image.shape[1:]), block=1))
         elif isinstance(layer, LBP | PooledLBP):
-            pictures["LBP"] = lbp_picture(image)
+            pictures["LBP"] = Image.fromarray(lbp_codes(image[None])[0].cpu().numpy())
         elif isinstance(layer, Steerable):
             energy = layer.maps(image[None])[0].square().amax(dim=0).sqrt()
             levels = energy / (energy.max() + 1e-6) * 255
@@ -87,7 +79,7 @@ def feature_pictures(image: Tensor, features: Joined) -> dict[str, Image.Image]:
 def heat_picture(image: Tensor, heat: NDArray) -> Image.Image:
     """The image in dim grey, lit up by an H x W map of values from 0 to 1."""
     picture = to_pil(image).convert("L").point(lambda level: level // 2).convert("RGB")
-    picture.paste(_HEAT_COLOUR, mask=Image.fromarray((heat**0.5 * 255).astype("uint8")))
+    picture.paste("#ffaa00", mask=Image.fromarray((heat**0.5 * 255).astype("uint8")))
     return picture
 
 

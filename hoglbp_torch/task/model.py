@@ -31,6 +31,8 @@ Explanation = dict[str, dict[str, Image.Image]]
 
 # An item with its result, or else an input that could not be read.
 Outcome = tuple[Item, ResultT] | Failure
+Refine = Callable[[Item, ResultT], ResultT] | None  # changes a result before it is tracked
+Numbered = Iterable[tuple[int, Picture]]  # pictures, each with its place among the inputs
 
 _MOST_PIXELS = 12_000_000  # in one batch on a device
 
@@ -47,6 +49,7 @@ class Model(nn.Module, Generic[ResultT]):
 
     sample: ClassVar[type[Sample]]  # what its data sets hold
     config: Config
+    classes: list[Label]
     network: nn.Module
     _place: Tensor
 
@@ -65,10 +68,8 @@ class Model(nn.Module, Generic[ResultT]):
         pictures = each_picture(images)
         threshold = self._check_call(threshold)
         ready = (prepared(picture, self.prepare) for picture in pictures)
-        results: list[ResultT] = []
-        for batch in batched(ready, self.batch):
-            results += self._answer(batch, threshold)
-        return results
+        batches = batched(ready, self.batch)
+        return [result for batch in batches for result in self._answer(batch, threshold)]
 
     def predict(
         self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
@@ -85,20 +86,16 @@ class Model(nn.Module, Generic[ResultT]):
         self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
     ) -> Iterator[ResultT]:
         """As `predict`, but results come as they are ready, and memory stays flat."""
-        for outcome in self.outcomes(enumerate(expanded(inputs)), threshold, track):
+        for outcome in self.outcomes(enumerate(expanded(inputs)), threshold, track, refine=None):
             if isinstance(outcome, Failure):
                 warn_or_raise(outcome.error)
             else:
                 yield outcome[1]
 
     def outcomes(
-        self,
-        pictures: Iterable[tuple[int, Picture]],
-        threshold: float | None,
-        track: bool = False,
-        refine: Callable[[Item, ResultT], ResultT] | None = None,
+        self, pictures: Numbered, threshold: float | None, track: bool, refine: Refine[ResultT]
     ) -> Iterator[Outcome[ResultT]]:
-        """The outcomes of numbered pictures. `refine` may change a result before it is tracked."""
+        """The outcome of each image, frame or page of some pictures, in order."""
         threshold = self._check_call(threshold)
         if track:
             raise InputError(f"--track follows boxes, and a {self.config.kind} gives none")
@@ -160,8 +157,6 @@ class Model(nn.Module, Generic[ResultT]):
 
     # Each kind of model supplies the rest.
 
-    classes: list[Label]
-
     @property
     def batch(self) -> int:
         """How many images are best read and answered together."""
@@ -212,29 +207,23 @@ class BoxModel(Model[ObjectsT]):
         raise NotImplementedError
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[ObjectsT]:
-        if threshold is None:
-            threshold = self.threshold
+        threshold = self.threshold if threshold is None else threshold
         results: dict[int, ObjectsT] = {}
         for places, batch in alike_batches(images, self.device):
             results.update(zip(places, self.find_objects(batch, threshold), strict=True))
         return [results[place] for place in range(len(images))]
 
     def outcomes(
-        self,
-        pictures: Iterable[tuple[int, Picture]],
-        threshold: float | None,
-        track: bool = False,
-        refine: Callable[[Item, ObjectsT], ObjectsT] | None = None,
+        self, pictures: Numbered, threshold: float | None, track: bool, refine: Refine[ObjectsT]
     ) -> Iterator[Outcome[ObjectsT]]:
         if not track:
-            yield from super().outcomes(pictures, threshold, refine=refine)
+            yield from super().outcomes(pictures, threshold, track=False, refine=refine)
             return
         threshold = self._check_call(threshold)
-        if threshold is None:
-            threshold = self.threshold
+        threshold = self.threshold if threshold is None else threshold
 
         # A tracker also needs the boxes that are a little below the threshold.
-        outcomes = super().outcomes(pictures, WEAK * threshold, refine=refine)
+        outcomes = super().outcomes(pictures, WEAK * threshold, track=False, refine=refine)
         for video, frames in groupby(outcomes, _video_number):
             if video is None:
                 yield from frames
@@ -268,8 +257,6 @@ def alike_batches(
         groups[image.shape, image.device].append(place)
     for (shape, _), group in groups.items():
         for places in batched(group, max(_MOST_PIXELS // shape[1:].numel(), 1)):
-            if len(places) == 1:
-                batch = images[places[0]][None]  # stacking would copy it
-            else:
-                batch = torch.stack([images[place] for place in places])
+            alike = [images[place] for place in places]
+            batch = torch.stack(alike) if len(alike) > 1 else alike[0][None]  # one needs no copy
             yield places, upload(batch, device)

@@ -50,9 +50,8 @@ class Result(dict[str, Any]):
     @property
     def origin(self) -> dict[str, Any]:
         """`image` and, in a video, `frame` and `time`."""
-        if self.frame is None:
-            return {"image": self.source}
-        return {"image": self.source, "frame": self.frame, "time": self.time}
+        moment = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        return {"image": self.source, **moment}
 
 
 class Objects(Result):

@@ -22,9 +22,7 @@ WEAK = 0.4  # the least score of a weak box, as a share of the threshold
 _HITS_TO_CONFIRM, _TRIAL_FRAMES = 3, 6  # a track needs 3 strong boxes in its first 6 frames
 _MAX_GAP, _MAX_WEAK_SPELL = 1.5, 5.0  # seconds without any box, and without a strong one
 _MIN_STRONG_IOU, _MIN_WEAK_IOU = 0.1, 0.35
-_ENLARGEMENT = 1.6  # boxes are compared at this size, so that a fast object still meets its track
 _OTHER_CLASS_FACTOR, _CONFIRMED_BONUS = 0.5, 0.3  # on the IoU of a box and a track
-_VELOCITY_GAIN = 0.4
 _PAGE_INTERVAL = 0.1  # seconds between the pages of a stack, which have no times
 
 
@@ -49,10 +47,9 @@ class _Track:
     def move(self, corners: NDArray, time: float) -> None:
         if time > self.last_seen:
             shift = (corners - self.corners).reshape(2, 2).mean(axis=0)
-            gain = 1 if self.age == 1 else _VELOCITY_GAIN
+            gain = 1 if self.age == 1 else 0.4  # a new track has no velocity to smooth
             self.velocity += gain * (shift / (time - self.last_seen) - self.velocity)
-        self.corners = corners
-        self.last_seen = time
+        self.corners, self.last_seen = corners, time
 
 
 class Tracker:
@@ -80,9 +77,7 @@ class Tracker:
 
     def _update(self, result: Objects) -> dict[int, _Track]:
         """Advance by one frame, and return the track of each box that has one."""
-        time = result.time
-        if time is None:
-            time = _PAGE_INTERVAL * (result.frame or 0)
+        time = _PAGE_INTERVAL * (result.frame or 0) if result.time is None else result.time
         self._retire(time)
 
         boxes, scores = result["boxes"].numpy(), result["scores"].numpy()
@@ -149,14 +144,12 @@ def _assign(
     if not tracks or not len(boxes):
         return []
     predicted = np.array([track.predict(time) for track in tracks])
-    overlaps = box.iou(_enlarged(predicted), _enlarged(boxes))
+    # Boxes are compared at a larger size, so that a fast object still meets its track.
+    enlarged = (box.around(box.centres(each), box.sizes(each) * 1.6) for each in (predicted, boxes))
+    overlaps = box.iou(*enlarged)
     # Another class, or an unconfirmed track, wins only with a much better overlap.
     overlaps[np.array([[track.label] for track in tracks]) != labels] *= _OTHER_CLASS_FACTOR
     bonuses = [[_CONFIRMED_BONUS if track.id else 0.0] for track in tracks]
     gains = np.where(overlaps >= min_iou, overlaps + bonuses, 0)
     pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
     return [(tracks[row], int(column)) for row, column in pairs if gains[row, column]]
-
-
-def _enlarged(boxes: NDArray) -> NDArray:
-    return box.around(box.centres(boxes), box.sizes(boxes) * _ENLARGEMENT)
