@@ -1,21 +1,25 @@
 """Serve the page on this computer alone."""
 
+import io
+import json
 import socket
 from collections.abc import Callable
 
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from hoglbp_torch.core.devices import Device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log
-from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.core.settings import Backend, Share, check_setting
 from hoglbp_torch.data.layout import Data
-from hoglbp_torch.page.app import create_app
-from hoglbp_torch.page.viewer import Viewer
-from hoglbp_torch.runs.opening import ModelSource, model_source, open_model
+from hoglbp_torch.page.viewer import Json, Viewer
+from hoglbp_torch.runs.model_files import ModelSource, model_source, open_model
 from hoglbp_torch.task.model import Model
 
 _LOOPBACK = "127.0.0.1"
+_MAX_MEGABYTES = 64
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -44,14 +48,11 @@ def view(
     """
     source = model_source(model)
     if isinstance(source, Model):
-        name = f"your {source.config.kind}"
-        arguments = None
+        name, arguments = f"your {source.config.kind}", None
     else:
+        given = {key.replace("_", "-"): value for key, value in search.items() if value is not None}
         name = str(source)
-        arguments = [name]
-        for setting, value in search.items():
-            if value is not None:
-                arguments.append(f"--{setting.replace('_', '-')}={value}")
+        arguments = [name, *(f"--{option}={value}" for option, value in given.items())]
 
     try:
         listener = socket.create_server((_LOOPBACK, port))
@@ -60,7 +61,7 @@ def view(
     with listener:
         viewer = Viewer(open_model(source, device, backend, search), name, data, arguments)
         viewer.warm_up()
-        app = create_app(viewer)
+        app = _create_app(viewer)
         _, port = listener.getsockname()
         server = make_server(
             _LOOPBACK, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
@@ -68,3 +69,70 @@ def view(
         on_ready(f"http://{_LOOPBACK}:{port}/")
         log.info(f"Open that address to try {name}. Ctrl-C stops the page.")
         server.serve_forever()
+
+
+def _create_app(viewer: Viewer) -> Flask:
+    """The page's routes. Images are named by number, so no request can name a file."""
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_MEGABYTES * 10**6
+    # Checking the host stops another site from reaching this one by pointing its name here.
+    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
+
+    def threshold() -> float | None:
+        given = request.args.get("threshold", type=float)
+        return None if given is None else check_setting("threshold", given, Share)
+
+    @app.before_request
+    def require_this_run() -> tuple[Json, int] | None:
+        """A tab may outlive its server, and must not show another run under the old names."""
+        if request.args.get("run", viewer.id) != viewer.id:
+            return {"error": "hoglbp view has been started again.", "stale": True}, 409
+        return None
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/run")
+    def run() -> Json:
+        return viewer.overview() | {"max_megabytes": _MAX_MEGABYTES}
+
+    @app.get("/thumbnails/<int:index>")
+    def thumbnail(index: int) -> Response:
+        if index >= len(viewer.samples):
+            abort(404)
+        return Response(viewer.thumbnail(index), mimetype="image/jpeg")
+
+    @app.get("/results/<key>")
+    def result(key: str) -> Json:
+        return viewer.show(key, threshold(), pictures=request.args.get("pictures") != "false")
+
+    @app.put("/upload")  # unlike a POST, another site's page cannot send this unasked
+    def upload() -> Json:
+        file = io.BytesIO(request.get_data())
+        file.name = request.args.get("name", "the file")
+        return {"key": viewer.add_file(file)}
+
+    @app.put("/test-all")
+    def test_all() -> Response:
+        lines = (json.dumps(update) + "\n" for update in viewer.test_all(threshold()))
+        return Response(lines, mimetype="application/x-ndjson")
+
+    @app.errorhandler(InputError)
+    def refuse(error: InputError) -> tuple[Json, int]:
+        return {"error": str(error)}, 400
+
+    @app.errorhandler(RequestEntityTooLarge)
+    def too_large(_: Exception) -> tuple[Json, int]:
+        return {"error": f"That file is too large: the limit is {_MAX_MEGABYTES} MB."}, 413
+
+    @app.after_request
+    def add_security_headers(response: Response) -> Response:
+        response.headers["Content-Security-Policy"] = (
+            "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+        )
+        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
+        response.headers["Cache-Control"] = "no-cache"  # the next run has other images here
+        return response
+
+    return app

@@ -5,7 +5,7 @@ import io
 import secrets
 import shlex
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -40,8 +40,7 @@ class _Answer(NamedTuple):
     """A photo that has been through the model."""
 
     name: str
-    width: int
-    height: int
+    size: Sequence[int]  # its height and width
     image: Tensor  # no larger than its pictures need
     result: Result  # any boxes go down to a score of 0, so that the threshold can move
     sample: Sample | None  # None for an upload
@@ -57,9 +56,7 @@ class Viewer:
     def __init__(
         self, model: Model, name: str, data: Data | None = None, arguments: list[str] | None = None
     ) -> None:
-        self.model = model
-        self.name = name
-        self.arguments = arguments
+        self.model, self.name, self.arguments = model, name, arguments
         self.task = task_of(model.config.kind)
         self.id = secrets.token_hex(8)
         with warnings_heard() as self.notices:
@@ -168,13 +165,10 @@ class Viewer:
         return self.task.assess(self.model, self.dataset.but(test=samples), results, threshold)
 
     def _answer(self, name: str, image: Tensor, sample: Sample | None) -> _Answer:
-        _, height, width = image.shape
         [result] = self.model([image], self._min_score)
-        if isinstance(self.model, BoxModel):
-            image = _shrunk(image, _PHOTO_SIDE)
-        else:
-            image = self.model.prepare(image)
-        return _Answer(name, width, height, image, result, sample)
+        has_boxes = isinstance(result, Objects)
+        kept = _shrunk(image, _PHOTO_SIDE) if has_boxes else self.model.prepare(image)
+        return _Answer(name, image.shape[1:], kept, result, sample)
 
     def _remember(self, key: str, answer: _Answer) -> None:
         with self._lock:
@@ -213,8 +207,8 @@ class Viewer:
         no_boxes = answer.result.take([])
         explanation = self.model.explain(_shrunk(answer.image, _EXPLAINED_SIDE), no_boxes)
         explanation.pop("Boxes", None)
-        url = _as_data_url(to_pil(answer.image))
-        photo = {"url": url, "width": answer.width, "height": answer.height}
+        height, width = answer.size
+        photo = {"url": _as_data_url(to_pil(answer.image)), "width": width, "height": height}
         return {"photo": photo, "groups": _as_groups(explanation)}
 
 
@@ -228,9 +222,7 @@ def _require_present(sample: Sample) -> Sample:
 
 
 def _above(result: Result, threshold: float | None) -> Result:
-    if isinstance(result, Objects) and threshold is not None:
-        return result.above(threshold)
-    return result
+    return result.above(threshold or 0) if isinstance(result, Objects) else result
 
 
 def _shrunk(image: Tensor, side: int) -> Tensor:
@@ -241,15 +233,11 @@ def _shrunk(image: Tensor, side: int) -> Tensor:
 
 def _as_boxes(result: Objects) -> list[Json]:
     rows = zip(result["boxes"].tolist(), result["scores"].tolist(), result.labels, strict=True)
-    return [
-        {
-            "corners": corners,
-            "score": f"{score:.3f}",
-            "name": str(result.classes[label]),
-            "colour": drawing.class_colour(label),
-        }
-        for corners, score, label in rows
-    ]
+    boxes = []
+    for corners, score, label in rows:
+        name, colour = str(result.classes[label]), drawing.class_colour(label)
+        boxes.append({"corners": corners, "score": f"{score:.3f}", "name": name, "colour": colour})
+    return boxes
 
 
 def _as_groups(explanation: Explanation) -> list[Json]:

@@ -44,14 +44,10 @@ class Board:
 
     def add_outcome(self, settings: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
         """One row of the HParams table. `add_hparams` would log it as a second run."""
-        columns = {
-            name: value if isinstance(value, int | float) else str(value)
-            for name, value in settings.items()
-        }
+        numbers = {key: each for key, each in settings.items() if isinstance(each, int | float)}
+        columns = {key: str(each) for key, each in settings.items()} | numbers
         figures = {
-            f"final/{name}": value
-            for name, value in metrics.items()
-            if isinstance(value, int | float)
+            f"final/{key}": each for key, each in metrics.items() if isinstance(each, int | float)
         }
         assert self.writer.file_writer
         for summary in hparams(columns, figures):

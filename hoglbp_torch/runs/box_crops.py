@@ -19,7 +19,6 @@ from hoglbp_torch.core.progress import log
 from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.items import Item
-from hoglbp_torch.data.labels import Label
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.task.model import BoxModel, Model
 from hoglbp_torch.task.result import Objects
@@ -48,7 +47,9 @@ def save_crops(folder: Path, item: Item, result: Objects) -> None:
         content = io.BytesIO()
         to_pil(cut(image, corners)).save(content, "PNG", compress_level=1)
         stem = f"{Path(str(result.source)).stem}{frame}-{number}"
-        _save_once(content.getvalue(), folder / _folder_name(name), stem)
+        # A class's name can hold anything, and must not lead out of the folder.
+        safe_name = re.sub(r'^[.\s]|[.\s]$|[\x00-\x1f<>:"/\\|?*]', "_", str(name)[:100]) or "_"
+        _save_once(content.getvalue(), folder / safe_name, stem)
 
 
 def _save_once(png: bytes, folder: Path, stem: str) -> None:
@@ -60,11 +61,6 @@ def _save_once(png: bytes, folder: Path, stem: str) -> None:
             return
         if path.is_file() and path.read_bytes() == png:
             return
-
-
-def _folder_name(name: object) -> str:
-    """A class's name can hold anything, and must not lead out of the folder."""
-    return re.sub(r'^[.\s]|[.\s]$|[\x00-\x1f<>:"/\\|?*]', "_", str(name)[:100]) or "_"
 
 
 class Namer:
@@ -95,24 +91,19 @@ class Namer:
 
     def __call__(self, item: Item, result: Objects) -> Objects:
         image = item.whole()
-        labels, scores = [], []
-        for corners in result["boxes"].numpy():
-            label, score = self._name(image, corners)
-            labels.append(self.classes.index(label))
-            scores.append(score)
-        named = result.but(
-            labels=torch.tensor(labels, dtype=torch.long), label_scores=torch.tensor(scores)
-        )
+        verdicts = [self._classify(image, corners) for corners in result["boxes"].numpy()]
+        names = [each["label"] if each["label"] in self.classes else UNKNOWN for each in verdicts]
+        labels = torch.tensor([self.classes.index(name) for name in names], dtype=torch.long)
+        scores = torch.tensor([_confidence(verdict) for verdict in verdicts])
+        named = result.but(labels=labels, label_scores=scores)
         named.classes = self.classes
         return named
 
-    def _name(self, image: Tensor, corners: NDArray) -> tuple[Label, float]:
+    def _classify(self, image: Tensor, corners: NDArray) -> Verdict:
         origin, size = np.tile(corners[:2], 2), np.tile(corners[2:] - corners[:2], 2)
         views = origin + size * self.framings
         crops = [resize(cut(image, view), self.classifier.size) for view in views]
-        verdict = max(self.classifier(crops, self.threshold), key=_confidence)
-        label = verdict["label"] if verdict["label"] in self.classes else UNKNOWN
-        return label, _confidence(verdict)
+        return max(self.classifier(crops, self.threshold), key=_confidence)
 
 
 def _confidence(verdict: Verdict) -> float:

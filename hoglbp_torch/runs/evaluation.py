@@ -21,8 +21,7 @@ from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.gallery import Gallery
-from hoglbp_torch.runs.model_files import shipped_names
-from hoglbp_torch.runs.opening import ModelSource, model_source, open_model
+from hoglbp_torch.runs.model_files import ModelSource, model_source, open_model, shipped_names
 from hoglbp_torch.runs.sweeps import Sweep, comparison_table
 from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
@@ -105,35 +104,30 @@ def evaluate(
     if csv and Path(csv).suffix.lower() != ".csv":
         raise InputError(f"--csv {csv} must end in .csv")
 
-    sources: dict[str, Model | str | Path] = {"": source}
-    if experiments:
-        sources = {folder.name: folder for folder in experiments}
     reports: dict[str, Report] = {}
     files: set[str] = set()
-    for experiment, each in sources.items():
+    sources: dict[str, Model | str | Path] = {folder.name: folder for folder in experiments}
+    for experiment, each in (sources or {"": source}).items():
         opened = open_model(each, device, backend, search)
         name = "the model" if isinstance(each, Model) else str(each)
         dataset = find_test_data(opened, name, data, chosen, threshold, include_seen)
-        log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
-        reports[experiment] = _score(opened, dataset, threshold, progress)
         files.update(str(sample.path) for sample in dataset.train + dataset.test)
+
+        log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
+        task = task_of(opened.config.kind)
+        results = task.test(opened, dataset, threshold, progress)
+        reports[experiment] = task.assess(opened, dataset, results, threshold)
+        if dataset.synthetic:
+            log.warning(
+                "These images are synthetic, so the figures say nothing about accuracy on photos."
+            )
+            reports[experiment].metrics["synthetic"] = True
 
     if csv:
         _save_csv(Path(csv), reports)
     if draw:
         _save_plots(Path(draw), reports, sorted(files))
     return Comparison(reports) if experiments else reports[""]
-
-
-def _score(model: Model, dataset: Dataset, threshold: float | None, progress: Progress) -> Report:
-    task = task_of(model.config.kind)
-    report = task.assess(model, dataset, task.test(model, dataset, threshold, progress), threshold)
-    if dataset.synthetic:
-        log.warning(
-            "These images are synthetic, so the figures say nothing about accuracy on photos."
-        )
-        report.metrics["synthetic"] = True
-    return report
 
 
 def find_test_data(

@@ -1,6 +1,5 @@
-"""Run folders: make one, fill it, and find it again."""
+"""Run folders: make one, claim it, and find it again."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,25 +7,19 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from time import strftime
-from typing import Any
-
-from PIL import Image
 
 from hoglbp_torch.core.configs import as_toml
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Config
-from hoglbp_torch.data.dataset import LISTING, Dataset
+from hoglbp_torch.data.dataset import LISTING
 from hoglbp_torch.data.paths import natural_order
-from hoglbp_torch.runs.gallery import save_drawing
-from hoglbp_torch.runs.model_files import MODEL_FILE, save
-from hoglbp_torch.task.model import Model
 
 RUNS = Path("runs")
 _LAST = RUNS / ".last-elsewhere"
-SAMPLE = "synthetic-sample"
-_CONFIG, _METRICS, _PLOTS = "config.toml", "metrics.json", "plots"
-_CONTENTS = (_CONFIG, LISTING, _METRICS, _PLOTS, MODEL_FILE, SAMPLE, "events.out.tfevents.*")
+MODEL_FILE, SAMPLE = "model.safetensors", "synthetic-sample"
+_CONFIG, METRICS, PLOTS = "config.toml", "metrics.json", "plots"
+_CONTENTS = (_CONFIG, LISTING, METRICS, PLOTS, MODEL_FILE, SAMPLE, "events.out.tfevents.*")
 
 
 def fresh_folder(name: str) -> Path:
@@ -86,22 +79,6 @@ def remove_if_empty(folder: Path) -> None:
 
 def _contents(folder: Path) -> list[Path]:
     return [path for pattern in _CONTENTS for path in folder.glob(pattern)]
-
-
-def write_pictures(folder: Path, pictures: dict[str, Image.Image]) -> dict[str, Path]:
-    (folder / _PLOTS).mkdir()
-    files = {name: folder / _PLOTS / f"{name}.png" for name in pictures}
-    for name, picture in pictures.items():
-        save_drawing(picture, files[name])
-    return files
-
-
-def write_run(folder: Path, model: Model, dataset: Dataset, metrics: dict[str, Any]) -> None:
-    """The model is written last, so a folder that has one is complete."""
-    dataset.save(folder)
-    with atomic_file(folder / _METRICS) as file:
-        file.write(json.dumps(metrics, indent=1).encode())
-    save(model, folder / MODEL_FILE)
 
 
 def experiments_in(folder: Path) -> list[Path]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
 
 from PIL import Image, PngImagePlugin
 
@@ -15,11 +14,6 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.paths import MAKER, is_drawing
 from hoglbp_torch.data.video import Frame, comment_of, is_video, video_file
-
-
-def require_not_input(target: Path, files: Sequence[str]) -> None:
-    if target.exists() and any(target.samefile(file) for file in files):
-        raise InputError(f"{target} is one of the inputs: choose another name for the output")
 
 
 class Gallery:
@@ -36,15 +30,16 @@ class Gallery:
         if folder.is_file():
             raise InputError(f"--draw {folder} is a file: name a folder")
         self.folder, self.suffixes = folder, suffixes
-        self._video = ExitStack()
+        self.video = ExitStack()  # closing this finishes the video that `save_frame` has open
         self._video_index: int | None = None
 
         if stems:
-            self.sources = [_source_code(stem) for stem in stems]
-            wanted = [(stem, ".png") for stem in stems]
+            origins, wanted = stems, [(stem, ".png") for stem in stems]
         else:
-            self.sources = [_source_code(os.path.realpath(file)) for file in files]
+            origins = [os.path.realpath(file) for file in files]
             wanted = [(Path(file).stem, ".mp4" if is_video(file) else ".png") for file in files]
+        # A drawing records a hash of its input's path, since the path itself would be private.
+        self.sources = [hashlib.sha256(os.fsencode(each)).hexdigest()[:16] for each in origins]
         self.stems = self._free_stems(wanted, _names_in(folder, files))
 
     def _free_stems(self, wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
@@ -88,16 +83,10 @@ class Gallery:
             save_drawing(picture, path, source)
             return
         if index != self._video_index:
-            self._video.close()
-            self._add = self._video.enter_context(video_file(self.folder / f"{stem}.mp4", source))
+            self.video.close()
+            self._add = self.video.enter_context(video_file(self.folder / f"{stem}.mp4", source))
             self._video_index = index
         self._add(picture, frame.time)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: Any) -> None:
-        self._video.__exit__(*failure)
 
 
 def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
@@ -110,13 +99,8 @@ def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
         picture.save(file, "PNG", compress_level=1, pnginfo=text)
 
 
-def _source_code(name: str) -> str:
-    """What a drawing records of its input. The path itself would be private."""
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-
-
 def _source_of(path: Path) -> str | None:
-    """The code of the input that a file is a drawing of, if it is a drawing."""
+    """The hash of the input that a file is a drawing of, if it is a drawing."""
     if is_video(path):
         return comment_of(path)
     with suppress(InputError):
@@ -128,12 +112,6 @@ def _source_of(path: Path) -> str | None:
 def _names_in(folder: Path, files: Sequence[str]) -> set[str]:
     """The case-folded names of those files, and of their links' targets, that are in a folder."""
     real_folder = os.path.realpath(folder).casefold()
-    names = set()
-    for file in files:
-        parent, name = os.path.split(file)
-        if os.path.realpath(parent).casefold() == real_folder:
-            names.add(name.casefold())
-        parent, name = os.path.split(os.path.realpath(file))
-        if parent.casefold() == real_folder:
-            names.add(name.casefold())
-    return names
+    places = [(os.path.realpath(parent), name) for parent, name in map(os.path.split, files)]
+    places += [os.path.split(os.path.realpath(file)) for file in files]
+    return {name.casefold() for parent, name in places if parent.casefold() == real_folder}

@@ -12,7 +12,7 @@ from PIL import Image
 from rich.console import RenderableType
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.core.progress import Progress, counted, log, silent
+from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import line, plain_text, table
 from hoglbp_torch.data.boxed import Boxed
@@ -28,7 +28,6 @@ from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.tasks import read_config
 
 _UNNAMED = "object"
-_IGNORED_COLOUR = "#9aa0a6"
 
 
 @dataclass(repr=False)
@@ -44,8 +43,7 @@ class Inspection:
     @property
     def rows(self) -> Iterator[dict[str, Any]]:
         """Each image that would be used, as `hoglbp inspect --json` prints it."""
-        for sample in self.dataset.train + self.dataset.test:
-            yield _row(sample)
+        return map(_row, self.dataset.train + self.dataset.test)
 
     @property
     def text(self) -> list[RenderableType]:
@@ -147,12 +145,10 @@ def _save_drawings(folder: Path, dataset: Dataset, progress: Progress) -> None:
     samples = dataset.train + dataset.test
     classes = in_order(dataset.classes)
     gallery = Gallery(folder, [str(sample.path) for sample in samples])
-
-    def save(index: int) -> None:
-        gallery.save(index, _drawn(samples[index], classes))
-
-    for _ in counted(read_ahead(save, range(len(samples))), len(samples), "Drawing", progress):
-        pass
+    numbers = range(len(samples))
+    saved = read_ahead(lambda index: gallery.save(index, _drawn(samples[index], classes)), numbers)
+    for done, _ in enumerate(saved, start=1):
+        progress("Drawing", done, len(samples))
     log.info(f"Saved {len(samples):,} drawings in {folder}.")
 
 
@@ -163,7 +159,7 @@ def _drawn(sample: Labelled | Boxed, classes: list[str]) -> Image.Image:
     tags = [drawing.shortened(name or _UNNAMED, 20) for name in sample.labels]
     colours = [drawing.class_colour(classes.index(name)) for name in sample.labels]
     tags += ["ignored"] * len(sample.ignored)
-    colours += [_IGNORED_COLOUR] * len(sample.ignored)
+    colours += ["#9aa0a6"] * len(sample.ignored)  # grey
     corners = box.as_boxes(sample.boxes + sample.ignored).reshape(-1, 2, 2)
     boxes = np.sort(corners, axis=1).reshape(-1, 4)  # a box may be given the wrong way round
     drawing.draw_boxes(picture, boxes.tolist(), tags, colours)

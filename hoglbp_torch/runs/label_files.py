@@ -83,11 +83,9 @@ def _table(out: Path, base: str) -> Iterator[Add]:
 
         def add(result: Result) -> None:
             rows = _rows(result, base)
-            is_start = file.tell() == 0
-            lines = [list(row.values()) for row in rows]
-            if is_start:
-                lines.insert(0, list(rows[0]))
-            file.write(as_csv(lines, is_start=is_start))
+            if file.tell() == 0:
+                file.write(as_csv([rows[0].keys()]))
+            file.write(as_csv([row.values() for row in rows], is_start=False))
 
         yield add
     log.info(f"Saved the results in {out}.")

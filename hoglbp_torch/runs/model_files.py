@@ -1,7 +1,9 @@
-"""Model files: safetensors, with every setting in the header. Loading one never runs code."""
+"""Save and open models. A file is safetensors, with the settings in its header, and no code."""
 
 import json
 import zlib
+from collections.abc import Mapping
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,14 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import FINGERPRINT
+from hoglbp_torch.runs.folders import MODEL_FILE, newest_run
 from hoglbp_torch.runs.migrations import FORMAT, migrated
+from hoglbp_torch.runs.sweeps import Run, Sweep
 from hoglbp_torch.runs.tasks import config_from, task_of
 from hoglbp_torch.task.model import Model
 
-MODEL_FILE = "model.safetensors"
+ModelSource = Model | Run | str | Path  # a string is a path, or the name of a shipped model
+
 _SHIPPED = Path(__file__).parents[1] / "pretrained"
 _SEEN = "seen"
 _HEADER_KEY = "hoglbp"  # a single key, since safetensors writes several in no fixed order
@@ -36,7 +41,11 @@ def save(model: Model, path: str | Path) -> None:
     if model.seen is not None:
         tensors[_SEEN] = torch.from_numpy(model.seen.copy().view(np.uint8))
     header = {"format": FORMAT, "config": model.config.settings(), "facts": model.facts()}
-    _require_complete(model, header)
+    if str(_rebuilt(header, "the model", model.backend).network) != str(model.network):
+        raise InputError(
+            "this model has a module of your own, and a model file holds no code: list its class "
+            "in hoglbp_torch.FEATURES or LEARNERS and give it by name, or use torch.save"
+        )
     header["checksum"] = _checksum(header, tensors)
     with atomic_file(Path(path)) as file:
         file.write(safetensors.torch.save(tensors, {_HEADER_KEY: json.dumps(header)}))
@@ -59,6 +68,27 @@ def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") 
     if path.name == MODEL_FILE:
         model.run_folder = path.parent.absolute()
     return model.to(device).eval()
+
+
+def model_source(model: ModelSource | Sweep | None) -> Model | str | Path:
+    """A model in memory, or else where it is saved. None stands for the newest run."""
+    if model is None:
+        return newest_run()
+    return model.folder if isinstance(model, Run | Sweep) else model
+
+
+def open_model(
+    source: ModelSource,
+    device: Device = "cpu",
+    backend: Backend = "auto",
+    search: Mapping[str, float | None] | None = None,
+) -> Model:
+    """The model, with any `search` settings. One that is already in memory stays on its device."""
+    if isinstance(source, Run):
+        source = source.model
+    model = source if isinstance(source, Model) else load(source, device, backend)
+    changes = {name: value for name, value in (search or {}).items() if value is not None}
+    return copy(model).search(**changes) if changes else model  # the caller's stays as it was
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -90,15 +120,6 @@ def _rebuilt(header: dict[str, Any], origin: object, backend: Backend) -> Model:
     model = task_of(config.kind).model(config, backend=backend)
     model.restore(header["facts"])
     return model
-
-
-def _require_complete(model: Model, header: dict[str, Any]) -> None:
-    """A file holds no code, so refuse to write one that would open as another model."""
-    if str(_rebuilt(header, "the model", model.backend).network) != str(model.network):
-        raise InputError(
-            "this model has a module of your own, and a model file holds no code: list its class "
-            "in hoglbp_torch.FEATURES or LEARNERS and give it by name, or use torch.save"
-        )
 
 
 def shipped_names() -> list[str]:

@@ -17,7 +17,7 @@ from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import Namer, save_crops
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.label_files import label_writer
-from hoglbp_torch.runs.opening import ModelSource, open_model
+from hoglbp_torch.runs.model_files import ModelSource, open_model
 from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
 from hoglbp_torch.task.result import Objects, Result
@@ -88,7 +88,8 @@ def predict_files(
 
         gallery, add_labels = None, None
         if draw:
-            gallery = outputs.enter_context(Gallery(Path(draw), files))
+            gallery = Gallery(Path(draw), files)
+            outputs.push(gallery.video)
             if group.leads and (missing := opened.missing_data()):
                 log.warning(missing)
         if format and out and group.leads:
@@ -107,7 +108,11 @@ def predict_files(
                     _save_drawing(gallery, opened, item, result)
                 if crop:
                     save_crops(Path(crop), item, result)
-                _report_progress(progress, item, len(files))
+                if item.frame:
+                    done = item.frame.number + 1
+                    progress(Path(str(item.source)).name, done, max(item.frame.total, done))
+                else:
+                    progress("Predicting", item.number + 1, len(files))
                 yield result
 
         for answered in group.in_order(answer, len(files), opened.batch):
@@ -117,14 +122,6 @@ def predict_files(
             if add_labels:
                 add_labels(answered)
             yield answered
-
-
-def _report_progress(progress: Progress, item: Item, files: int) -> None:
-    if item.frame:
-        done = item.frame.number + 1
-        progress(Path(str(item.source)).name, done, max(item.frame.total, done))
-    else:
-        progress("Predicting", item.number + 1, files)
 
 
 def _save_drawing(gallery: Gallery, model: Model, item: Item, result: Result) -> None:

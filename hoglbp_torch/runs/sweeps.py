@@ -87,7 +87,12 @@ class Trial(NamedTuple):
 
 def plan_trials(config: Config, choices: Mapping[str, Any], repeats: int) -> list[Trial]:
     """A trial for each combination of `choices`, in which a setting has one value or a list."""
-    choices = {key: _as_list(key, values) for key, values in choices.items()}
+    choices = {
+        key: values if isinstance(values, list | tuple | range) else [values]
+        for key, values in choices.items()
+    }
+    if empty := [key for key, values in choices.items() if not values]:
+        raise InputError(f"{empty[0]} has an empty list of values")
     learners = choices.get("learner", [config.settings().get("learner")])
     if "perceptron.hidden" in choices and "perceptron" not in learners:
         raise InputError("--hidden is for a classifier's perceptron: add --learner perceptron")
@@ -105,14 +110,6 @@ def plan_trials(config: Config, choices: Mapping[str, Any], repeats: int) -> lis
     return list(trials.values())
 
 
-def _as_list(key: str, values: object) -> list:
-    if not isinstance(values, list | tuple | range):
-        return [values]
-    if not values:
-        raise InputError(f"{key} has an empty list of values")
-    return list(values)
-
-
 def _repetitions(config: Config, repeats: int) -> list[dict[str, int]]:
     """The seed and the fold of each trial of an experiment, where those vary."""
     varied = {}
@@ -125,12 +122,8 @@ def _repetitions(config: Config, repeats: int) -> list[dict[str, int]]:
 
 def comparison_table(trials: Sequence[tuple[str, dict[str, Any]]]) -> RenderableType:
     """A line for each experiment. `trials` has each trial's experiment and its metrics."""
-    columns = dict.fromkeys(
-        key
-        for _, metrics in trials
-        for key, value in metrics.items()
-        if not isinstance(value, bool | dict)
-    )
+    items = [item for _, metrics in trials for item in metrics.items()]
+    columns = dict.fromkeys(key for key, value in items if not isinstance(value, bool | dict))
     lines = []
     for experiment in dict.fromkeys(name for name, _ in trials):
         own = [metrics for name, metrics in trials if name == experiment]
@@ -153,6 +146,4 @@ def _summary(metric: str, values: Sequence[float | None]) -> str:
         form = ".1%"
 
     mean = format(statistics.mean(known), form)
-    if len(set(known)) == 1:
-        return mean
-    return f"{mean} ± {statistics.stdev(known):{form}}"
+    return mean if len(set(known)) == 1 else f"{mean} ± {statistics.stdev(known):{form}}"

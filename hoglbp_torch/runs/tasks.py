@@ -12,25 +12,12 @@ from hoglbp_torch.task.protocol import Task
 
 _PACKAGES = {"classifier": "classify", "detector": "detect", "locator": "locate"}
 
-# Options that stand for one setting.
-_OPTIONS = {
-    "test_share": "test_share",
-    "split": "split",
-    "folds": "folds",
-    "seed": "seed",
-    "size": "size",
-    "positive": "positive",
-    "classes": "classes",
-    "smallest": "smallest",
-    "largest": "largest",
-    "step": "step",
-    "scale_step": "scale_step",
-    "learning_rate": "perceptron.learning_rate",
-    "tolerance": "perceptron.tolerance",
-    "max_epochs": "perceptron.max_epochs",
-    "mirror": "augment.mirror",
-    "effort": "network.effort",
-}
+# The settings that `train` has options for. An option is named without its setting's table.
+_DATA = "test_share", "split", "folds", "seed", "size", "positive", "classes"
+_SEARCH = "smallest", "largest", "step", "scale_step"
+_PERCEPTRON = "perceptron.learning_rate", "perceptron.tolerance", "perceptron.max_epochs"
+_SETTINGS = *_DATA, *_SEARCH, *_PERCEPTRON, "augment.mirror", "network.effort"
+_OPTIONS = {setting.rpartition(".")[2]: setting for setting in _SETTINGS}
 
 
 def task_of(kind: str) -> Task:

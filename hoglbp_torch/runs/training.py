@@ -1,5 +1,6 @@
 """Train one model or several, test each, and save it as a run."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import Annotated, Any
 from hoglbp_torch.core.configs import override
 from hoglbp_torch.core.devices import Device, check_device
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, both, log, silent
 from hoglbp_torch.core.settings import Backend, Config, checked, flattened, up_to
-from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.data.dataset import file_digest
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
+from hoglbp_torch.runs.gallery import save_drawing
+from hoglbp_torch.runs.model_files import save
 from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
 from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
 from hoglbp_torch.task.protocol import Trainer
@@ -85,7 +89,10 @@ def train(
 
     with ExitStack() as claims:
         folder, places = _claim(claims, out, name, trials)
-        dataset = dataset or _synthetic_sample(folder / folders.SAMPLE)
+        if dataset is None:
+            write_sample(folder / folders.SAMPLE)
+            dataset = read_dataset(folder / folders.SAMPLE, "classifier")
+            dataset = dataset.but(synthetic=True, notes=list(_SYNTHETIC))
         for note in dataset.notes:
             log.warning(note)
         if dataset.test and not chosen.folds and "test_share" in changes:
@@ -123,14 +130,8 @@ def _claim(
     return folder, places
 
 
-def _synthetic_sample(root: Path) -> Dataset:
-    write_sample(root)
-    return read_dataset(root, "classifier").but(synthetic=True, notes=list(_SYNTHETIC))
-
-
 def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Run:
     """Train, test and save one model."""
-    task = task_of(trial.config.kind)
     with closing(Board(folder)) as board:
         trained = trainer.train(trial.config, both(progress, board), board.add_picture)
         model = trained.model
@@ -140,7 +141,7 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
 
         report = None
         if dataset.test:
-            report = task.assess(model, dataset, trained.results, None)
+            report = task_of(trial.config.kind).assess(model, dataset, trained.results, None)
             metrics |= report.metrics
             plots |= report.plots
             if dataset.synthetic:
@@ -149,10 +150,16 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
             if report.ranking:
                 board.add_ranking(report.ranking)
 
-        for name, file in folders.write_pictures(folder, plots).items():
-            board.add_png(name, file.read_bytes(), plots[name].size)
+        for name, picture in plots.items():
+            path = folder / folders.PLOTS / f"{name}.png"
+            save_drawing(picture, path)
+            board.add_png(name, path.read_bytes(), picture.size)
         board.add_outcome(model.config.settings(), metrics)
-    folders.write_run(folder, model, dataset, metrics)
+
+    dataset.save(folder)
+    with atomic_file(folder / folders.METRICS) as file:
+        file.write(json.dumps(metrics, indent=1).encode())
+    save(model, folder / folders.MODEL_FILE)  # last, so a folder that has a model is complete
     folders.remember(folder)
     model.run_folder = folder.absolute()
     text = trained.text + (report.text if report else [])

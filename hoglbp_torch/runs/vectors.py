@@ -25,8 +25,8 @@ from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures.feature_pictures import hog_picture, magnitude_picture
-from hoglbp_torch.runs.gallery import Gallery, require_not_input
-from hoglbp_torch.runs.opening import ModelSource, open_model
+from hoglbp_torch.runs.gallery import Gallery
+from hoglbp_torch.runs.model_files import ModelSource, open_model
 from hoglbp_torch.runs.workers import process_group
 
 _PIXELS_PER_BATCH = 1_000_000
@@ -61,7 +61,8 @@ def write_features(
     """
     files = files_in([inputs] if isinstance(inputs, str | Path) else inputs)
     out = Path(out)
-    require_not_input(out, files)
+    if out.exists() and any(out.samefile(file) for file in files):
+        raise InputError(f"{out} is one of the inputs: choose another name for the output")
     if out.suffix.lower() not in (".npy", ".txt", ".dat"):
         raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
     given = {"feature": feature, "size": size}
