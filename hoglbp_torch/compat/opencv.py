@@ -17,7 +17,7 @@ from hoglbp_torch.kernels.threads import map_on_threads
 
 Size = Sequence[int]
 Corners = Sequence[Size] | NDArray
-Found = tuple[NDArray, NDArray] | tuple[tuple[()], tuple[()]]
+Found = Hits | tuple[tuple[()], tuple[()]]
 
 PEOPLE_TEMPLATE = Path(__file__).parents[1] / "pretrained" / "people-template.npy"
 
@@ -46,8 +46,7 @@ class HOGDescriptor:
         filename: str | os.PathLike | None = None,
     ) -> None:
         if isinstance(_winSize, str | os.PathLike):
-            filename = _winSize
-            _winSize = None
+            filename, _winSize = _winSize, None
         if _gammaCorrection is None:  # OpenCV turns it on for the bare constructor alone
             _gammaCorrection = _winSize is None
         self.winSize = _pair("winSize", (64, 128) if _winSize is None else _winSize)
@@ -129,12 +128,12 @@ class HOGDescriptor:
         weights, bias = self._template()
         if searchLocations is None or not len(searchLocations):
             template = layout.as_template(weights)
-            return _or_empty(layout.search(image, image.shape[2:], template, bias, hitThreshold))
+            return _or_empty(*layout.search(image, image.shape[2:], template, bias, hitThreshold))
         corners = np.reshape(searchLocations, (-1, 2)).astype(np.int32)
         corners = corners[layout.are_inside(image.shape[2:], corners)]
         scores = (layout.describe_at(image, corners) @ weights).astype(float) + bias
         is_hit = scores >= hitThreshold
-        return _or_empty(Hits(corners[is_hit], scores[is_hit]))
+        return _or_empty(corners[is_hit], scores[is_hit])
 
     def detectMultiScale(
         self,
@@ -161,14 +160,13 @@ class HOGDescriptor:
             size = round(height / zoom), round(width / zoom)
             corners, scores = layout.search(image, size, template, bias, hitThreshold)
             boxes = np.empty((len(scores), 4))
-            boxes[:, :2] = corners
-            boxes[:, 2:] = self.winSize
-            return Hits(boxes * zoom, scores)
+            boxes[:, :2], boxes[:, 2:] = corners, self.winSize
+            return boxes * zoom, scores
 
         levels = map_on_threads(search, self._zooms(height, width, scale))
-        boxes = np.rint(np.concatenate([level.places for level in levels])).astype(np.int32)
-        hits = Hits(boxes, np.concatenate([level.scores for level in levels]))
-        return _or_empty(clipped(grouped(hits, int(groupThreshold)), height, width))
+        boxes, scores = map(np.concatenate, zip(*levels, strict=True))
+        boxes, scores = grouped(np.rint(boxes).astype(np.int32), scores, int(groupThreshold))
+        return _or_empty(*clipped(boxes, scores, height, width))
 
     def load(self, filename: str | os.PathLike, objname: str = "") -> bool:
         """False, and nothing changes, if the file is not there or has no such entry."""
@@ -217,10 +215,7 @@ class HOGDescriptor:
         stride = _pair("winStride", stride) if stride is not None and any(stride) else self.cellSize
         across, down = (0, 0) if padding is None else padding
         return layout_of(
-            self.winSize[::-1],
-            self.blockSize[::-1],
-            self.blockStride[::-1],
-            self.cellSize[::-1],
+            (self.winSize[::-1], self.blockSize[::-1], self.blockStride[::-1], self.cellSize[::-1]),
             stride[::-1],
             (max(int(down), 0), max(int(across), 0)),
             bins=self.nbins,
@@ -270,6 +265,6 @@ def _checked(image: object) -> Tensor:
     raise InputError(f"img must be a uint8 array with one or three channels, not {found}")
 
 
-def _or_empty(hits: Hits) -> Found:
+def _or_empty(places: NDArray, scores: NDArray) -> Found:
     """OpenCV gives empty tuples when it finds nothing."""
-    return (hits.places, hits.scores) if len(hits.scores) else ((), ())
+    return (places, scores) if len(scores) else ((), ())

@@ -55,10 +55,8 @@ def write_descriptor(path: Path, name: str, fields: dict[str, Field]) -> None:
     elif path.suffix.lower() in (".yml", ".yaml"):
         lines = ["%YAML:1.0", "---", f"{name}: !!{_KIND}"]
         for key, value in fields.items():
-            if isinstance(value, tuple):
-                lines.append(f"   {key}: [ {_as_text(value, ', ')} ]")
-            else:
-                lines.append(f"   {key}: {value!r}")
+            text = f"[ {_as_text(value, ', ')} ]" if isinstance(value, tuple) else repr(value)
+            lines.append(f"   {key}: {text}")
     else:
         raise InputError(f"the filename {path} must end in .xml, .yml or .yaml")
     with atomic_file(path) as file:

@@ -5,9 +5,8 @@ A `Pair` is down and then across. Corners and boxes are OpenCV's: x, y, and then
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -17,40 +16,44 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.fhog import window_scores
-from hoglbp_torch.features.gradients import OPENCV_LANES
 from hoglbp_torch.features.hog_convention import Convention, Pair
-from hoglbp_torch.features.hog_stages import histograms_of_values, normalised_blocks
+from hoglbp_torch.features.hog_stages import OPENCV_LANES, Source, histograms_of, normalised_blocks
 from hoglbp_torch.features.resize import resized_and_mirrored
-from hoglbp_torch.kernels.cluster_kernels import clusters
 from hoglbp_torch.kernels.dispatch import new_output
+from hoglbp_torch.kernels.suppression_kernels import clusters
 
 _WINDOWS_AT_A_TIME = 256
 _NEARNESS = 0.2  # boxes are grouped if their edges differ by this share of their size, or less
 _FEW_BOXES = 3
 
-
-class Hits(NamedTuple):
-    """The windows that a search found."""
-
-    places: NDArray  # K x 2 corners, or K x 4 boxes
-    scores: NDArray
+Hits = tuple[NDArray, NDArray]  # K x 2 corners or K x 4 boxes, and their scores
 
 
-@dataclass(frozen=True)
 class Layout:
-    """Where windows lie on a grid that is fine enough to hold every block of every window."""
+    """Where windows lie on a grid that is fine enough to hold every block of every window.
 
-    convention: Convention  # of the grid
-    window: Pair  # in pixels
-    stride: Pair  # pixels from one window to the next
-    padding: Pair  # pixels round the image
-    blocks: Pair  # in a window
-    apart: Pair  # places of the grid from one of a window's blocks to the next
-    step: Pair  # places of the grid from one window to the next
+    The sizes that it is given are in pixels. Its other settings are those of `HOG`.
+    """
 
-    @cached_property
-    def length(self) -> int:
-        return math.prod([*self.blocks, *self.convention.block, self.convention.bins])
+    def __init__(self, sizes: tuple[Pair, ...], stride: Pair, padding: Pair, **hog: float) -> None:
+        window, block_size, block_stride, cell = sizes
+        beyond_a_block = np.subtract(window, block_size)
+        if np.any(np.mod(block_size, cell)):
+            raise InputError("blockSize must be a whole number of cellSize")
+        if np.any(beyond_a_block < 0) or np.any(beyond_a_block % block_stride):
+            raise InputError("winSize must be blockSize and a whole number of blockStride")
+        if hog["bins"] < 1:
+            raise InputError("nbins must be 1 or more")
+
+        fine = np.gcd(stride, block_stride)  # pixels from one place of the grid to the next
+        grid = {"block": _as_pair(np.floor_divide(block_size, cell)), "stride": _as_pair(fine)}
+        self.convention = Convention.of(preset="opencv", cell=cell, **grid, **hog)
+        self.window, self.stride, self.block_stride = window, stride, block_stride
+        self.padding = _as_pair((padding + fine - 1) & -fine)  # OpenCV rounds as if to a power of 2
+        self.blocks = _as_pair(beyond_a_block // block_stride + 1)  # in a window
+        self.apart = _as_pair(block_stride // fine)  # places from one of those blocks to the next
+        self.step = _as_pair(stride // fine)  # places from one window to the next
+        self.length = math.prod(self.blocks) * self.convention.block_length
 
     def fits(self, size: Sequence[int]) -> bool:
         """Whether an image of this size holds a window, once it is padded."""
@@ -81,8 +84,7 @@ class Layout:
         """K x length. A window that leaves the padded image gives zeros, as in OpenCV."""
         size = image.shape[2], image.shape[3]
         padded = resized_and_mirrored(image, size, (self.padding[0] + 1, self.padding[1] + 1))[0]
-        block_stride = _as_pair(np.multiply(self.convention.stride, self.apart))
-        convention = replace(self.convention, stride=block_stride)
+        convention = replace(self.convention, stride=self.block_stride)
         starts = corners[:, ::-1].astype(int) + self.padding
         height, width = self.window
         # Ties go another way in the padded image's last columns, of which a window may hold some.
@@ -109,13 +111,13 @@ class Layout:
     ) -> Hits:
         """The corners of the windows that reach the threshold, with the image resized to `size`."""
         if not self.fits(size):
-            return Hits(np.empty((0, 2), np.int32), np.empty(0))
+            return np.empty((0, 2), np.int32), np.empty(0)
         scores = self._scores(self._grid(image, size), template).astype(float) + bias
         rows, columns = np.nonzero(scores >= threshold)
         corners = np.empty((len(rows), 2), np.int32)
         corners[:, 0] = columns * self.stride[1] - self.padding[1]
         corners[:, 1] = rows * self.stride[0] - self.padding[0]
-        return Hits(corners, scores[rows, columns])
+        return corners, scores[rows, columns]
 
     def _by_columns(self, grid: Tensor) -> NDArray:
         blocks = grid.numpy()
@@ -145,10 +147,13 @@ class Layout:
         return _blocks(image, self.convention, margin, tail)
 
 
+layout_of = lru_cache(64)(Layout)
+
+
 def _blocks(images: Tensor, convention: Convention, margin: int, tail: int) -> Tensor:
     """N x rows x columns x D, in which blocks and cells still go row by row."""
-    binning = convention.of_histograms
-    histograms = histograms_of_values(images, binning, convention.gamma, margin, tail)
+    source: Source = "roots" if convention.gamma else "levels"
+    histograms = histograms_of(images, source, convention.of_histograms, "auto", margin, tail)
     return normalised_blocks(histograms, convention.grouping)
 
 
@@ -156,46 +161,13 @@ def _as_pair(values: NDArray) -> Pair:
     return int(values[0]), int(values[1])
 
 
-@lru_cache(64)
-def layout_of(
-    window_size: Pair,
-    block_size: Pair,
-    block_stride: Pair,
-    cell: Pair,
-    stride: Pair,
-    padding: Pair,
-    **settings: float,
-) -> Layout:
-    """All sizes are in pixels. The other settings are those of `HOG`."""
-    beyond_a_block = np.subtract(window_size, block_size)
-    if np.any(np.mod(block_size, cell)):
-        raise InputError("blockSize must be a whole number of cellSize")
-    if np.any(beyond_a_block < 0) or np.any(beyond_a_block % block_stride):
-        raise InputError("winSize must be blockSize and a whole number of blockStride")
-    if settings["bins"] < 1:
-        raise InputError("nbins must be 1 or more")
-
-    fine = np.gcd(stride, block_stride)
-    block = _as_pair(np.floor_divide(block_size, cell))
-    return Layout(
-        Convention.of(preset="opencv", cell=cell, block=block, stride=_as_pair(fine), **settings),
-        window_size,
-        stride,
-        padding=_as_pair((padding + fine - 1) & -fine),  # OpenCV rounds up as if to a power of two
-        blocks=_as_pair(beyond_a_block // block_stride + 1),
-        apart=_as_pair(block_stride // fine),
-        step=_as_pair(stride // fine),
-    )
-
-
-def grouped(hits: Hits, threshold: int) -> Hits:
+def grouped(boxes: NDArray, scores: NDArray, threshold: int) -> Hits:
     """The mean box and best score of each cluster of more than `threshold` similar boxes.
 
     A cluster that lies inside another is dropped if it has few boxes, or fewer than that one.
     """
-    boxes, scores = hits
     if threshold <= 0 or len(boxes) == 0:
-        return hits
+        return boxes, scores
     owners = clusters(boxes, _NEARNESS)
     counts = np.bincount(owners)
     sums = np.zeros((len(counts), 4))
@@ -213,13 +185,12 @@ def grouped(hits: Hits, threshold: int) -> Hits:
     np.fill_diagonal(is_inside, False)
     is_weaker = (counts[:, None] < counts) | (counts[:, None] < _FEW_BOXES)
     is_kept = ~(is_inside & is_weaker).any(axis=1)
-    return Hits(means[is_kept], best[is_kept])
+    return means[is_kept], best[is_kept]
 
 
-def clipped(hits: Hits, height: int, width: int) -> Hits:
+def clipped(boxes: NDArray, scores: NDArray, height: int, width: int) -> Hits:
     """The part of each box that lies in the image, if any does."""
-    boxes, scores = hits
     near = np.maximum(boxes[:, :2], 0)
     sides = np.minimum(boxes[:, :2] + boxes[:, 2:], [width, height]) - near
     is_kept = sides.min(axis=1) > 0
-    return Hits(np.concatenate([near, sides], axis=1, dtype=np.int32)[is_kept], scores[is_kept])
+    return np.concatenate([near, sides], axis=1, dtype=np.int32)[is_kept], scores[is_kept]

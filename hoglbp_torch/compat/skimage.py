@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from hoglbp_torch.core.errors import InputError, naming, require_choice
 from hoglbp_torch.core.settings import Count, check_setting
-from hoglbp_torch.features.circular_lbp import circle_codes, circle_offsets, require_bits
+from hoglbp_torch.features.circular_lbp import circle_codes, circle_offsets
 from hoglbp_torch.features.hog_convention import Convention
-from hoglbp_torch.features.hog_stages import histograms_of_values, normalised_blocks
+from hoglbp_torch.features.hog_stages import histograms_of, normalised_blocks
 from hoglbp_torch.features.pixels import as_planes
 
 _LARGEST_PIXEL = 1e15  # the square of a larger one would overflow in float32
@@ -46,9 +46,8 @@ def hog(
             f"an image must have two spatial dimensions, and this has the shape {pixels.shape}: "
             "for colour, give channel_axis"
         )
-    convention = _convention(
-        orientations, tuple(pixels_per_cell), tuple(cells_per_block), block_norm
-    )
+    cell, block = tuple(pixels_per_cell), tuple(cells_per_block)
+    convention = _convention(orientations, cell, block, block_norm)
     rows, columns = convention.side
     if pixels.shape[0] < rows or pixels.shape[1] < columns:
         raise InputError(
@@ -63,12 +62,9 @@ def hog(
             pixels = np.sqrt(pixels)
         if not -_LARGEST_PIXEL < pixels.min() <= pixels.max() < _LARGEST_PIXEL:
             raise InputError("the pixels must be finite and, for transform_sqrt, not negative")
-    cells = histograms_of_values(as_planes(pixels), convention.of_cells)
+    cells = histograms_of(as_planes(pixels), "levels", convention.of_cells)
     blocks = normalised_blocks(cells, convention.grouping).numpy().astype(precision, copy=False)
-    if feature_vector:
-        blocks = blocks.ravel()
-    else:
-        blocks = blocks.reshape(*blocks.shape[1:3], *convention.block, -1)
+    blocks = blocks.reshape(-1 if feature_vector else (*blocks.shape[1:3], *convention.block, -1))
     if not visualize:
         return blocks
     means = cells.numpy()[0] / math.prod(convention.cell)
@@ -145,5 +141,4 @@ def _circle(points: int, radius: float, mapping: str) -> list[float]:
     if not 0 <= radius <= 1000:
         raise InputError(f"R must be from 0 to 1000, not {radius}")
     with naming("P"):
-        require_bits(points, mapping)
-    return circle_offsets(points, radius)
+        return circle_offsets(points, radius, mapping)

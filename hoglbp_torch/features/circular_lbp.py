@@ -1,13 +1,14 @@
 """Local binary patterns on a circle of any points and radius, as scikit-image has them."""
 
 import math
+from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.core.devices import constant, runs_on_cpu
@@ -19,75 +20,50 @@ from hoglbp_torch.kernels.dispatch import with_kernel
 Mapping = Literal["uniform", "invariant-uniform", "invariant", "none"]
 
 _TIE = 2e-4  # a sample this far below the centre counts as equal to it, whatever the rounding
-_BITWISE_MAPPINGS = ("none", "invariant")  # their codes have a bit for each point
-_MOST_BITS = 31
-_MOST_BITS_IN_A_HISTOGRAM = 16
+_MOST_BITS = 31  # in an int32
+_MOST_COUNTED_BITS = 16
 
 
-class CircularLBP(nn.Module):
-    """Images to N x H x W int32: the code of the circle round each pixel, after the mapping.
+@dataclass
+class Circle:
+    """The circle that `LBP` samples round each pixel. That class describes these settings."""
 
-    `LBP` has one of these if it is given a circle's settings, and it describes them.
-    """
+    radius: float
+    points: int
+    mapping: Mapping
+    preset: str | None
 
-    def __init__(
-        self, radius: float, points: int, mapping: Mapping, preset: str | None, backend: Backend
-    ) -> None:
-        super().__init__()
-        require_bits(points, mapping)
-        self.radius, self.points, self.mapping, self.preset = radius, points, mapping, preset
-        self.backend = backend
-        self._offsets = circle_offsets(points, radius)
+    def __post_init__(self) -> None:
+        self.offsets = circle_offsets(self.points, self.radius, self.mapping)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self._sampled(images, self.mapping).int()
-
-    def contrast(self, images: Tensor) -> Tensor:
-        """N x H x W float32: the variance of each pixel's samples."""
-        return self._sampled(images, "variance").float().clamp(min=0)
-
-    def bin_count(self) -> int:
-        """The length of a histogram of these codes."""
-        points = self.points
-        if self.mapping == "uniform":
-            return points * (points - 1) + 3
-        if self.mapping == "invariant-uniform":
-            return points + 2
-        if points > _MOST_BITS_IN_A_HISTOGRAM:
-            raise InputError(
-                f"a histogram of more than {_MOST_BITS_IN_A_HISTOGRAM} points needs a uniform "
-                "mapping"
-            )
-        if self.mapping == "invariant":
-            return int(_ranks(points)[-1]) + 1
-        return 2**points
-
-    def bins(self, images: Tensor) -> Tensor:
-        """N x H x W int64: each pixel's bin in such a histogram."""
-        codes = self._sampled(images, self.mapping).long()
-        if self.mapping == "invariant":
-            return _ranks_like(codes, self.points)[codes]
-        return codes
-
-    def _sampled(self, images: Tensor, mapping: str) -> Tensor:
-        grey = as_grey(images.detach(), backend=self.backend)[:, 0]
+    def sample(self, images: Tensor, mapping: str, backend: Backend) -> Tensor:
+        """N x H x W: the `circle_codes` of the grey images."""
+        grey = as_grey(images.detach(), backend=backend)[:, 0]
         like_skimage = self.preset is not None and runs_on_cpu(grey)
         tie = 0.0 if like_skimage else _TIE
-        return circle_codes(grey, self._offsets, mapping, tie, like_skimage, backend=self.backend)
+        return circle_codes(grey, self.offsets, mapping, tie, like_skimage, backend=backend)
 
-    def extra_repr(self) -> str:
-        text = f"radius={self.radius}, points={self.points}, mapping={self.mapping!r}"
-        return f"{text}, preset={self.preset!r}" if self.preset else text
+    def bins(self, images: Tensor, backend: Backend) -> tuple[Tensor, int]:
+        """Each pixel's bin in a histogram, as N x H x W int64, and the number of bins."""
+        points = self.points
+        codes = self.sample(images, self.mapping, backend).long()
+        if self.mapping == "uniform":
+            return codes, points * (points - 1) + 3
+        if self.mapping == "invariant-uniform":
+            return codes, points + 2
+        if points > _MOST_COUNTED_BITS:
+            raise InputError(
+                f"a histogram of more than {_MOST_COUNTED_BITS} points needs a uniform mapping"
+            )
+        if self.mapping == "invariant":
+            return _ranks_like(codes, points)[codes], int(_ranks(points)[-1]) + 1
+        return codes, 2**points
 
 
-def require_bits(points: int, mapping: str) -> None:
-    """Refuse a code that an int32 cannot hold."""
-    if mapping in _BITWISE_MAPPINGS and points > _MOST_BITS:
-        raise InputError(f"a code has at most {_MOST_BITS} points, unless its mapping is uniform")
-
-
-def circle_offsets(points: int, radius: float) -> list[float]:
+def circle_offsets(points: int, radius: float, mapping: str) -> list[float]:
     """Down and then across for each point, anticlockwise from the right."""
+    if mapping in ("none", "invariant") and points > _MOST_BITS:  # these have a bit for each point
+        raise InputError(f"a code has at most {_MOST_BITS} points, unless its mapping is uniform")
     angles = 2 * np.pi * np.arange(points) / points
     offsets = np.column_stack([-radius * np.sin(angles), radius * np.cos(angles)])
     return offsets.round(5).ravel().tolist()
@@ -105,8 +81,7 @@ def circle_codes(
     grey = grey.double() if double else grey.float()
     samples = _samples(grey, offsets)
     if mapping == "variance":
-        total = _sum(samples)
-        squares = _sum([sample * sample for sample in samples])
+        total, squares = _sum(samples), _sum([sample * sample for sample in samples])
         return (squares - total * total / len(samples)) / len(samples)
     bits = [(sample - grey >= -tie).long() for sample in samples]
     if mapping == "none":
@@ -131,8 +106,7 @@ def _uniform_codes(bits: list[Tensor], keep_turn: bool) -> Tensor:
     """A uniform pattern has at most one run of ones. All other patterns share the last code."""
     points = len(bits)
     starts = [bits[point] * (1 - bits[point - 1]) for point in range(points)]
-    ones = torch.stack(bits).sum(dim=0)
-    runs = torch.stack(starts).sum(dim=0)
+    ones, runs = torch.stack(bits).sum(dim=0), torch.stack(starts).sum(dim=0)
     if not keep_turn:
         return torch.where(runs > 1, points + 1, ones)
     turn = _sum([start * (-point % points) for point, start in enumerate(starts)])

@@ -1,7 +1,4 @@
-"""The 31-channel HOG of Felzenszwalb, Girshick, McAllester and Ramanan (2010).
-
-`window_scores` slides linear templates over its maps.
-"""
+"""The 31-channel HOG of Felzenszwalb, Girshick, McAllester and Ramanan (2010), and templates."""
 
 import math
 from functools import reduce
@@ -28,11 +25,11 @@ _EPSILON = 1e-4
 @with_kernel("histogram_kernels")
 def fhog_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 18: whole votes for 18 directions, shared among four cells."""
-    votes = whole_votes(inner_differences(images), _DIRECTIONS, degrees=360)
+    votes = whole_votes(inner_differences(levels(images)), _DIRECTIONS, degrees=360)
     return scatter_votes(votes, cell, _DIRECTIONS, two_nearest_cells)
 
 
-@with_kernel("fhog_kernels")
+@with_kernel("descriptor_kernels")
 def fhog_channels(signed: Tensor) -> Tensor:
     """N x rows x columns x 18 histograms to the 31 channels and a zero."""
     channels = _channels(signed)
@@ -58,7 +55,7 @@ def _channels(signed: Tensor) -> list[Tensor]:
     return [reduce(torch.add, signed_parts), reduce(torch.add, unsigned_parts), *textures]
 
 
-@with_kernel("fhog_kernels")
+@with_kernel("descriptor_kernels")
 def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 32, in which the last three channels are a cell's mean colour, mixed.
 
@@ -73,7 +70,7 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     return torch.cat([*channels[:-2], colours], dim=1).permute(0, 2, 3, 1).contiguous()
 
 
-@with_kernel("fhog_kernels")
+@with_kernel("descriptor_kernels")
 def window_scores(maps: Tensor, templates: Tensor, step: int) -> Tensor:
     """N x H x W x C maps and T x h x w x C templates give N x rows x columns x T scores."""
     scores = functional.conv2d(maps.permute(0, 3, 1, 2), templates.permute(0, 3, 1, 2), stride=step)

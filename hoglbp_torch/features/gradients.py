@@ -1,6 +1,6 @@
 """Image gradients: Gx, Gy and their magnitude. Here x points right and y points up."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -9,15 +9,7 @@ from torch.nn import functional
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.settings import Backend, checked
 from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.features.pixels import (
-    as_grey,
-    as_uint8,
-    check_images,
-    grey_levels,
-    levels,
-    safe_sqrt,
-    straight_through,
-)
+from hoglbp_torch.features.pixels import check_images, grey_levels, safe_sqrt, straight_through
 from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
 SOBEL_X = [[-1, 0, 1],
@@ -28,16 +20,9 @@ SOBEL_Y = [[ 1,  2,  1],
            [ 0,  0,  0],
            [-1, -2, -1]]  # fmt: skip
 
-OPENCV_LANES = 4  # OpenCV takes a row's pixels so many at a time, and the rest one by one
 _FRAME = (1, 1, 1, 1)
 
-
-class Gradients(NamedTuple):
-    """Each is N x H x W."""
-
-    gx: Tensor
-    gy: Tensor
-    magnitude: Tensor
+Gradients = Sequence[Tensor]  # Gx, Gy and the magnitude, each N x H x W
 
 
 class Sobel(Feature):
@@ -92,53 +77,7 @@ def sobel(images: Tensor, kernel: Tensor) -> Tensor:
     return torch.stack([gx, gy, magnitude], dim=1).contiguous()
 
 
-class CentredDifferences(Feature):
-    """Images to N x 3 x H x W float32: the `mirrored_differences` of their levels.
-
-    Args:
-        colour: take each pixel's gradient from its strongest channel, rather than from grey.
-        gamma: first take the square root of each pixel.
-        like_opencv: break ties between channels as OpenCV does.
-        backend: "torch" turns the compiled CPU kernels off.
-    """
-
-    has_kernel = True
-    smallest = 3
-
-    def __init__(
-        self,
-        colour: bool = False,
-        gamma: bool = False,
-        like_opencv: bool = False,
-        backend: Backend = "auto",
-    ) -> None:
-        super().__init__()
-        self.colour, self.gamma, self.like_opencv = colour, gamma, like_opencv
-        self.backend = backend
-        self.sees_colour = colour
-
-    def forward(self, images: Tensor) -> Tensor:
-        check_images(images, self.smallest)
-        gradients = mirrored_differences(self.values(images), self.gamma, tail=self.tail(images))
-        return torch.stack(tuple(gradients), dim=1)
-
-    def values(self, images: Tensor) -> Tensor:
-        """Grey or colour levels from 0 to 255. They are uint8 unless a derivative is wanted."""
-        if is_differentiated(images):
-            return levels(images) if self.colour else grey_levels(images)
-        if self.colour:
-            return as_uint8(images, self.backend)
-        return as_grey(images, backend=self.backend)
-
-    def tail(self, images: Tensor) -> int:
-        """The number of columns at the right in which a tie goes to the last channel."""
-        return images.shape[3] % OPENCV_LANES if self.like_opencv else 0
-
-    def extra_repr(self) -> str:
-        return f"colour={self.colour}, gamma={self.gamma}, like_opencv={self.like_opencv}"
-
-
-def mirrored_differences(values: Tensor, gamma: bool, margin: int = 0, tail: int = 0) -> Gradients:
+def mirrored_differences(values: Tensor, gamma: bool, margin: int, tail: int) -> Gradients:
     """Centred differences of N x C x H x W values, in each pixel's strongest channel.
 
     The image counts as mirrored at its edges, so Gx is 0 in the outer columns and Gy in the outer
@@ -157,9 +96,8 @@ def mirrored_differences(values: Tensor, gamma: bool, margin: int = 0, tail: int
     return _strongest_channel(gx, gy)
 
 
-def inner_differences(images: Tensor) -> Gradients:
+def inner_differences(pixels: Tensor) -> Gradients:
     """Centred differences in each pixel's strongest channel, and 0 on all the outer pixels."""
-    pixels = levels(images)
     gx = functional.pad(pixels[..., 1:-1, 2:] - pixels[..., 1:-1, :-2], _FRAME)
     gy = functional.pad(pixels[..., :-2, 1:-1] - pixels[..., 2:, 1:-1], _FRAME)
     return _strongest_channel(gx, gy)
@@ -171,4 +109,4 @@ def _strongest_channel(gx: Tensor, gy: Tensor) -> Gradients:
     if gx.shape[1] > 1:
         energy, channel = energy.max(dim=1, keepdim=True)
         gx, gy = gx.gather(1, channel), gy.gather(1, channel)
-    return Gradients(gx.squeeze(1), gy.squeeze(1), safe_sqrt(energy).squeeze(1))
+    return gx.squeeze(1), gy.squeeze(1), safe_sqrt(energy).squeeze(1)

@@ -6,17 +6,11 @@ from msgspec import Meta
 from torch import Tensor, nn
 
 from hoglbp_torch.core.settings import Auto, Backend, NotNegative, Positive, Side, checked, up_to
+from hoglbp_torch.features import hog_stages as stages
 from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.features.gradients import CentredDifferences, Sobel
+from hoglbp_torch.features.gradients import Sobel
 from hoglbp_torch.features.hog_convention import Convention, Gradient, Norm, Preset, Voting
-from hoglbp_torch.features.hog_stages import (
-    BlockNormalisation,
-    OrientationBinning,
-    histograms_of_gradients,
-    histograms_of_values,
-    sobel_cells,
-)
-from hoglbp_torch.features.pixels import check_images
+from hoglbp_torch.features.pixels import check_images, compact_levels
 from hoglbp_torch.kernels.dispatch import is_untouched
 
 Cell = Annotated[int, up_to(128)]
@@ -92,22 +86,16 @@ class HOG(Feature):
         }  # fmt: skip
         self.convention = convention = Convention.of(**self._given)
         self.cell, self.block, self.bins = cell, block, bins
-        self.voting = convention.voting
-        self.backend = backend
+        self.voting, self.backend = convention.voting, backend
         self.sees_colour = convention.colour
         self._of_cells = convention.of_cells
         self._least_size = max(convention.side[0], 3), max(convention.side[1], 3)
         self.smallest = min(self._least_size)
 
-        if convention.gradient == "sobel":
-            self.sobel = Sobel(backend)
-        else:
-            like_opencv = convention.preset == "opencv"
-            self.sobel = CentredDifferences(
-                convention.colour, convention.gamma, like_opencv, backend
-            )
-        self.binning = OrientationBinning(convention, backend)
-        self.normalisation = BlockNormalisation(convention, backend)
+        is_sobel = convention.gradient == "sobel"
+        self.sobel = Sobel(backend) if is_sobel else stages.CentredDifferences(convention, backend)
+        self.binning = stages.OrientationBinning(convention, backend)
+        self.normalisation = stages.BlockNormalisation(convention, backend)
 
     def settings(self) -> dict[str, Any]:
         return self._given | {"voting": self.voting}
@@ -115,7 +103,7 @@ class HOG(Feature):
     def forward(self, images: Tensor) -> Tensor:
         histograms = self._histograms(images)
         normalisation = self.normalisation
-        if is_untouched(normalisation, BlockNormalisation):
+        if is_untouched(normalisation, stages.BlockNormalisation):
             return normalisation.forward(histograms).flatten(1)  # quicker than calling the module
         return normalisation(histograms).flatten(1)
 
@@ -133,7 +121,7 @@ class HOG(Feature):
         """The output of the first two stages."""
         check_images(images, self._least_size)
         binning = self.binning
-        if is_untouched(binning, OrientationBinning):
+        if is_untouched(binning, stages.OrientationBinning):
             return self._binned(images, binning.convention)
         return binning(self.sobel(images))
 
@@ -142,8 +130,9 @@ class HOG(Feature):
         first, backend = self.sobel, self.backend
         if is_untouched(first, Sobel) and convention.has_plain_cells:
             binning = convention.cell[0], convention.bins, convention.voting
-            return sobel_cells(images, first.kernel, *binning, backend=backend)
-        if is_untouched(first, CentredDifferences):
-            values, tail = first.values(images), first.tail(images)
-            return histograms_of_values(values, convention, first.gamma, tail=tail, backend=backend)
-        return histograms_of_gradients(first(images), convention, backend)
+            return stages.sobel_cells(images, first.kernel, *binning, backend=backend)
+        if is_untouched(first, stages.CentredDifferences):
+            values = compact_levels(images, first.colour, first.backend)
+            source: stages.Source = "roots" if first.gamma else "levels"
+            return stages.histograms_of(values, source, convention, backend, 0, first.tail(images))
+        return stages.histograms_of(first(images), "gradients", convention, backend)

@@ -62,9 +62,7 @@ class Convention:
         chosen = {"stride": given["cell"]}
         if given.get("preset") or given.get("colour") or given.get("gamma"):
             chosen["gradient"] = "centred"
-        if given.get("preset"):
-            chosen |= _PRESETS[given["preset"]]
-        chosen |= given
+        chosen |= _PRESETS.get(given.get("preset", ""), {}) | given
         for name in "cell", "block", "stride":
             size = chosen[name]
             chosen[name] = (size, size) if isinstance(size, int) else tuple(size)
@@ -73,14 +71,17 @@ class Convention:
         if convention.gradient == "sobel" and (convention.colour or convention.gamma):
             raise InputError('colour and gamma need gradient = "centred"')
         if chosen.get("window") == "auto":
-            mean_side = sum(convention.side) / 2
-            return replace(convention, window=mean_side / 4)
+            return replace(convention, window=sum(convention.side) / 8)  # a quarter of a side
         return convention
 
     @cached_property
     def side(self) -> Pair:
         """The height and width of a block in pixels."""
         return self.cell[0] * self.block[0], self.cell[1] * self.block[1]
+
+    @property
+    def block_length(self) -> int:
+        return self.block[0] * self.block[1] * self.bins
 
     @property
     def blocks_share_cells(self) -> bool:
@@ -120,8 +121,7 @@ class Convention:
         # scikit-image's epsilon is for a cell's mean vote, and a histogram holds the sum.
         grouping = Grouping(size, step, self.norm, self.clip, EPSILON * math.prod(self.cell))
         if self.preset == "opencv":  # it adds to each norm, so that a nearly flat block stays short
-            length = math.prod(self.block) * self.bins
-            return grouping._replace(first_extra=0.1 * length, second_extra=1e-3)
+            return grouping._replace(first_extra=0.1 * self.block_length, second_extra=1e-3)
         return grouping
 
     def as_arguments(self, *names: str) -> str:

@@ -1,11 +1,11 @@
-"""The second and third stages of HOG: from gradients to histograms, and from those to blocks.
+"""The stages of HOG: from images to gradients, from those to histograms, and from those to blocks.
 
 Each has a short form for the default HOG, and a general form for any `Convention`.
 """
 
-from collections.abc import Callable
 from functools import cache
 from itertools import product
+from typing import Literal
 
 import numpy as np
 import torch
@@ -18,8 +18,35 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.gradients import Gradients, mirrored_differences, sobel
 from hoglbp_torch.features.hog_convention import EPSILON, Convention, Grouping, Pair
 from hoglbp_torch.features.orientation import VOTING_RULES, own_cell, scatter_votes
-from hoglbp_torch.features.pixels import safe_sqrt
-from hoglbp_torch.kernels.dispatch import fits, kernel_for, with_kernel
+from hoglbp_torch.features.pixels import check_images, compact_levels, safe_sqrt
+from hoglbp_torch.kernels.dispatch import kernel_for, with_kernel
+
+# What an N x C x H x W tensor holds: a first stage's gradients, or else levels on any scale, whose
+# `mirrored_differences` are taken either as they are or after their square roots.
+Source = Literal["gradients", "levels", "roots"]
+
+OPENCV_LANES = 4  # OpenCV takes a row's pixels so many at a time, and the rest one by one
+
+
+class CentredDifferences(nn.Module):
+    """Images to N x 3 x H x W float32: the `mirrored_differences` of their levels."""
+
+    def __init__(self, convention: Convention, backend: Backend) -> None:
+        super().__init__()
+        self.colour, self.gamma, self.backend = convention.colour, convention.gamma, backend
+        self.like_opencv = convention.preset == "opencv"
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images, 3)
+        values = compact_levels(images, self.colour, self.backend)
+        return torch.stack([*mirrored_differences(values, self.gamma, 0, self.tail(images))], dim=1)
+
+    def tail(self, images: Tensor) -> int:
+        """The number of columns at the right in which a tie goes to the last channel."""
+        return images.shape[3] % OPENCV_LANES if self.like_opencv else 0
+
+    def extra_repr(self) -> str:
+        return f"colour={self.colour}, gamma={self.gamma}, like_opencv={self.like_opencv}"
 
 
 class OrientationBinning(nn.Module):
@@ -30,13 +57,12 @@ class OrientationBinning(nn.Module):
     the last axis holds the histograms of a block's cells one after another.
     """
 
-    def __init__(self, convention: Convention, backend: Backend = "auto") -> None:
+    def __init__(self, convention: Convention, backend: Backend) -> None:
         super().__init__()
-        self.convention = convention.of_histograms
-        self.backend = backend
+        self.convention, self.backend = convention.of_histograms, backend
 
     def forward(self, gradients: Tensor) -> Tensor:
-        return histograms_of_gradients(gradients, self.convention, self.backend)
+        return histograms_of(gradients, "gradients", self.convention, self.backend)
 
     def extra_repr(self) -> str:
         names = ["cell", "bins", "voting", "signed", "preset"]
@@ -51,38 +77,32 @@ class BlockNormalisation(nn.Module):
     Under OpenCV's preset the blocks are N x columns x rows x D, and cells go column by column.
     """
 
-    def __init__(self, convention: Convention, backend: Backend = "auto") -> None:
+    def __init__(self, convention: Convention, backend: Backend) -> None:
         super().__init__()
-        self.convention = convention
-        self.grouping = convention.grouping
-        self.is_plain = convention.is_plain
-        self.backend = backend
+        self.convention, self.backend = convention, backend
+        self.grouping, self.is_plain = convention.grouping, convention.is_plain
 
     def forward(self, histograms: Tensor) -> Tensor:
-        convention = self.convention
-        self._check(histograms.shape)
-        if self.is_plain:
-            return unit_blocks(histograms, convention.block[0], backend=self.backend)
-        blocks = normalised_blocks(histograms, self.grouping, self.backend)
-        if convention.preset == "opencv":
-            by_cell = torch.unflatten(blocks, 3, (*convention.block, -1))
-            return by_cell.permute(0, 2, 1, 4, 3, 5).flatten(3)
-        return blocks
-
-    def _check(self, shape: torch.Size) -> None:
-        convention = self.convention
+        convention, shape = self.convention, histograms.shape
         rows, columns = self.grouping.size
         if len(shape) != 4 or shape[1] < rows or shape[2] < columns:
             raise InputError(
                 f"cells must be N x rows x columns x bins, with at least {rows} rows and "
                 f"{columns} columns, not {tuple(shape)}"
             )
-        length = convention.block[0] * convention.block[1] * convention.bins
-        if shape[3] != length and not convention.blocks_share_cells:
+        if self.is_plain:
+            return unit_blocks(histograms, rows, backend=self.backend)
+
+        if shape[3] != convention.block_length and not convention.blocks_share_cells:
             raise InputError(
-                f"each block of this HOG has {length} values of its own, not {shape[3]}: "
-                "pass the output of its binning"
+                f"each block of this HOG has {convention.block_length} values of its own, "
+                f"not {shape[3]}: pass the output of its binning"
             )
+        blocks = normalised_blocks(histograms, self.grouping, self.backend)
+        if convention.preset == "opencv":
+            by_cell = torch.unflatten(blocks, 3, (*convention.block, -1))
+            return by_cell.permute(0, 2, 1, 4, 3, 5).flatten(3)
+        return blocks
 
     def extra_repr(self) -> str:
         if self.is_plain:
@@ -97,36 +117,59 @@ def sobel_cells(images: Tensor, kernel: Tensor, cell: int, bins: int, voting: st
 
 
 def _plain_cells(gradients: Tensor, cell: int, bins: int, voting: str) -> Tensor:
-    votes = VOTING_RULES[voting](Gradients(*gradients.unbind(1)), bins, degrees=180)
+    votes = VOTING_RULES[voting](gradients.unbind(1), bins, degrees=180)
     return scatter_votes(votes, cell, bins, own_cell)
 
 
-def histograms_of_gradients(gradients: Tensor, convention: Convention, backend: Backend) -> Tensor:
-    """N x 3 x H x W gradients to N x rows x columns x D: the histograms of each block's cells."""
-    if convention.has_plain_cells:
-        return _plain_cells(gradients, convention.cell[0], convention.bins, convention.voting)
-    kernel = kernel_for("hog_stage_kernels:block_histograms", gradients, backend)
-    if kernel and fits(gradients, None, 3, None, None):
-        return _by_kernel(kernel, gradients.detach(), "gradients", convention)
-    return _block_histograms(Gradients(*gradients.unbind(1)), convention)
-
-
-def histograms_of_values(
+def histograms_of(
     values: Tensor,
+    source: Source,
     convention: Convention,
-    gamma: bool = False,
+    backend: Backend = "auto",
     margin: int = 0,
     tail: int = 0,
-    backend: Backend = "auto",
 ) -> Tensor:
-    """As `histograms_of_gradients`, but a kernel need not store the gradients.
+    """N x rows x columns x D: the histograms of each block's cells.
 
-    They are the `mirrored_differences` of N x C x H x W values, which may be on any scale.
+    Given levels, the kernel need not store gradients. `margin` and `tail` apply to levels alone.
     """
+    cell, block, bins = convention.cell, convention.block, convention.bins
+    if source == "gradients" and convention.has_plain_cells:
+        return _plain_cells(values, cell[0], bins, convention.voting)
+    down = cell[0], block[0], convention.window, convention.shared
+    across = cell[1], block[1], convention.window, convention.shared
+
     kernel = kernel_for("hog_stage_kernels:block_histograms", values, backend)
-    if kernel:
-        return _by_kernel(kernel, values, "roots" if gamma else "levels", convention, margin, tail)
-    return _block_histograms(mirrored_differences(values, gamma, margin, tail), convention)
+    if kernel and (source != "gradients" or values.dtype == torch.float32):
+        rule = bins, convention.signed, convention.voting, bool(convention.preset)
+        weights = _cell_weights(*down), _cell_weights(*across)
+        sums = kernel(values.numpy(), source, rule, weights, convention.stride, margin, tail)
+        return torch.from_numpy(sums)
+
+    if source == "gradients":
+        planes = _vote_planes(values.unbind(1), convention)
+    else:
+        gradients = mirrored_differences(values, source == "roots", margin, tail)
+        planes = _vote_planes(gradients, convention)
+    rows, columns = _cell_weights_like(planes, *down), _cell_weights_like(planes, *across)
+    with without_autocast(planes.device):
+        sums = planes.unfold(3, columns.shape[1], convention.stride[1]) @ columns.T
+        sums = sums.unfold(2, rows.shape[1], convention.stride[0]) @ rows.T
+    return sums.permute(0, 2, 3, 5, 4, 1).flatten(3)
+
+
+def _vote_planes(gradients: Gradients, convention: Convention) -> Tensor:
+    """N x bins x H x W: what each pixel gives to each bin."""
+    gx, gy, magnitude = gradients
+    first = 0.0
+    if convention.preset:  # in both libraries y points down, and the first bin starts at 0°
+        gy, first = -gy, 0.5
+    cast_votes = VOTING_RULES[convention.voting]
+    degrees = 360 if convention.signed else 180
+    planes = magnitude.new_zeros(magnitude.shape[0], convention.bins, *magnitude.shape[1:])
+    for vote in cast_votes((gx, gy, magnitude), convention.bins, degrees, first):
+        planes = planes.scatter_add(1, vote.to[:, None], vote.amount[:, None])
+    return planes
 
 
 @cache
@@ -143,44 +186,7 @@ def _cell_weights(cell: int, cells: int, window: float, shared: bool) -> NDArray
 _cell_weights_like = constant(_cell_weights)
 
 
-def _block_histograms(gradients: Gradients, convention: Convention) -> Tensor:
-    gx, gy, magnitude = gradients
-    first = 0.0
-    if convention.preset:  # in both libraries y points down, and the first bin starts at 0°
-        gy, first = -gy, 0.5
-    degrees = 360 if convention.signed else 180
-    cast_votes = VOTING_RULES[convention.voting]
-    planes = magnitude.new_zeros(magnitude.shape[0], convention.bins, *magnitude.shape[1:])
-    for vote in cast_votes(Gradients(gx, gy, magnitude), convention.bins, degrees, first):
-        planes = planes.scatter_add(1, vote.to[:, None], vote.amount[:, None])
-
-    down, across = (
-        _cell_weights_like(planes, cell, cells, convention.window, convention.shared)
-        for cell, cells in zip(convention.cell, convention.block, strict=True)
-    )
-    with without_autocast(planes.device):
-        sums = planes.unfold(3, across.shape[1], convention.stride[1]) @ across.T
-        sums = sums.unfold(2, down.shape[1], convention.stride[0]) @ down.T
-    return sums.permute(0, 2, 3, 5, 4, 1).flatten(3)
-
-
-def _by_kernel(
-    kernel: Callable[..., NDArray],
-    values: Tensor,
-    source: str,
-    convention: Convention,
-    margin: int = 0,
-    tail: int = 0,
-) -> Tensor:
-    cell, block = convention.cell, convention.block
-    down = _cell_weights(cell[0], block[0], convention.window, convention.shared)
-    across = _cell_weights(cell[1], block[1], convention.window, convention.shared)
-    bins = convention.bins, convention.signed, convention.voting, bool(convention.preset)
-    sums = kernel(values.numpy(), source, *bins, down, across, convention.stride, margin, tail)
-    return torch.from_numpy(sums)
-
-
-def gathered(cells: Tensor, size: Pair, step: Pair = (1, 1)) -> Tensor:
+def _gathered(cells: Tensor, size: Pair, step: Pair = (1, 1)) -> Tensor:
     """Join each group of N x rows x columns x D cells into one vector, row by row."""
     rows = cells.shape[1] - size[0] + 1
     columns = cells.shape[2] - size[1] + 1
@@ -192,7 +198,7 @@ def gathered(cells: Tensor, size: Pair, step: Pair = (1, 1)) -> Tensor:
 @with_kernel("histogram_kernels")
 def unit_blocks(cells: Tensor, block: int) -> Tensor:
     """The default's normalisation: each square of cells is divided by its L2 norm."""
-    vectors = gathered(cells, (block, block))
+    vectors = _gathered(cells, (block, block))
     energy = (vectors * vectors).sum(dim=3, keepdim=True)
     return (vectors * energy.masked_fill(energy == 0, 1).rsqrt()).contiguous()  # zeros stay zeros
 
@@ -203,7 +209,7 @@ def normalised_blocks(histograms: Tensor, grouping: Grouping, backend: Backend =
     if kernel and histograms.dtype == torch.float32:
         return torch.from_numpy(kernel(histograms.contiguous().numpy(), *grouping))
 
-    vectors = gathered(histograms, grouping.size, grouping.step)
+    vectors = _gathered(histograms, grouping.size, grouping.step)
     if grouping.norm in ("l1", "l1-sqrt"):
         vectors = vectors / (vectors.sum(dim=3, keepdim=True) + grouping.epsilon)
         return safe_sqrt(vectors) if grouping.norm == "l1-sqrt" else vectors

@@ -40,10 +40,7 @@ class Joined(Feature, nn.ModuleDict):
     @property
     def backend(self) -> Backend:  # type: ignore[override]
         """It is "torch" if any layer has its kernels turned off."""
-        for layer in self.values():
-            if isinstance(layer, Feature) and layer.backend == "torch":
-                return "torch"
-        return "auto"
+        return "torch" if "torch" in [layer.backend for layer in self._features()] else "auto"
 
     def fit(self, images: Tensor, seed: int = 0) -> Self:
         """Fit each layer that learns."""
@@ -61,9 +58,7 @@ class Joined(Feature, nn.ModuleDict):
         if have_kernels and backend == "auto" and suits_kernel(images) and runs_on_cpu(images):
             images = as_uint8(images)  # once, rather than in each layer
         vectors = [layer(images).flatten(1) for layer in layers]
-        if len(vectors) == 1:
-            return vectors[0]
-        return side_by_side(vectors, backend=backend)
+        return vectors[0] if len(vectors) == 1 else side_by_side(vectors, backend=backend)
 
     def _features(self) -> list[Feature]:
         return [layer for layer in self.values() if isinstance(layer, Feature)]

@@ -1,6 +1,5 @@
 """Histograms of uniform local binary patterns, after Ojala, Pietikäinen and Mäenpää (2002)."""
 
-from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch.nn import functional
 
 from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend, Side, checked, up_to
-from hoglbp_torch.features.circular_lbp import CircularLBP, Mapping
+from hoglbp_torch.features.circular_lbp import Circle, Mapping
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import check_images, grey_levels
 from hoglbp_torch.kernels.dispatch import with_kernel
@@ -62,11 +61,6 @@ def block_counts(bins: Tensor, height: int, width: int, count: int) -> Tensor:
     return counts.scatter_add(3, blocks, counts.new_ones(1).expand_as(blocks)).float()
 
 
-@cache
-def _unit_circle(backend: Backend) -> CircularLBP:
-    return CircularLBP(1.0, 8, "uniform", None, backend)
-
-
 class LBP(Feature):
     """Images to N x D float32 vectors; D is 3,540 for a 160 x 96 image at the defaults.
 
@@ -105,36 +99,30 @@ class LBP(Feature):
         preset: Literal["scikit-image"] | None = None,
     ) -> None:
         super().__init__()
-        self.block, self.normalise, self.root = block, normalise, root
-        self.backend = backend
+        self.block, self.normalise, self.root, self.backend = block, normalise, root, backend
         self.smallest = max(block, 3)
-        self.radius, self.points, self.mapping, self.preset = radius, points, mapping, preset
-        self.circle: CircularLBP | None = None
-        if radius or preset or points != 8 or mapping != "uniform":
-            self.radius = radius or 1.0
-            self.circle = CircularLBP(self.radius, points, mapping, preset, backend)
+        self.circle = Circle(radius or 1.0, points, mapping, preset)
+        self.is_circular = bool(radius or preset or points != 8 or mapping != "uniform")
+        self.radius = self.circle.radius if self.is_circular else None
+        self.points, self.mapping, self.preset = points, mapping, preset
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images, self.smallest)
         side = self.block
         unit = side * side if self.normalise else 1
-        circle = self.circle
-        if circle is None:
-            blocks = lbp_histograms(images.detach(), side, side, unit, backend=self.backend)
+        if self.is_circular:
+            bins, count = self.circle.bins(images, self.backend)
+            blocks = block_counts(bins, side, side, count) / unit
         else:
-            count = circle.bin_count()
-            blocks = block_counts(circle.bins(images), side, side, count) / unit
-        if self.root:
-            blocks = blocks.sqrt()
-        return blocks.flatten(1)
+            blocks = lbp_histograms(images.detach(), side, side, unit, backend=self.backend)
+        return (blocks.sqrt() if self.root else blocks).flatten(1)
 
     def codes(self, images: Tensor) -> Tensor:
         """N x H x W int32: each pixel's code, or on a circle that code after the mapping."""
-        if self.circle is None:
-            check_images(images, 3)
-            return lbp_codes(images).int()
-        check_images(images)
-        return self.circle(images)
+        check_images(images, 1 if self.is_circular else 3)
+        if self.is_circular:
+            return self.circle.sample(images, self.mapping, self.backend).int()
+        return lbp_codes(images).int()
 
     def contrast(self, images: Tensor) -> Tensor:
         """N x H x W float32: the variance of each pixel's samples on the circle, in levels².
@@ -142,8 +130,8 @@ class LBP(Feature):
         Without a circle's settings, it takes eight samples at a radius of 1.
         """
         check_images(images)
-        circle = self.circle or _unit_circle(self.backend)
-        return circle.contrast(images)
+        return self.circle.sample(images, "variance", self.backend).float().clamp(min=0)
 
     def extra_repr(self) -> str:
-        return f"block={self.block}, normalise={self.normalise}, root={self.root}"
+        text = f"block={self.block}, normalise={self.normalise}, root={self.root}"
+        return f"{text}, {self.circle}" if self.is_circular else text

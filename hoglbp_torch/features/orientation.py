@@ -45,16 +45,16 @@ def split_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0)
 
 def whole_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0) -> list[Shares]:
     """Give each magnitude to the nearest bin. On the edge of two, it takes the upper one."""
-    gx, gy = gradients.gx.detach(), gradients.gy.detach()
+    gx, gy, magnitude = gradients
     per_radian = bins / math.radians(degrees)
     # Within half a turn of 0, float32 is fine enough to tell a tie from any other whole gradient.
-    position = (gy / (gx + _TINY)).atan() * per_radian + _TIE
+    position = (gy.detach() / (gx.detach() + _TINY)).atan() * per_radian + _TIE
     if degrees == 360 and bins % 2:  # half a turn is then half a bin more than `bins // 2`
         position = position.add((gx < 0).float(), alpha=0.5)
     nearest = (position + (0.5 - first)).floor()
     if degrees == 360:  # the other half turn
         nearest = nearest.add((gx < 0).float(), alpha=bins // 2)
-    return [Shares((nearest % bins).long(), gradients.magnitude)]
+    return [Shares((nearest % bins).long(), magnitude)]
 
 
 VOTING_RULES = {"split": split_votes, "whole": whole_votes}

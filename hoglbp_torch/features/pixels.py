@@ -72,9 +72,7 @@ def _is_on_scale(images: Tensor, slack: float) -> Tensor:
 
 def straight_through(smooth: Tensor, rounded: Tensor) -> Tensor:
     """Exactly the values of `rounded`, with the gradient of `smooth`."""
-    if not is_differentiated(smooth):
-        return rounded
-    return rounded.detach() + (smooth - smooth.detach())
+    return rounded.detach() + (smooth - smooth.detach()) if is_differentiated(smooth) else rounded
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:
@@ -123,15 +121,20 @@ def grey_levels(images: Tensor) -> Tensor:
     thousandths = (299 * red).add(green, alpha=587).add(blue, alpha=114)  # whole, so exact
     # The extra half thousandth keeps the product's rounding error away from every tie.
     rounded = ((thousandths + 500.5) * 0.001).floor()
-    if is_differentiated(images):
-        return straight_through(thousandths / 1000, rounded)
-    return rounded
+    return straight_through(thousandths / 1000, rounded) if is_differentiated(images) else rounded
 
 
 @with_kernel("histogram_kernels")
 def as_grey(images: Tensor) -> Tensor:
     """`grey_levels` as uint8."""
     return grey_levels(images).to(torch.uint8).contiguous()
+
+
+def compact_levels(images: Tensor, colour: bool, backend: Backend) -> Tensor:
+    """Grey or colour levels from 0 to 255. They are uint8 unless a derivative is wanted."""
+    if is_differentiated(images):
+        return levels(images) if colour else grey_levels(images)
+    return as_uint8(images, backend) if colour else as_grey(images, backend=backend)
 
 
 class Grey(Feature):

@@ -38,8 +38,7 @@ class PooledLBP(Feature):
         self, scales: Scales = 3, rows: Side = 3, columns: Side = 1, backend: Backend = "auto"
     ) -> None:
         super().__init__()
-        self.scales, self.rows, self.columns = scales, rows, columns
-        self.backend = backend
+        self.scales, self.rows, self.columns, self.backend = scales, rows, columns, backend
         self.smallest = max(rows, columns, 3) * 2 ** (scales - 1)
 
     def forward(self, images: Tensor) -> Tensor:

@@ -50,9 +50,7 @@ class Thumbnail(Feature):
 def _spans(side: int, grid: int) -> tuple[NDArray, NDArray]:
     """The first pixel of each region along one axis, and the one after its last, as columns."""
     regions = np.arange(grid)[:, None]
-    starts = regions * side // grid
-    stops = ((regions + 1) * side + grid - 1) // grid
-    return starts, stops
+    return regions * side // grid, ((regions + 1) * side + grid - 1) // grid
 
 
 @constant

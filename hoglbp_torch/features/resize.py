@@ -52,7 +52,7 @@ def _taps(old: int, new: int, margin: int) -> NDArray:
     return np.pad(taps, [(0, 0), (margin, margin)], "reflect")
 
 
-@with_kernel("warp_kernels", batched=False)
+@with_kernel("pixel_kernels", batched=False)
 def sampled(images: Tensor, down: Tensor, across: Tensor) -> Tensor:
     """Sample uint8 images at the `_taps` of each axis."""
     rows = _mixed(images.int(), 2, before=down[0], share=down[1, :, None])

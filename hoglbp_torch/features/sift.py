@@ -6,13 +6,14 @@ from typing import Annotated
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend, checked, up_to
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.gradients import inner_differences
 from hoglbp_torch.features.orientation import scatter_votes, split_votes, two_nearest_cells
-from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels, safe_sqrt
+from hoglbp_torch.features.pixels import as_grey, check_images, grey_levels, levels, safe_sqrt
 from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
 _CELLS = 4  # along each side of a descriptor
@@ -68,11 +69,11 @@ class DenseSIFT(Feature):
 @with_kernel("histogram_kernels")
 def sift_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 8: votes shared between two directions, and among four cells."""
-    votes = split_votes(inner_differences(images), _BINS, degrees=360)
+    votes = split_votes(inner_differences(levels(images)), _BINS, degrees=360)
     return scatter_votes(votes, cell, _BINS, two_nearest_cells)
 
 
-@with_kernel("sift_kernels")
+@with_kernel("descriptor_kernels")
 def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor:
     """On the fine grid, a descriptor's own cells lie `apart`, and the next one is `step` on."""
     cells = _widened(_widened(cells, 1, apart), 2, apart)
@@ -80,10 +81,9 @@ def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor
     rows, columns = cells.shape[1] - span, cells.shape[2] - span
     starts = product(range(0, _CELLS * apart, apart), repeat=2)
     parts = [cells[:, y : y + rows : step, x : x + columns : step] for y, x in starts]
-    vectors = _of_unit_length(torch.cat(parts, dim=3)).clamp(max=_CLIP)
-    if root:
-        return safe_sqrt(_divided(vectors, vectors.sum(dim=3, keepdim=True))).contiguous()
-    return _of_unit_length(vectors).contiguous()
+    vectors = _normalised(torch.cat(parts, dim=3)).clamp(max=_CLIP)
+    vectors = safe_sqrt(_normalised(vectors, by_sum=True)) if root else _normalised(vectors)
+    return vectors.contiguous()
 
 
 def _widened(cells: Tensor, axis: int, factor: int) -> Tensor:
@@ -97,9 +97,6 @@ def _widened(cells: Tensor, axis: int, factor: int) -> Tensor:
     return cells
 
 
-def _of_unit_length(vectors: Tensor) -> Tensor:
-    return _divided(vectors, torch.linalg.vector_norm(vectors, dim=3, keepdim=True))
-
-
-def _divided(vectors: Tensor, norms: Tensor) -> Tensor:
+def _normalised(vectors: Tensor, by_sum: bool = False) -> Tensor:
+    norms = vectors.sum(3, keepdim=True) if by_sum else vector_norm(vectors, dim=3, keepdim=True)
     return vectors / norms.masked_fill(norms == 0, 1)  # zeros stay zeros

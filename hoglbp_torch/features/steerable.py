@@ -54,13 +54,12 @@ def responses(images: Tensor, across: Tensor, down: Tensor, steer: Tensor) -> Te
         return functional.conv2d(copies, filters.view(-1, 1, TAPS, TAPS), groups=groups)
 
 
-@with_kernel("steerable_kernels")
+@with_kernel("descriptor_kernels")
 def steered_maxima(
     images: Tensor, across: Tensor, down: Tensor, steer: Tensor, grid: int
 ) -> Tensor:
     """Each response's maximum in `grid` x `grid` regions, which overlap by a pixel if they must."""
-    maps = responses(images, across, down, steer)
-    return region_maxima(maps, grid).contiguous()
+    return region_maxima(responses(images, across, down, steer), grid).contiguous()
 
 
 class Steerable(Feature):

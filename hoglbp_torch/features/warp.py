@@ -28,11 +28,11 @@ def _level_table(height: int, width: int) -> NDArray:
     return np.array(levels)
 
 
-@with_kernel("warp_kernels")
+@with_kernel("pixel_kernels")
 def halved(images: Tensor) -> Tensor:
     """N x C x H x W uint8 at half the size, rounded up. A pixel is the mean of up to four."""
     even = images.float()
-    if images.shape[2] % 2 or images.shape[3] % 2:
+    if images.shape[-2] % 2 or images.shape[-1] % 2:
         even = functional.pad(even, (0, 1, 0, 1), "replicate")
     return (functional.avg_pool2d(even, 2) + 0.5).to(torch.uint8).contiguous()
 
@@ -102,8 +102,8 @@ class Mipmap:
         self.table = _level_table(*image.shape[-2:])
         last_offset = int(self.table[-1, 0])
         self.size_in_bytes = self.leading.numel() * (last_offset + 1)
-        self._paint = kernel_for("warp_kernels:paint", image, backend)
-        pack = kernel_for("warp_kernels:packed_levels", image, backend)
+        self._paint = kernel_for("pixel_kernels:paint", image, backend)
+        pack = kernel_for("pixel_kernels:packed_levels", image, backend)
         if pack:
             self._packed = pack(image.flatten(0, -3))
         else:
@@ -120,8 +120,7 @@ class Mipmap:
         for level, mapping, place in zip(levels, maps, places.tolist(), strict=True):
             top, left, height, width = place
             pixels = self._level(level)
-            is_turned = mapping[0, 1] != 0 or mapping[1, 0] != 0
-            if is_turned:
+            if mapping[0, 1] != 0 or mapping[1, 0] != 0:  # the window is turned
                 window = _any_windows(pixels, mapping[None], (height, width))[..., 0, :, :]
             else:
                 window = _upright_window(pixels, mapping, (height, width))
@@ -154,11 +153,7 @@ class Mipmap:
 
     def _level(self, number: int) -> Tensor:
         while len(self._levels) <= number:
-            last = self._levels[-1]
-            if last.ndim == 4:
-                self._levels.append(halved.definition(last))
-            else:
-                self._levels.append(halved.definition(last[None])[0])
+            self._levels.append(halved.definition(self._levels[-1]))
         return self._levels[number]
 
 
@@ -173,9 +168,7 @@ def turned(
     angle = np.radians(degrees) + np.zeros(len(maps))
     slanted = angle + np.radians(shear)
     flip = np.where(mirrored, -1, 1)
-    turns = np.array(
-        [[np.cos(angle) * flip, -np.sin(slanted)], [np.sin(angle) * flip, np.cos(slanted)]]
-    )
-    linear = maps[:, :, :2] @ turns.transpose(2, 0, 1)
+    turns = [[np.cos(angle) * flip, -np.sin(slanted)], [np.sin(angle) * flip, np.cos(slanted)]]
+    linear = maps[:, :, :2] @ np.array(turns).transpose(2, 0, 1)
     middle = np.divide(size[::-1], 2)
     return np.dstack([linear, maps[:, :, 2] + (maps[:, :, :2] - linear) @ middle])

@@ -5,14 +5,12 @@ from functools import cache
 
 import numpy as np
 import torch
-from numpy import int32 as i32
-from numpy import uint64 as at
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import new_output
-from hoglbp_torch.kernels.jit import Kernel, kernel
-from hoglbp_torch.kernels.threads import spread
+from hoglbp_torch.kernels.jit import Kernel, at, i32, kernel
+from hoglbp_torch.kernels.threads import fill
 
 _BAND_PIXELS = 2048  # few enough to stay in the nearest cache
 
@@ -24,10 +22,8 @@ def circle_codes(
         return None
     dtype: type = np.float32 if mapping == "variance" else np.int32
     out = new_output(*grey.shape, dtype=np.float64 if double else dtype)
-    arguments = grey.contiguous().numpy(), np.array(offsets).reshape(-1, 2), tie, out
-    work = _circle_kernel(mapping)
-    spread(work, len(out) * out.shape[1], out.size * len(offsets) // 4, *arguments)
-    return out
+    inputs = grey.contiguous().numpy(), np.array(offsets).reshape(-1, 2), tie
+    return fill(out, _circle_kernel(mapping), out.shape[1], out.size * len(offsets) // 4, *inputs)
 
 
 @cache

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from numba import carray, types
 from numba.extending import intrinsic
-from numpy import uint64 as at
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.jit import callback
+from hoglbp_torch.kernels.jit import at, callback
 from hoglbp_torch.kernels.simd import load, store
 from hoglbp_torch.kernels.threads import spread_callback
 
@@ -31,9 +30,8 @@ def rectified_convolution(
     side, _, inputs, units = filters.shape
     if not (fits(maps, None, None, None, inputs) and fits(filters, side, side, inputs, units)):
         return None
-    if not fits(bias, units) or not maps.numel():
-        return None
-    if units % 8 or side % 2 == 0 or min(stride, dilation) < 1:
+    is_supported = units % 8 == 0 and side % 2 == 1 and min(stride, dilation) >= 1
+    if not (is_supported and fits(bias, units) and maps.numel()):
         return None
     count, height, width, _ = maps.shape
     out = new_output(count, -(-height // stride), -(-width // stride), units)

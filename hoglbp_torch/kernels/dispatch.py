@@ -20,7 +20,6 @@ Module = TypeVar("Module", bound=nn.Module)
 _CPU_CHUNK = 2**20  # few enough for the cache
 _GPU_CHUNK = 2**25  # few enough to bound the memory
 _CACHE_LINE = 64  # bytes
-_LEAST_ALIGNED = 10_000  # values; aligning fewer would take longer than it saves
 
 
 def is_differentiated(tensor: Tensor) -> bool:
@@ -94,9 +93,7 @@ class Primitive:
         def on_cpu(*arguments: Any) -> Tensor:
             kernel = find_kernel(f"{module}:{name}")
             result = kernel(*arguments) if kernel else None
-            if result is None:
-                return self._by_definition(*arguments)
-            return torch.from_numpy(result)
+            return self._by_definition(*arguments) if result is None else torch.from_numpy(result)
 
         schema = torch.library.infer_schema(definition, mutates_args=())
         torch.library.define(f"hoglbp::{name}", schema)
@@ -138,7 +135,7 @@ def new_output(*shape: int, dtype: type = np.float32) -> NDArray:
     NumPy, unlike torch, asks the system for huge pages, which fill much more quickly.
     """
     size = math.prod(shape)
-    if size < _LEAST_ALIGNED:
+    if size < 10_000:  # aligning so few values would take longer than it saves
         return np.empty(shape, dtype)
     memory = np.empty(size * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
     address = torch.from_numpy(memory).data_ptr()

@@ -8,20 +8,16 @@ The steps share this file because Numba renews a cached kernel only when its own
 
 import math
 from functools import cache
-from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy import float32 as f32
-from numpy import int32 as i32
-from numpy import uint64 as at
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.jit import Kernel, inline, kernel
+from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
 from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
 from hoglbp_torch.kernels.simd import every, load, store, total
-from hoglbp_torch.kernels.threads import spread
+from hoglbp_torch.kernels.threads import fill
 
 # arctan(t) / t as a polynomial in t², highest power first; within 1e-7 for t in [0, 1].
 _ARCTAN = tuple(
@@ -39,57 +35,39 @@ _BIN_OF_CODE = np.where(_IS_UNIFORM, _IS_UNIFORM.cumsum() - 1, _LBP_BINS - 1).as
 _SOBEL = [[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]], [[[1, 2, 1], [0, 0, 0], [-1, -2, -1]]]]
 
 
-class _Scheme(NamedTuple):
-    """How pixels vote. One kernel is compiled for each scheme in use."""
-
-    gradient: Literal["sobel", "centred"]
-    degrees: Literal[180, 360]  # what the bins cover together
-    bins: int
-    voting: str  # "split" between two bins, or "whole"
-    pooling: Literal["own", "bilinear"]  # which cells get the vote
-    cell: int
-
-
 def as_grey(images: Tensor) -> NDArray | None:
     if not are_images(images):
         return None
     out = new_output(len(images), 1, *images.shape[2:], dtype=np.uint8)
-    spread(_grey_kernel, len(out) * out.shape[2], out.size // 8, planar_bytes(images), out)
-    return out
+    return fill(out, _grey_kernel, out.shape[2], out.size // 8, planar_bytes(images))
 
 
-def sobel(images: Tensor, weights: Tensor) -> NDArray | None:
-    if not are_images(images, 3) or weights.tolist() != _SOBEL:
+def sobel(images: Tensor, taps: Tensor) -> NDArray | None:
+    if not are_images(images, 3) or taps.tolist() != _SOBEL:
         return None
     out = new_output(len(images), 3, *images.shape[2:])
-    spread(_sobel_kernel, len(out) * out.shape[2], out.size // 3, planar_bytes(images), out)
-    return out
+    return fill(out, _sobel_kernel, out.shape[2], out.size // 3, planar_bytes(images))
 
 
-def sobel_cells(
-    images: Tensor, weights: Tensor, cell: int, bins: int, voting: str
-) -> NDArray | None:
-    if weights.tolist() != _SOBEL:
-        return None
-    return _histograms(images, _Scheme("sobel", 180, bins, voting, "own", cell))
+def sobel_cells(images: Tensor, taps: Tensor, cell: int, bins: int, voting: str) -> NDArray | None:
+    return _histograms(images, "sobel", cell, bins, voting) if taps.tolist() == _SOBEL else None
 
 
 def fhog_histograms(images: Tensor, cell: int) -> NDArray | None:
-    return _histograms(images, _Scheme("centred", 360, 18, "whole", "bilinear", cell))
+    return _histograms(images, "centred", cell, bins=18, voting="whole")
 
 
 def sift_histograms(images: Tensor, cell: int) -> NDArray | None:
-    return _histograms(images, _Scheme("centred", 360, 8, "split", "bilinear", cell))
+    return _histograms(images, "centred", cell, bins=8, voting="split")
 
 
-def _histograms(images: Tensor, scheme: _Scheme) -> NDArray | None:
-    if not are_images(images, max(scheme.cell, 3)) or min(scheme.cell, scheme.bins) < 1:
+def _histograms(images: Tensor, gradient: str, cell: int, bins: int, voting: str) -> NDArray | None:
+    if not are_images(images, max(cell, 3)) or min(cell, bins) < 1:
         return None
     count, _, height, width = images.shape
-    out = new_output(count, height // scheme.cell, width // scheme.cell, scheme.bins)
-    work = _orientation_kernel(scheme)
-    spread(work, count * out.shape[1], count * height * width, planar_bytes(images), out)
-    return out
+    out = new_output(count, height // cell, width // cell, bins)
+    work = _orientation_kernel(gradient, cell, bins, voting)
+    return fill(out, work, out.shape[1], count * height * width, planar_bytes(images))
 
 
 def unit_blocks(cells: Tensor, block: int) -> NDArray | None:
@@ -97,21 +75,17 @@ def unit_blocks(cells: Tensor, block: int) -> NDArray | None:
         return None
     count, rows, columns, bins = cells.shape
     out = new_output(count, rows - block + 1, columns - block + 1, block * block * bins)
-    arguments = cells.contiguous().numpy(), out
-    spread(_block_kernel(block, bins), count * out.shape[1], out.size // 8, *arguments)
-    return out
+    work = _block_kernel(block, bins)
+    return fill(out, work, out.shape[1], out.size // 8, cells.contiguous().numpy())
 
 
-def lbp_histograms(
-    images: Tensor, block_height: int, block_width: int, unit: int
-) -> NDArray | None:
-    if not are_images(images, 3) or min(block_height, block_width) < 1:
+def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> NDArray | None:
+    if not are_images(images, 3) or min(height, width) < 1:
         return None
-    count, _, height, width = images.shape
-    out = new_output(count, height // block_height, width // block_width, _LBP_BINS)
-    arguments = planar_bytes(images), block_height, block_width, _BIN_OF_CODE, unit, out
-    spread(_lbp_kernel, count * out.shape[1], count * height * width, *arguments)
-    return out
+    count, _, image_height, image_width = images.shape
+    out = new_output(count, image_height // height, image_width // width, _LBP_BINS)
+    arguments = planar_bytes(images), (height, width), unit
+    return fill(out, _count_lbp, out.shape[1], count * image_height * image_width, *arguments)
 
 
 @inline
@@ -246,17 +220,15 @@ def _nearest(gx: f32, gy: f32, half_turn: int, edge_slopes: tuple) -> f32:
 
 
 @cache
-def _orientation_kernel(scheme: _Scheme) -> Kernel:
+def _orientation_kernel(gradient: str, cell: int, bins: int, voting: str) -> Kernel:
     """Votes are tallied by tile: the `cell` x `cell` pixels that vote for the same cells.
 
-    With bilinear sharing, tiles lie between the cells' centres and have four corners to vote for.
+    Sobel's gradients are unsigned, and vote in their own cell. Centred ones are signed, and are
+    shared bilinearly: their tiles lie between the cells' centres, with four corners to vote for.
     A tile's tally runs bin by bin, then corner by corner, so one vector addition casts a vote.
     """
-    cell, bins = scheme.cell, scheme.bins
-    signed = scheme.degrees == 360
-    is_sobel = scheme.gradient == "sobel"
-    split = scheme.voting == "split"
-    bilinear = scheme.pooling == "bilinear"
+    is_sobel, split = gradient == "sobel", voting == "split"
+    signed = bilinear = not is_sobel
     half_turn = bins // 2 if signed else bins
     slopes = tuple(math.tan((k + 0.5) * math.pi / half_turn) for k in range((half_turn + 1) // 2))
     if bilinear:
@@ -276,7 +248,7 @@ def _orientation_kernel(scheme: _Scheme) -> Kernel:
     weights = weights.astype(f32, order="C")
     to_own, to_next = weights[0], weights[-1]  # each pixel's weights for its bin, and for the next
 
-    @kernel(*scheme)
+    @kernel(gradient, cell, bins, voting)
     def orientation_histograms(images: NDArray, out: NDArray, start: int, stop: int) -> None:
         height, width = images.shape[2:]
         rows, columns = out.shape[1:3]
@@ -375,16 +347,10 @@ def _block_kernel(block: int, bins: int) -> Kernel:
 
 
 @kernel()
-def _lbp_kernel(
-    images: NDArray,
-    block_height: int,
-    block_width: int,
-    bin_of_code: NDArray,
-    unit: int,
-    out: NDArray,
-    start: int,
-    stop: int,
+def _count_lbp(
+    images: NDArray, size: tuple, unit: int, out: NDArray, start: int, stop: int
 ) -> None:
+    block_height, block_width = size
     height, width = images.shape[2:]
     rows, columns, bins = out.shape[1:]
     grey = np.zeros((block_height + 2) * width + 2, np.uint8)
@@ -407,7 +373,7 @@ def _lbp_kernel(
         for y in range(block_height):
             for x in range(at(columns * block_width)):
                 # Two tallies, so that a run of equal codes does not queue on one counter.
-                counts[x & at(1), at(first_bin[x]) + bin_of_code[codes[at(y * width) + x]]] += 1
+                counts[x & at(1), at(first_bin[x]) + _BIN_OF_CODE[codes[at(y * width) + x]]] += 1
         shares = out[n, row].reshape(-1)
         for k in range(at(columns * bins)):
             shares[k] = f32(counts[0, k] + counts[1, k]) / f32(unit)

@@ -4,16 +4,13 @@ import math
 from functools import cache
 
 import numpy as np
-from numpy import float32 as f32
-from numpy import int32 as i32
-from numpy import uint64 as at
 from numpy.typing import NDArray
 
 from hoglbp_torch.kernels.dispatch import new_output
 from hoglbp_torch.kernels.histogram_kernels import arctan
-from hoglbp_torch.kernels.jit import Kernel, inline, kernel
+from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
 from hoglbp_torch.kernels.simd import load, store, total, zeros
-from hoglbp_torch.kernels.threads import spread
+from hoglbp_torch.kernels.threads import fill
 
 _BAND = 8  # rows whose votes are found together
 _NEAR_AN_EDGE = 2e-4  # in bins; far more than float32's error
@@ -22,23 +19,11 @@ _EPSILON = 1e-5
 
 
 def block_histograms(
-    values: NDArray,
-    source: str,
-    bins: int,
-    signed: bool,
-    voting: str,
-    is_preset: bool,
-    down: NDArray,
-    across: NDArray,
-    stride: tuple[int, int],
-    margin: int,
-    tail: int,
+    values: NDArray, source: str, rule: tuple, weights: tuple, stride: tuple, margin: int, tail: int
 ) -> NDArray:
-    """N x C x H x W values to N x rows x columns x D histograms.
-
-    The `source` says what the values are: "gradients" already, "levels" to take differences of,
-    or levels of which to take "roots" first. `down` and `across` are cells x pixels weights.
-    """
+    """`histograms_of`. The `weights` are cells x pixels, down a block and across it."""
+    down, across = weights
+    bins, *_ = rule
     count, channels, height, width = values.shape
     rows = (height - 2 * margin - down.shape[1]) // stride[0] + 1
     columns = (width - 2 * margin - across.shape[1]) // stride[1] + 1
@@ -49,12 +34,9 @@ def block_histograms(
     if interleaved:
         values = values.transpose(0, 2, 3, 1)
     out = new_output(count, rows, columns, len(down) * len(across) * bins)
-    work = _histogram_kernel(
-        source, bins, signed, voting, is_preset, len(down), values.itemsize, interleaved
-    )
+    work = _histogram_kernel(source, rule, len(down), values.itemsize, interleaved)
     sizes = channels, height, width, *stride, margin, tail
-    spread(work, count * rows, 2 * count * height * width, values.ravel(), sizes, down, across, out)
-    return out
+    return fill(out, work, rows, 2 * count * height * width, values.ravel(), sizes, weights)
 
 
 @inline
@@ -95,8 +77,7 @@ def _exact_gradient(lines: NDArray, i: int, pitch: int, plane: int, channels: in
         if u * u + v * v > 0.999 * best * best:  # `hypot` is slow, so rule out what we can
             magnitude = math.hypot(v, u)
             if magnitude > best:
-                gx, gy = np.float64(u), np.float64(v)
-                best = magnitude
+                gx, gy, best = np.float64(u), np.float64(v), magnitude
     return gx, gy
 
 
@@ -116,20 +97,14 @@ def _exact_bin(gx: float, gy: float, bins: int, degrees: int, is_preset: bool) -
 
 @cache
 def _histogram_kernel(
-    source: str,
-    bins: int,
-    signed: bool,
-    voting: str,
-    is_preset: bool,
-    cells_down: int,
-    itemsize: int,
-    interleaved: bool,
+    source: str, rule: tuple, cells_down: int, itemsize: int, interleaved: bool
 ) -> Kernel:
     """Votes are summed down each column of pixels first, and those sums then across.
 
     A band of rows is one flat run, with two spare pixels in each row. A column's tally runs bin by
     bin, and then cell by cell down the block, so that one vector addition casts a vote.
     """
+    bins, signed, voting, is_preset = rule
     split = voting == "split"
     has_gradients, takes_roots = source == "gradients", source == "roots"
     number = np.float64 if itemsize == 8 else f32
@@ -174,16 +149,10 @@ def _histogram_kernel(
 
     @inline
     def strongest(
-        lines: NDArray,
-        channels: int,
-        pitch: int,
-        margin: int,
-        run: int,
-        gx: NDArray,
-        gy: NDArray,
-        doubts: NDArray,
+        lines: NDArray, layout: tuple, run: int, gx: NDArray, gy: NDArray, doubts: NDArray
     ) -> None:
         """Take centred differences, in the first of the channels where they are largest."""
+        channels, pitch, margin = layout
         plane = len(lines) // channels
         for i in range(run):
             gx[i], gy[i] = _differences(lines, at(margin) + i, at(pitch))
@@ -218,16 +187,11 @@ def _histogram_kernel(
         may_be_rounded = (v != 0) | (signed & (u < 0))  # an angle of 0 is exact
         return min(max(i32(lower), i32(0)), i32(bins - 1)), beyond, is_near & may_be_rounded
 
-    @kernel(source, bins, signed, voting, is_preset, cells_down, itemsize, interleaved)
+    @kernel(source, *rule, cells_down, itemsize, interleaved)
     def histograms(
-        pixels: NDArray,
-        sizes: tuple,
-        down: NDArray,
-        across: NDArray,
-        out: NDArray,
-        start: int,
-        stop: int,
+        pixels: NDArray, sizes: tuple, cell_weights: tuple, out: NDArray, start: int, stop: int
     ) -> None:
+        down, across = cell_weights
         channels, height, width, stride_down, stride_across, margin, tail = sizes
         rows, columns = out.shape[1:3]
         block_height = down.shape[1]
@@ -269,7 +233,7 @@ def _histogram_kernel(
                             votes[ring + to + x] = pixels[origin + at(2 * height * width) + x]
                 else:
                     read_rows(pixels, sizes, n, next_row + margin - 1, count + 2, lines)
-                    strongest(lines, channels, pitch, margin, run, gx, gy, doubts)
+                    strongest(lines, (channels, pitch, margin), run, gx, gy, doubts)
                     if tail and channels > 1:
                         for y in range(count):
                             end = y * pitch + width - 2 * margin
@@ -329,24 +293,13 @@ def _histogram_kernel(
     return histograms
 
 
-def normalised_blocks(
-    histograms: NDArray,
-    size: tuple[int, int],
-    step: tuple[int, int],
-    norm: str,
-    clip: float,
-    epsilon: float,
-    first_extra: float,
-    second_extra: float,
-) -> NDArray:
+def normalised_blocks(cells: NDArray, size: tuple, step: tuple, norm: str, *rest: float) -> NDArray:
     """The arguments after the first are those of a `Grouping`."""
-    count, height, width, depth = histograms.shape
+    count, height, width, depth = cells.shape
     rows = (height - size[0]) // step[0] + 1
     columns = (width - size[1]) // step[1] + 1
     out = new_output(count, rows, columns, size[0] * size[1] * depth)
-    arguments = histograms, *step, clip, epsilon, first_extra, second_extra, out
-    spread(_norm_kernel(norm, size[1] * depth), count * rows, out.size // 4, *arguments)
-    return out
+    return fill(out, _norm_kernel(norm, size[1] * depth), rows, out.size // 4, cells, step, rest)
 
 
 @cache
@@ -356,17 +309,10 @@ def _norm_kernel(norm: str, run: int) -> Kernel:
 
     @kernel(norm.replace("-", ""), run, maths="reordered")
     def normalise(
-        cells: NDArray,
-        step_down: int,
-        step_across: int,
-        clip: float,
-        epsilon: float,
-        first_extra: float,
-        second_extra: float,
-        out: NDArray,
-        start: int,
-        stop: int,
+        cells: NDArray, step: tuple, terms: tuple, out: NDArray, start: int, stop: int
     ) -> None:
+        step_down, step_across = step
+        clip, epsilon, first_extra, second_extra = terms
         height, width, depth = cells.shape[1:]
         rows, columns, length = out.shape[1:]
         runs = length // run

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 try:
     import numba
 
@@ -14,6 +16,9 @@ except (ImportError, OSError) as error:  # as when NumPy is newer than Numba all
     CAN_COMPILE = False
 
 Kernel = Callable[..., Any]
+f32 = np.float32
+i32 = np.int32
+at = np.uint64  # an offset, which Numba need not test for wrap-around
 
 # No "afn" or "arcp": exact roundings rely on a true square root and true division.
 _FAST_MATHS = {

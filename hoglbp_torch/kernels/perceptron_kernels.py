@@ -10,20 +10,13 @@ from hoglbp_torch.kernels.jit import kernel
 def apply_rules(
     sums: Tensor, overlaps: Tensor, targets: Tensor, w: Tensor, b: Tensor, a: float, steps: Tensor
 ) -> float:
-    arrays = [each.contiguous().numpy() for each in (sums, overlaps, targets)]
-    return _rules_kernel(*arrays, w.numpy(), b.numpy(), a, steps.numpy())
+    block = sums.contiguous().numpy(), overlaps.contiguous().numpy(), targets.contiguous().numpy()
+    return _rules_kernel(block, w.numpy(), b.numpy(), a, steps.numpy())
 
 
 @kernel(maths="reordered")
-def _rules_kernel(
-    sums: NDArray,
-    overlaps: NDArray,
-    targets: NDArray,
-    w: NDArray,
-    b: NDArray,
-    a: float,
-    steps: NDArray,
-) -> float:
+def _rules_kernel(block: tuple, w: NDArray, b: NDArray, a: float, steps: NDArray) -> float:
+    sums, overlaps, targets = block
     units = sums.shape[1]
     error = 0.0
     for i in range(len(sums)):

@@ -1,18 +1,15 @@
-"""Kernels that take each pixel by itself: rounding to bytes, copying and colour tables."""
+"""Kernels on an image's bytes: rounding, colour tables, halving, resizing and cutting windows."""
 
 from functools import cache
 
 import numpy as np
 import torch
-from numpy import float32 as f32
-from numpy import int32 as i32
-from numpy import uint64 as at
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.jit import Kernel, kernel
-from hoglbp_torch.kernels.threads import spread
+from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
+from hoglbp_torch.kernels.threads import fill, spread
 
 
 def are_images(images: Tensor, smallest: int = 1) -> bool:
@@ -30,8 +27,7 @@ def planar_bytes(images: Tensor) -> NDArray:
     source = (images.permute(0, 2, 3, 1) if interleaved else images).contiguous()
     out = new_output(*images.shape, dtype=np.uint8)
     work = _byte_kernel(floating, interleaved)
-    spread(work, len(out) * out.shape[2], out.size // 8, source.view(-1).numpy(), out)
-    return out
+    return fill(out, work, out.shape[2], out.size // 8, source.view(-1).numpy())
 
 
 def side_by_side(vectors: list[Tensor]) -> NDArray | None:
@@ -43,17 +39,14 @@ def side_by_side(vectors: list[Tensor]) -> NDArray | None:
 
 
 def look_up(images: Tensor, curves: Tensor, table: Tensor, step: int) -> NDArray | None:
-    if not (are_images(images, step) and images.shape[1] == 3 and step > 0):
-        return None
-    if not fits(table, 64**3, dtype=torch.uint8):
-        return None
-    if not fits(curves, len(images), 3, 256, dtype=torch.uint8):
+    is_rgb = are_images(images, step) and images.shape[1] == 3 and step > 0
+    is_table = fits(table, 64**3, dtype=torch.uint8)
+    if not (is_rgb and is_table and fits(curves, len(images), 3, 256, dtype=torch.uint8)):
         return None
     out = new_output(len(images), images.shape[2] // step, images.shape[3] // step, dtype=np.uint8)
     shades = curves.contiguous().numpy() >> 2  # from 256 levels to the table's 64
-    arguments = planar_bytes(images), shades, table.contiguous().numpy(), step, out
-    spread(_lookup_kernel, len(out) * out.shape[1], 2 * out.size, *arguments)
-    return out
+    arguments = planar_bytes(images), shades, table.contiguous().numpy(), step
+    return fill(out, _lookup_kernel, out.shape[1], 2 * out.size, *arguments)
 
 
 @cache
@@ -104,3 +97,174 @@ def _lookup_kernel(
             i = column * at(step)
             red, green, blue = reds[means[0, i]], greens[means[1, i]], blues[means[2, i]]
             out[n, row, column] = table[(red << at(12)) | (green << at(6)) | blue]
+
+
+def halved(images: Tensor) -> NDArray | None:
+    if not fits(images, None, None, None, None, dtype=torch.uint8):
+        return None
+    count, channels, height, width = images.shape
+    out = new_output(count, channels, (height + 1) // 2, (width + 1) // 2, dtype=np.uint8)
+    return fill(out, _halving_kernel, channels * out.shape[2], out.size // 8, planar_bytes(images))
+
+
+def sampled(images: Tensor, down: Tensor, across: Tensor) -> NDArray | None:
+    if not are_images(images) or images.dtype != torch.uint8:
+        return None
+    out = new_output(*images.shape[:2], down.shape[1], across.shape[1], dtype=np.uint8)
+    arguments = planar_bytes(images), down.numpy(), across.numpy()
+    return fill(out, _sampling_kernel, out.shape[2], out.size // 3, *arguments)
+
+
+@kernel()
+def _sampling_kernel(
+    images: NDArray, down: NDArray, across: NDArray, out: NDArray, start: int, stop: int
+) -> None:
+    """A pixel's channels take 16 bits each of one number, so that one product serves them all."""
+    channels, height, width = images.shape[1:]
+    rows, columns = out.shape[2:]
+    source, target = images.reshape(-1), out.reshape(-1)
+    lefts = np.minimum(across[0].astype(at), at(width - 1))
+    shares = across[1].astype(at)
+    packed = np.zeros(width + 1, at)
+    mixed = np.empty(2 * columns, at)  # an even row and an odd one, each sampled across
+    held = np.full(2, -1)  # which rows those are
+    plane = at(height * width if channels == 3 else 0)  # grey serves as all three
+    for band in range(start, stop):
+        n, y = divmod(band, rows)
+        top = min(max(down[0, y], 0), height - 1)
+        for row in top, top + 1:
+            if held[row % 2] != n * (height + 1) + row:
+                held[row % 2] = n * (height + 1) + row
+                origin = at((n * channels * height + min(row, height - 1)) * width)
+                for x in range(at(width)):
+                    i = origin + x
+                    green, blue = at(source[i + plane]), at(source[i + plane + plane])
+                    packed[x] = source[i] | (green << at(16)) | (blue << at(32))
+                to = at(row % 2 * columns)
+                for x in range(at(columns)):
+                    left = packed[lefts[x]]
+                    mixed[to + x] = (left << at(8)) + (packed[lefts[x] + at(1)] - left) * shares[x]
+
+        upper, lower = at(top % 2 * columns), at((1 - top % 2) * columns)
+        share = i32(down[1, y])
+        for channel in range(channels):
+            to = at(((n * channels + channel) * rows + y) * columns)
+            shift = at(16 * channel)
+            for x in range(at(columns)):
+                above = i32((mixed[upper + x] >> shift) & at(0xFFFF))
+                below = i32((mixed[lower + x] >> shift) & at(0xFFFF))
+                step = i32(i32(below - above) * share)
+                target[to + x] = i32(i32(above * 256) + step + 2**15) >> 16
+
+
+def packed_levels(image: Tensor) -> NDArray:
+    """C x L: a uint8 image and its halvings, end to end."""
+    levels = [planar_bytes(image[None])]
+    while max(levels[-1].shape[2:]) > 1:
+        height, width = levels[-1].shape[2:]
+        levels.append(np.empty((1, len(image), (height + 1) // 2, (width + 1) // 2), np.uint8))
+        _halving_kernel(levels[-2], levels[-1], 0, len(image) * levels[-1].shape[2])
+    return np.hstack([level.reshape(len(image), -1) for level in levels])
+
+
+def paint(
+    pixels: NDArray, levels: NDArray, maps: NDArray, places: NDArray, height: int, width: int
+) -> NDArray:
+    """`Mipmap.mosaic`. Each window has the offset, height and width of its level."""
+    if not np.isfinite(maps).all():
+        raise ValueError("a window's map is not finite")
+    windows = tuple(map(np.ascontiguousarray, (levels, maps, places)))
+    out = np.zeros((len(pixels), height, width), np.uint8)
+    if len(maps):
+        spread(_warp_kernel, height, out.size // 8, np.ascontiguousarray(pixels), windows, out)
+    return out
+
+
+@kernel()
+def _halving_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
+    height, width = images.shape[2:]
+    rows, columns = out.shape[2:]
+    source, target = images.reshape(-1), out.reshape(-1)
+    for line in range(start, stop):
+        plane, y = divmod(line, rows)
+        row = at(line * columns)
+        upper = at((plane * height + 2 * y) * width)
+        lower = at((plane * height + min(2 * y + 1, height - 1)) * width)
+        for x in range(at(width // 2)):
+            above, below = upper + x + x, lower + x + x
+            four = source[above] + source[above + at(1)] + source[below] + source[below + at(1)]
+            target[row + x] = (four + at(2)) >> at(2)
+        if width % 2:
+            two = source[upper + at(width - 1)] + source[lower + at(width - 1)]
+            target[row + at(columns - 1)] = (two + at(1)) >> at(1)
+
+
+@inline
+def _between(position: float, size: int) -> tuple[int, int, f32]:
+    """The pixels on either side of a position, and the second's share. The edges repeat."""
+    position = min(max(position - 0.5, 0.0), size - 1.0)
+    first = int(position)
+    return first, min(first + 1, size - 1), f32(position - first)
+
+
+@inline
+def _mix(a: f32, b: f32, share: f32) -> f32:
+    return f32(a) + (f32(b) - f32(a)) * share
+
+
+@kernel()
+def _warp_kernel(pixels: NDArray, windows: tuple, out: NDArray, start: int, stop: int) -> None:
+    """Paint rows `start` to `stop` of the canvas."""
+    levels, maps, places = windows
+    source, canvas = pixels.reshape(-1), out.reshape(-1)
+    # For each pixel of a row: its top-left source, the steps to the others, and their shares.
+    lefts = np.empty(out.shape[2], np.uint32)
+    rights, belows = np.empty_like(lefts), np.empty_like(lefts)
+    shares, downs = np.empty(len(lefts), f32), np.empty(len(lefts), f32)
+    line = np.zeros(levels[:, 2].max() + 1, f32)
+    for window in range(len(maps)):
+        offset, height, width = levels[window]
+        top, left, rows, columns = places[window]
+        first, last = max(start - top, 0), min(stop - top, rows)
+        if first >= last:
+            continue
+        (xx, xy, x0), (yx, yy, y0) = maps[window, 0], maps[window, 1]
+        upright = xy == 0 and yx == 0
+        is_shift = upright and xx == yy == 1 and x0 % 1 == y0 % 1 == 0
+        is_copy = is_shift and 0 <= x0 <= width - columns and 0 <= y0 <= height - rows
+        if upright:
+            for x in range(columns):
+                lefts[x], _, shares[x] = _between(xx * (x + 0.5) + x0, width)
+        low, high = min(lefts[0], lefts[columns - 1]), max(lefts[0], lefts[columns - 1])
+
+        for y in range(first, last):
+            if not upright:  # find each pixel's four sources once, for all channels
+                for x in range(at(columns)):
+                    west, east, shares[x] = _between(xx * (x + 0.5) + xy * (y + 0.5) + x0, width)
+                    north, south, downs[x] = _between(yx * (x + 0.5) + yy * (y + 0.5) + y0, height)
+                    lefts[x] = north * width + west
+                    rights[x] = east - west
+                    belows[x] = (south - north) * width
+
+            for channel in range(len(pixels)):
+                plane = channel * pixels.shape[1] + offset
+                target = at((channel * out.shape[1] + top + y) * out.shape[2] + left)
+                if not upright:
+                    for x in range(at(columns)):
+                        upper = at(plane) + lefts[x]
+                        lower = upper + belows[x]
+                        a = _mix(source[upper], source[lower], downs[x])
+                        b = _mix(source[upper + rights[x]], source[lower + rights[x]], downs[x])
+                        canvas[target + x] = i32(_mix(a, b, shares[x]) + f32(0.5))
+                elif is_copy:
+                    origin = at(plane + (y + int(y0)) * width + int(x0))
+                    for x in range(at(columns)):
+                        canvas[target + x] = source[origin + x]
+                else:  # mix two rows once, then pick from the mixture
+                    north, south, down = _between(yy * (y + 0.5) + y0, height)
+                    upper, lower = at(plane + north * width), at(plane + south * width)
+                    for i in range(at(low), at(min(high + 2, width))):
+                        line[i] = _mix(source[upper + i], source[lower + i], down) + f32(0.5)
+                    for i in range(at(columns)):
+                        mixed = _mix(line[lefts[i]], line[lefts[i] + at(1)], shares[i])
+                        canvas[target + i] = i32(mixed)

@@ -1,7 +1,7 @@
 """Short float32 vectors for Numba kernels.
 
 Numba vectorises long loops but not a handful of adjacent values, such as one cell's bins. `load`
-reads those as one value, which takes `+`, `-`, `*`, `min` and `max` with a vector or a number.
+reads those as one value, which takes `+`, `*`, `min` and `max` with a vector or a number.
 LLVM maps any length onto the registers of the processor at hand. Offsets count elements from the
 start of a contiguous array and, like all indices in a kernel, are not checked.
 
@@ -125,7 +125,6 @@ def _define(function: Callable, instruction: Callable) -> None:
 
 _FUSE = ["contract"]
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
-_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
 _define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _define(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

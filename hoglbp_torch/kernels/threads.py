@@ -7,11 +7,12 @@ through `torch_parallel_for`, which is part of torch's stable C interface.
 
 import ctypes
 import sys
-import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch
+from numpy.typing import NDArray
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,18 +35,12 @@ def _find_parallel_for() -> Callable[..., int] | None:
 
 
 _parallel_for = _find_parallel_for()
-
-
-class _Thread(threading.local):
-    is_worker = False
-
-
-_this_thread = _Thread()
+_is_worker = ContextVar("is_worker", default=False)  # each thread has its own
 
 
 def work_alone() -> None:
     """Keep this thread's kernels on it: it is one of a pool that fills the cores already."""
-    _this_thread.is_worker = True
+    _is_worker.set(True)
 
 
 def spread(work: Callable[..., None], items: int, pixels: int, *arguments: object) -> None:
@@ -53,7 +48,7 @@ def spread(work: Callable[..., None], items: int, pixels: int, *arguments: objec
 
     `pixels` measures the whole job, so that a small one stays on this thread.
     """
-    if pixels < 2 * _LEAST_PIXELS or _this_thread.is_worker or not _parallel_for:
+    if pixels < 2 * _LEAST_PIXELS or _is_worker.get() or not _parallel_for:
         work(*arguments, 0, items)
         return
     done: list[int] = []
@@ -74,13 +69,19 @@ def spread(work: Callable[..., None], items: int, pixels: int, *arguments: objec
         raise KeyboardInterrupt
 
 
+def fill(out: NDArray, work: Callable, bands: int, pixels: int, *arguments: object) -> NDArray:
+    """Return `out` after a kernel has written it. Each item of the batch has so many `bands`."""
+    spread(work, len(out) * bands, pixels, *arguments, out)
+    return out
+
+
 def spread_callback(work: Any, items: int, job: Sequence[int]) -> None:
     """As `spread`, for a `jit.callback`, which reads its arguments from `job`.
 
     No thread has to wait for Python's lock, which matters for work of under a millisecond.
     """
     numbers = (ctypes.c_int64 * len(job))(*job)
-    if _this_thread.is_worker or not _parallel_for:
+    if _is_worker.get() or not _parallel_for:
         work.ctypes(0, items, numbers)
     else:
         _parallel_for(0, items, 1, work.address, numbers)
@@ -94,13 +95,12 @@ def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> lis
     waiting = iter(range(len(items)))
 
     def take_turns(*_: int) -> None:
-        was_worker = _this_thread.is_worker
-        _this_thread.is_worker = True
+        before = _is_worker.set(True)
         try:
             for index in waiting:
                 results[index] = work(items[index])
         finally:
-            _this_thread.is_worker = was_worker
+            _is_worker.reset(before)
 
     spread(take_turns, len(items), len(items) * _LEAST_PIXELS)
     return [results[index] for index in range(len(items))]
