@@ -152,6 +152,14 @@ def test_contrast_is_the_variance_on_the_circle(settings):
     assert_close(inner, torch.full_like(inner, amplitude**2 / 2), rtol=1e-3, atol=0)
 
 
+def test_a_circle_follows_its_layers_backend(monkeypatch):
+    layer = hl.LBP(radius=2)
+    wanted = layer.codes(IMAGES)
+    layer.backend = "torch"
+    monkeypatch.setattr("hoglbp_torch.kernels.dispatch.find_kernel", pytest.fail)
+    assert torch.equal(layer.codes(IMAGES), wanted)
+
+
 def test_a_config_can_use_them(hoglbp, stripes):
     settings = "hog.preset=opencv", "hog.cell=[8, 6]", "lbp.radius=2", "lbp.points=12"
     options = [word for setting in settings for word in ("--set", setting)]
