@@ -8,7 +8,7 @@ import pytest
 from PIL.PngImagePlugin import PngImageFile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hoglbp_torch import read_image
+from hoglbp_torch import load, read_image
 from hoglbp_torch.data.convert import to_pil
 from tests.helpers import figure_scene, shape_scene
 
@@ -103,12 +103,12 @@ def test_training_that_diverges_saves_nothing(hoglbp, shapes):
 
 def test_training_decodes_a_small_set_once_and_its_test_part_twice(hoglbp, shapes, monkeypatch):
     opened = Counter()
-    load = PngImageFile.load
+    decode = PngImageFile.load
 
     def counted_load(picture):
         if picture.tile:  # its pixels have not been decoded yet
             opened[picture.size] += 1
-        return load(picture)
+        return decode(picture)
 
     for file in Path("shapes/test").glob("*.png"):  # so that its size tells a test image
         to_pil(read_image(file)[:, :, 1:]).save(file)
@@ -131,3 +131,31 @@ def test_a_copy_of_a_training_image_is_left_out_of_the_test(hoglbp, shapes):
     said = hoglbp("train", "--config", "template", "--data", shapes, "--class", "ring")
     assert "images that were trained on (1): test/copy.png" in said.err
     assert "in 4 images" in said.out
+
+
+def test_crops_take_the_name_of_the_only_class_in_the_test_part(hoglbp):
+    for folder in "train/positives", "train/negatives", "test/images":
+        Path("data", folder).mkdir(parents=True)
+    for seed in range(10):
+        image, [corners] = figure_scene(seed, heights=(80 + 4 * seed,))
+        to_pil(image).crop(corners).save(f"data/train/positives/{seed}.png")
+        to_pil(figure_scene(20 + seed, heights=())[0]).save(f"data/train/negatives/{seed}.png")
+
+    def add_test_scene(seed, label):
+        image, [[x1, y1, x2, y2]] = figure_scene(seed)
+        to_pil(image).save(f"data/test/images/{seed}.png")
+        shape = {"label": label, "shape_type": "rectangle", "points": [[x1, y1], [x2, y2]]}
+        labelme = {"imagePath": f"{seed}.png", "shapes": [shape]}
+        Path(f"data/test/images/{seed}.json").write_text(json.dumps(labelme))
+
+    add_test_scene(100, "figure")
+    add_test_scene(101, "figure")
+    train = "train", "--config", "template", "--data", "data"
+    assert "not scored" not in hoglbp(*train, "--out", "run").err
+    assert load("run").classes == ["figure"]
+    assert json.loads(Path("run/metrics.json").read_text())["classes"] == {"figure": 1}
+
+    add_test_scene(102, "other")
+    hoglbp(*train, fails="could be of any of figure, other")
+    hoglbp(*train, "--class", "figure", "--out", "chosen")
+    assert json.loads(Path("chosen/metrics.json").read_text())["counts"]["figure"]["true"] == 2
