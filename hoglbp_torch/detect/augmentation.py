@@ -2,6 +2,7 @@
 
 The network learns from small windows, so `WindowAugmenter` changes a whole batch of those at once.
 The templates search whole scenes for their own mistakes, so `varied_scene` changes a whole scene.
+Blurring their windows instead is as accurate but slower, since a shrunk scene is quick to search.
 """
 
 from dataclasses import replace
@@ -23,9 +24,7 @@ from hoglbp_torch.features.pixels import as_grey
 from hoglbp_torch.features.resize import resize
 
 _GRAIN_OFFSETS = 2**20  # the places in the supply of noise at which a batch may start
-_DRAWING_SHARE = 0.4  # of the posterised windows
-_GREY_SHARE = 0.1  # of the scenes, so that templates which see colour do not depend on it
-_UPSIDE_DOWN_SHARE, _MIRRORED_SHARE = 0.3, 0.5  # of the empty scenes
+_FLIPPED_SHARES = {1: 0.3, 2: 0.5}  # of the empty scenes, along the rows' and the columns' axes
 _STRIP_HEIGHT = 2  # so few rows that one affine map is exact enough for them
 _COLLAGES, _PATCHES_A_SIDE, _PATCH_SIDE = 40, 8, 48
 
@@ -39,8 +38,7 @@ class WindowAugmenter:
     def __init__(
         self, settings: AugmentSettings, side: int, seed: int, device: torch.device
     ) -> None:
-        self.settings = settings
-        self.device = device
+        self.settings, self.device = settings, device
         self.generator = torch.Generator().manual_seed(seed)
         # Fresh noise for every pixel would cost more than the network, so windows share a supply.
         supply = _GRAIN_OFFSETS + 64 * side * side  # no batch has as many as 64 windows
@@ -70,7 +68,7 @@ class WindowAugmenter:
 
         Each pixel is compared with its surroundings, since one threshold would wipe objects out.
         """
-        is_drawing = self._uniform(0, 1) < _DRAWING_SHARE
+        is_drawing = self._uniform(0, 1) < 0.4
         reach = 2 if is_drawing else 6
         around = functional.avg_pool2d(pixels, 2 * reach + 1, 1, reach, count_include_pad=False)
         if is_drawing:
@@ -124,17 +122,16 @@ def varied_scene(
         # Distant objects are blurred once they are enlarged to fill a window.
         zoom = smallest * rng.uniform(0.9, 1.6) / box.sizes(scene.boxes)[:, 1].min()
         height, width = (max(round(side * min(zoom, 1)), 1) for side in scene.size)
-        scale = [width / scene.size[1], height / scene.size[0]] * 2
-        moved = [
-            each._replace(box=np.multiply(each.box, scale).tolist()) for each in scene.annotations
-        ]
+        scale = np.tile([width / scene.size[1], height / scene.size[0]], 2)
+        moved = [each._replace(box=(scale * each.box).tolist()) for each in scene.annotations]
         scene = replace(scene, size=(height, width), annotations=moved)
         image = resize(image, scene.size)
     if settings.mirror and not scene.objects and not len(scene.ignored):
         # Background stays background whichever way up it is, and looks new to a template.
-        shares = {1: _UPSIDE_DOWN_SHARE, 2: _MIRRORED_SHARE}
-        image = image.flip([axis for axis, share in shares.items() if rng.random() < share])
-    if rng.random() < _GREY_SHARE:
+        image = image.flip(
+            [axis for axis, share in _FLIPPED_SHARES.items() if rng.random() < share]
+        )
+    if rng.random() < 0.1:  # so that templates which see colour do not depend on it
         image = as_grey(image[None])[0]
     if rng.random() < settings.posterise:  # a few flat tones, as in harsh light or a print
         quantiles = rng.uniform(0.1, 0.8, rng.integers(1, 4))
@@ -184,12 +181,9 @@ def tapered_strips(
     # These maps take a point of each strip to the plain window.
     below_middle = tops - height / 2
     shrink = 1 / (1 - taper * below_middle)
-    to_plain = np.zeros((len(tops), 3, 3))
-    to_plain[:, 0, 0] = shrink
-    to_plain[:, 0, 2] = width / 2 * (1 - shrink)
-    to_plain[:, 1, 1] = shrink**2
-    to_plain[:, 1, 2] = height / 2 + below_middle * shrink
-    to_plain[:, 2, 2] = 1
+    to_plain = np.tile(np.eye(3), (len(tops), 1, 1))
+    to_plain[:, 0, 0], to_plain[:, 0, 2] = shrink, width / 2 * (1 - shrink)
+    to_plain[:, 1, 1], to_plain[:, 1, 2] = shrink**2, height / 2 + below_middle * shrink
     return window_map @ to_plain, places
 
 

@@ -89,10 +89,8 @@ class Detector(BoxModel[Detections]):
         else:
             annotations = as_annotations(len(scenes), boxes, labels, ignored)
 
-        present: set[Label] = set()
-        if labels is not None:
-            present.update(*map(plain_labels, labels))
-        class_of = choose_classes(present, len(crops) > 0, self.config)
+        present = [] if labels is None else [name for own in labels for name in plain_labels(own)]
+        class_of = choose_classes(set(present), len(crops) > 0, self.config)
         return self.fit_annotated(scenes, annotations, crops, class_of, progress, on_picture)
 
     def fit_annotated(
@@ -139,9 +137,8 @@ class Detector(BoxModel[Detections]):
     def smallest(self) -> int:
         """The height in pixels from which it looks for objects."""
         self.require_fitted()
-        if self.config.smallest == "auto":
-            return max(round(self.network.smallest), 1)
-        return self.config.smallest
+        asked = self.config.smallest
+        return max(round(self.network.smallest), 1) if asked == "auto" else asked
 
     @property
     def batch(self) -> int:
@@ -153,12 +150,9 @@ class Detector(BoxModel[Detections]):
         if self.batch == 1:
             return [self._find_alone(image, threshold) for image in images.split(1)]
         found = self.find(images, threshold, _CAPACITY).on_host()
-        results = []
-        for index, is_complete in enumerate(found.is_complete.tolist()):
-            if is_complete:
-                results.append(found.as_result(index, threshold, self.classes))
-            else:
-                results.append(self._find_alone(images[index, None], threshold))
+        results = [found.as_result(index, threshold, self.classes) for index in range(len(images))]
+        for index in (~found.is_complete).nonzero()[:, 0].tolist():
+            results[index] = self._find_alone(images[index, None], threshold)
         return results
 
     def find(self, images: Tensor, threshold: float, capacity: int | None) -> Proposals:

@@ -22,7 +22,6 @@ _MOST_CARDS = 24
 _MOST_IN_LEGEND = 16
 _CHART_SIZE = 7, 4.5  # inches
 _CARD_SIDE = 160  # pixels
-_CARD_VIEW = 1.6  # a card shows so many times its box's longer side
 
 
 def evaluation_plots(
@@ -87,15 +86,11 @@ def _finished(axes: Axes, classes: int) -> Image.Image:
 
 def _card(sample: Boxed, case: Case) -> Image.Image:
     """A mistake with its surroundings, and a caption."""
-    side = _CARD_VIEW * box.sizes(case.box[None]).max()
+    side = 1.6 * box.sizes(case.box[None]).max()  # of the square that the card shows
     [view] = box.around(box.centres(case.box[None]), np.array([[side, side]]))
-    picture = to_pil(read_image(sample)).transform(
-        (_CARD_SIDE, _CARD_SIDE),
-        Image.Transform.EXTENT,
-        view.tolist(),
-        Image.Resampling.BILINEAR,
-        fillcolor="white",
-    )
+    framing = (_CARD_SIDE, _CARD_SIDE), Image.Transform.EXTENT, view.tolist()
+    picture = to_pil(read_image(sample))
+    picture = picture.transform(*framing, Image.Resampling.BILINEAR, fillcolor="white")
     corners = (case.box - np.tile(view[:2], 2)) * _CARD_SIDE / side
     drawing.draw_boxes(picture, [corners.tolist()], [""], [drawing.WRONG])
     score = f"{case.score:.2f}" if case.score else "not found"

@@ -23,17 +23,12 @@ Width = Annotated[int, Meta(ge=8, le=256, multiple_of=8)]
 
 SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a detector is trained
 
-# The settings that only one method has. A name stands for a setting, or for a whole table of them.
-OWN_SETTINGS = {
-    "network": {
-        *("network", "caution"),
-        *("augment.stretch", "augment.paste", "augment.perspective", "augment.recolour"),
-    },
-    "template": {"template", "step"},
-}
+# For each method, how the names of the other one's settings start, and the remedy for changing one.
+_WINDOW_CHANGES = "augment.stretch", "augment.paste", "augment.perspective", "augment.recolour"
+_UNUSED = {"network": ("template.", "step"), "template": ("network.", "caution", *_WINDOW_CHANGES)}
 _REMEDIES = {
-    "network": 'the network, whose settings need method = "network": give --config detector',
-    "template": 'templates, whose settings need method = "template": give --config template',
+    "network": 'templates, whose settings need method = "template": give --config template',
+    "template": 'the network, whose settings need method = "network": give --config detector',
 }
 
 
@@ -188,28 +183,26 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
         if self.largest and self.smallest != "auto" and self.largest < self.smallest:
             raise ValueError(f"largest ({self.largest}) is below smallest ({self.smallest})")
         values = super().settings()
-        for key, (owner, default) in _method_settings().items():
-            if owner != self.method and values[key] != default:
+        for key, default in _unused_defaults(self.method).items():
+            if values[key] != default:
                 advice = "raise smallest to search faster" if key == "step" else "leave it out"
-                raise ValueError(f"{key} is for {_REMEDIES[owner]}, or {advice}")
+                raise ValueError(f"{key} is for {_REMEDIES[self.method]}, or {advice}")
 
     def settings(self) -> dict[str, Any]:
         """Every setting that has a value, and that applies to this config's method."""
-        values = super().settings()
-        for key, (owner, _) in _method_settings().items():
-            if owner != self.method:
-                del values[key]
-        return values
+        unused = _unused_defaults(self.method)
+        return {key: value for key, value in super().settings().items() if key not in unused}
+
+    @property
+    def level_ratio(self) -> float:
+        """`scale_step` as a number."""
+        usual = 0.5 if self.method == "network" else 0.87
+        return usual if self.scale_step == "auto" else self.scale_step
 
 
 @cache
-def _method_settings() -> dict[str, tuple[str, Any]]:
-    """For each setting that only one method has: that method, and the setting's default."""
+def _unused_defaults(method: str) -> dict[str, Any]:
+    """The default of each setting that this method does not use."""
     fields = msgspec.structs.fields(DetectorConfig)
     defaults = flattened({field.name: msgspec.to_builtins(field.default) for field in fields})
-    return {
-        key: (method, default)
-        for key, default in defaults.items()
-        for method, names in OWN_SETTINGS.items()
-        if key in names or key.partition(".")[0] in names
-    }
+    return {key: value for key, value in defaults.items() if key.startswith(_UNUSED[method])}

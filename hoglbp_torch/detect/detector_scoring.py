@@ -51,10 +51,8 @@ def test_set(
     test = checked_boxes(dataset.test, list(sizes), class_of, model.config)
     if not any(sample.boxes for sample in test):
         missing = ", ".join((wanted or classes)[:MOST_LISTED])
-        message = f"the images in {dataset.root} have no boxes of {missing}"
-        if present:
-            message += f": give --class with one of {', '.join(present[:MOST_LISTED])}"
-        raise InputError(message)
+        remedy = f": give --class with one of {', '.join(present[:MOST_LISTED])}" if present else ""
+        raise InputError(f"the images in {dataset.root} have no boxes of {missing}{remedy}")
     if unknown:
         log.warning(f"The model does not know {', '.join(unknown)}, so those are not scored.")
     scored = [name for name in classes if name in class_of.values()] if wanted else []
@@ -98,8 +96,7 @@ def assess(
     model: Detector, dataset: Dataset[Boxed], results: Sequence[Detections], threshold: float | None
 ) -> Report:
     """Report on results that hold every box down to a score of 0."""
-    if threshold is None:
-        threshold = model.threshold
+    threshold = model.threshold if threshold is None else threshold
     classes = dataset.scored or [str(name) for name in model.classes]
     by_class = match_results(classes, dataset.test, results, model.config.scoring)
     tested = [each for each in by_class if each.objects]  # the means are over these
@@ -116,12 +113,8 @@ def assess(
     reported = [result.above(threshold) for result in results]
     judgements = _judgements(by_class, reported, threshold)
     rows = [
-        {
-            "objects": len(sample.boxes),
-            "missed": len(own.missed),
-            "false": own.states.count("false"),
-        }
-        for sample, own in zip(dataset.test, judgements, strict=True)
+        {"objects": len(each.boxes), "missed": len(own.missed), "false": own.states.count("false")}
+        for each, own in zip(dataset.test, judgements, strict=True)
     ]
     right = [judgement.is_right for judgement in judgements]
     ranking = [(True, case.score) for each in by_class for case in each.objects]

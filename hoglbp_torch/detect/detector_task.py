@@ -33,10 +33,10 @@ class DetectorTrainer:
         device: torch.device,
         backend: Backend,
     ) -> None:
-        self.device = device
-        self.backend = backend
+        self.device, self.backend = device, backend
         config = configs[0]
         has_crops = any(sample.is_crop for sample in dataset.train)
+        # The test boxes' classes count too, so crops take the name under which they are scored.
         chosen = choose_classes(dataset.classes, has_crops, config)
         class_of = {label: str(name) for label, name in chosen.items()}
         self.classes = list(dict.fromkeys(class_of.values()))
@@ -139,9 +139,8 @@ def _summarise(model: Detector, samples: list[Boxed]) -> None:
     }
     for note in count_notes(skipped):
         log.warning(note)
-    log.info(
-        f"It finds objects from {model.smallest} pixels high, at scores from {model.threshold:.2f}."
-    )
+    limits = f"{model.smallest} pixels high, at scores from {model.threshold:.2f}"
+    log.info(f"It finds objects from {limits}.")
 
 
 def _choose_config(dataset: Dataset[Boxed], asked: object) -> tuple[str, dict]:

@@ -120,22 +120,14 @@ def propose_in_scenes(
         yield found.on_host()
 
 
-class SceneMatches(NamedTuple):
-    """The boxes that suppression left in some training scenes, all in one list."""
-
-    scores: NDArray
-    labels: NDArray
-    matches: NDArray  # as `ranking.match` gives them
-
-
 def match_in_scenes(
     proposed: Iterable[Proposals],
     scenes: Sequence[Scene],
     job: TrainingJob,
     rule: ScoringSettings,
     least_inside: float,
-) -> SceneMatches:
-    """Suppress each scene's proposals, and match the rest class by class.
+) -> tuple[NDArray, ...]:
+    """The scores, labels and matches of all the scenes' proposals that suppression leaves.
 
     If scenes show objects without boxes, an unmatched box may well be right. It is then a false
     alarm only in an empty scene, or if the share `least_inside` of it lies in a true box.
@@ -152,5 +144,5 @@ def match_in_scenes(
         if scene.objects and not job.config.complete_boxes:
             is_stray = (box.share_inside(boxes, scene.boxes) < least_inside).all(axis=1)
             matches[is_stray & (matches == FALSE_ALARM)] = IGNORED
-        parts.append(SceneMatches(found.scores[0].numpy(), labels, matches))
-    return SceneMatches(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append((found.scores[0].numpy(), labels, matches))
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))

@@ -1,5 +1,6 @@
 """What a detector needs from its method, which is the network or the templates."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -18,7 +19,6 @@ from hoglbp_torch.task.model import Explanation
 from hoglbp_torch.task.protocol import OnPicture
 
 MOST_ZOOM = 8  # no method enlarges an image further than this
-ROUNDING_ALLOWANCE = 0.999  # a search uses this share of the threshold, so rounding loses no box
 
 
 @dataclass
@@ -36,7 +36,7 @@ class TrainingJob:
 
 
 class Method(nn.Module, ABC):
-    """A trained way to propose boxes. `detector_config.OWN_SETTINGS` lists each one's settings."""
+    """A trained way to propose boxes."""
 
     decoded_bytes: ClassVar[int]  # so many bytes of training images stay decoded after first use
     can_batch: ClassVar[bool] = True  # whether `propose` takes several images and a capacity
@@ -82,3 +82,9 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def least_height(self) -> float:
         """The least height that a config may ask for."""
+
+
+def least_logit(threshold: float) -> float:
+    """The logit from which to search. It is a little low, so that rounding loses no box."""
+    score = max(0.999 * threshold, 1e-9)
+    return math.log(score / (1 - score))

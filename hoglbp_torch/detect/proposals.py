@@ -60,12 +60,9 @@ class Proposals(NamedTuple):
             return cls(zeros[..., None].repeat(1, 1, 4), zeros, zeros.long(), zeros[:, 0] == 0)
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            torch.cat([part.boxes for part in parts], dim=1),
-            torch.cat([part.scores for part in parts], dim=1),
-            torch.cat([part.labels for part in parts], dim=1),
-            torch.stack([part.is_complete for part in parts]).all(dim=0),
-        )
+        boxes, scores, labels, are_complete = zip(*parts, strict=True)
+        is_complete = torch.stack(are_complete).all(dim=0)
+        return cls(torch.cat(boxes, 1), torch.cat(scores, 1), torch.cat(labels, 1), is_complete)
 
     def clipped(self, height: int, width: int, largest: float | None = None) -> "Proposals":
         """Clip the boxes to the image. Drop any that lie outside it, or are above `largest`."""
@@ -94,9 +91,8 @@ class Proposals(NamedTuple):
     def suppressed(self, config: DetectorConfig, classes: int, backend: Backend) -> "Proposals":
         """Of ranked boxes, keep one for each object and class. Those that are kept stay ranked."""
         rules = config.overlap, config.cover, config.centres
-        fates = greedy_suppression(
-            self.boxes, self.labels, self.scores > 0, *rules, backend=backend
-        )
+        is_real = self.scores > 0
+        fates = greedy_suppression(self.boxes, self.labels, is_real, *rules, backend=backend)
         scores = self.scores * (fates == KEPT)
         is_complete = self.is_complete & ~(fates == UNDECIDED).any(dim=1)
         if classes == 1:
@@ -127,12 +123,8 @@ class Proposals(NamedTuple):
         """One image's real boxes that score at least `threshold`, as a batch of one."""
         scores = self.scores[index]
         [rows] = (scores >= threshold if threshold > 0 else scores > 0).nonzero(as_tuple=True)
-        return Proposals(
-            self.boxes[index].index_select(0, rows)[None],
-            scores.index_select(0, rows)[None],
-            self.labels[index].index_select(0, rows)[None],
-            self.is_complete[index, None],
-        )
+        boxes, scores, labels = (each[index].index_select(0, rows)[None] for each in self[:3])
+        return Proposals(boxes, scores, labels, self.is_complete[index, None])
 
     def as_result(self, index: int, threshold: float, classes: Sequence[Label]) -> Detections:
         found = self.of_image(index, threshold)

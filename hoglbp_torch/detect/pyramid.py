@@ -1,7 +1,8 @@
 """An image pyramid, laid out on a few sheets so that one pass of a method covers many levels.
 
 A large level is cut into overlapping tiles, which bounds memory whatever the image's size. Small
-levels share a sheet, since a pass over a tiny one costs nearly as much as over a large one.
+levels share a sheet, since a pass over a tiny one costs nearly as much as over a large one. Each
+method packs those in its own way, which must stay: a tile's neighbours affect scores at its edge.
 
 Lengths are in a sheet's units: pixels for the network, and HOG cells for the templates.
 """
@@ -71,12 +72,10 @@ class Tile(NamedTuple):
 
     def places(self, stride: int) -> tuple[slice, slice]:
         """The rows and columns that it owns, in a map with a place every `stride` units."""
-
-        def along(offset: int, own: range) -> slice:
-            first, last = offset + own.start, offset + own.stop
-            return slice(math.ceil(first / stride), math.ceil(last / stride))
-
-        return along(self.top, self.rows.own), along(self.left, self.columns.own)
+        rows = self.top + self.rows.own.start, self.top + self.rows.own.stop
+        columns = self.left + self.columns.own.start, self.left + self.columns.own.stop
+        top, bottom, left, right = (math.ceil(edge / stride) for edge in (*rows, *columns))
+        return slice(top, bottom), slice(left, right)
 
 
 class Sheet(NamedTuple):
@@ -98,9 +97,7 @@ class Sheet(NamedTuple):
 
 def in_colours(images: Tensor, colour: bool, backend: Backend) -> Tensor:
     """N x C x H x W images as a method sees them, which is in grey unless it uses `colour`."""
-    if colour or images.shape[1] == 1:
-        return images
-    return as_grey(images, backend=backend)
+    return images if colour or images.shape[1] == 1 else as_grey(images, backend=backend)
 
 
 def round_up(length: int, multiple: int) -> int:

@@ -95,8 +95,7 @@ def as_annotations(
     ignored: Sequence[Any] | None,
 ) -> list[list[Annotation]]:
     """The annotations of `count` images, from the lists, arrays or tensors that a caller gave."""
-    if boxes is None:
-        boxes = []
+    boxes = [] if boxes is None else boxes
     for name, given in ("boxes", boxes), ("labels", labels), ("ignored regions", ignored):
         if given is not None and len(given) != count:
             raise InputError(f"give one list of {name} for each of the {count} images")
@@ -122,8 +121,12 @@ def choose_classes(
     named = in_order(plain_labels([label for label in labels if label != ""]))
     class_of: dict[str, Label] = {str(label): label for label in named}
     if config.classes and named:
-        chosen = [_find_class(name, list(class_of)) for name in config.classes]
-        class_of = {name: class_of[name] for name in chosen}
+        present, class_of = class_of, {}
+        for name in config.classes:
+            found = names.find_name(name, list(present))
+            if found is None:
+                raise missing_class(name, list(present))
+            class_of[found] = present[found]
 
     if has_crops or "" in labels or not class_of:
         candidates = list(class_of.values() or config.classes or [config.unnamed])
@@ -135,13 +138,6 @@ def choose_classes(
             )
         class_of[""] = candidates[0]
     return class_of
-
-
-def _find_class(name: str, present: list[str]) -> str:
-    found = names.find_name(name, present)
-    if found is None:
-        raise missing_class(name, present)
-    return found
 
 
 def missing_class(name: str, present: Sequence[str]) -> InputError:
@@ -168,7 +164,8 @@ def read_scenes(
         image = read(index)
         return image, fingerprint(image)
 
-    classes = list(dict.fromkeys(map(str, class_of.values())))
+    name_of = {label: str(name) for label, name in class_of.items()}
+    classes = list(dict.fromkeys(name_of.values()))
     scenes: list[Scene] = []
     skipped: Skipped = defaultdict(list)
     total = len(images) + len(crops)
@@ -179,7 +176,9 @@ def read_scenes(
         size = image.shape[1], image.shape[2]
         is_crop = index >= len(images)
         own = [crop_annotation(size, config)] if is_crop else annotations[index]
-        scene = Scene(reader, size, _renamed(own, class_of), classes, is_crop, record)
+        kept = [each for each in own if each.ignore or each.label in name_of]
+        kept = [each._replace(label=name_of.get(each.label, each.label)) for each in kept]
+        scene = Scene(reader, size, kept, classes, is_crop, record)
 
         faults = _faults(scene)
         for fault in faults[faults != ""]:
@@ -192,17 +191,6 @@ def read_scenes(
 def crop_annotation(size: tuple[int, int], config: DetectorConfig) -> Annotation:
     """The one object in a crop of this height and width."""
     return Annotation("", box.central(*size, config.crop_fill)[0].tolist())
-
-
-def _renamed(annotations: Sequence[Annotation], class_of: Mapping[str, Label]) -> list[Annotation]:
-    """The objects that are to be learnt, under their classes' names, and all ignored regions."""
-    kept = []
-    for annotation in annotations:
-        if annotation.ignore:
-            kept.append(annotation)
-        elif annotation.label in class_of:
-            kept.append(annotation._replace(label=str(class_of[annotation.label])))
-    return kept
 
 
 def _faults(scene: Scene) -> NDArray:
@@ -228,10 +216,7 @@ def _screened(scene: Scene, faults: NDArray, aspect: float | None) -> Scene:
 
 
 def require_objects(scenes: Sequence[Scene], skipped: Skipped) -> None:
-    if any(scene.objects for scene in scenes):
-        return
-    message = "there is no box or crop to learn from"
-    reasons = [f"{len(where)} {fault}" for fault, where in skipped.items() if where]
-    if reasons:
-        message += f" ({', '.join(reasons)})"
-    raise InputError(message)
+    if not any(scene.objects for scene in scenes):
+        message = "there is no box or crop to learn from"
+        reasons = ", ".join(f"{len(where)} {fault}" for fault, where in skipped.items() if where)
+        raise InputError(f"{message} ({reasons})" if reasons else message)

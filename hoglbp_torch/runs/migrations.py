@@ -16,13 +16,7 @@ Renames = dict[str, str]  # from the start of a tensor's name in format 1 to its
 _OPTIONAL = "folds", "fold", "positive", "shrinkage", "rbf-svm.gamma", "largest", "scoring.aspect"
 
 # Release 0.2 let a template detector hold any value for these settings, which it never used.
-_IGNORED_BY_TEMPLATES = {
-    "caution",
-    "augment.stretch",
-    "augment.paste",
-    "augment.perspective",
-    "augment.recolour",
-}
+_UNUSED = "caution", "augment.stretch", "augment.paste", "augment.perspective", "augment.recolour"
 
 
 def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
@@ -32,8 +26,7 @@ def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
         header = _from_format_2(header)
     settings = header["config"]
     if settings["kind"] == "detector" and settings["method"] == "template":
-        used = {key: value for key, value in settings.items() if key not in _IGNORED_BY_TEMPLATES}
-        header = header | {"config": used}
+        header = header | {"config": {key: settings[key] for key in settings if key not in _UNUSED}}
     return header, tensors
 
 

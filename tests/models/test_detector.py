@@ -18,7 +18,6 @@ from hoglbp_torch.data.convert import from_pil, to_pil
 from hoglbp_torch.detect.augmentation import tapered_boxes, tapered_strips
 from hoglbp_torch.detect.network import scanner, windows
 from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution
-from hoglbp_torch.detect.network.scene_cache import SceneCache
 from hoglbp_torch.features.fhog import coloured_fhog
 from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures import drawing
@@ -228,7 +227,7 @@ def test_trains_from_crops(backgrounds):
 def test_scenes_that_do_not_fit_in_memory_replace_each_other(monkeypatch):
     held = []
 
-    class WatchedCache(SceneCache):
+    class WatchedCache(windows.SceneCache):
         def advance(self):
             super().advance()
             held.append({entry.scene for entry in self.entries})

@@ -31,8 +31,7 @@ class CellFeatures(nn.Module):
 
     def __init__(self, settings: NetworkSettings, backend: Backend) -> None:
         super().__init__()
-        self.kind = settings.features
-        self.colour = settings.colour
+        self.kind, self.colour = settings.features, settings.colour
         self.backend = backend
         self.planes = 3 if self.colour else 1
         self.channels = PADDED if self.kind == "hog" else CELL * CELL * self.planes
@@ -86,8 +85,7 @@ class Layer(nn.Module):
         super().__init__()
         self.filters = nn.Parameter(torch.zeros(side, side, inputs, units))
         self.bias = nn.Parameter(torch.zeros(units))
-        self.stride = stride
-        self.dilation = dilation
+        self.stride, self.dilation = stride, dilation
         self.backend = backend
         self.norm: nn.BatchNorm2d | None = None  # only during training
 
@@ -119,9 +117,8 @@ class Layer(nn.Module):
 
     def extra_repr(self) -> str:
         side, _, inputs, units = self.filters.shape
-        return (
-            f"{inputs} to {units}, {side} x {side}, stride={self.stride}, dilation={self.dilation}"
-        )
+        steps = f"stride={self.stride}, dilation={self.dilation}"
+        return f"{inputs} to {units}, {side} x {side}, {steps}"
 
 
 class GridPerceptron(nn.Module):

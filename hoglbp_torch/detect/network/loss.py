@@ -24,7 +24,6 @@ _IGNORED_REACH = 0.4  # these places of an ignored box teach nothing
 _CERTAIN_REACH = 0.7  # these places show no other object, even if some objects have no box
 
 _UNCERTAIN_WEIGHT = 0.15  # of the background in scenes that may show objects without boxes
-_TARGET_WIDTHS = [4, 4, 1, 1]  # the columns of `Targets`' first four fields
 
 
 class Targets(NamedTuple):
@@ -43,7 +42,7 @@ def targets_of(
     side = windows[0].pixels.shape[1]
     centres = (np.arange(side // STRIDE) + 0.5) * STRIDE
     weights = np.ones((len(windows), len(centres), len(centres)), np.float32)
-    positives = [np.empty((0, sum(_TARGET_WIDTHS)))]
+    positives = []  # a row for each positive place, with the first four fields of `Targets`
 
     def distances(boxes: NDArray, reaches: NDArray) -> NDArray:
         """Rows x columns x K: how far each place is from each box's centre, in its reaches."""
@@ -76,17 +75,13 @@ def targets_of(
         shares = np.bincount(owners)[owners] ** -0.5
         places = np.full_like(rows, index), rows, columns, labels[owners]
         positives.append(np.column_stack([*places, boxes[owners], strengths[owners], shares]))
-    return _uploaded(np.vstack(positives), weights, device)
 
-
-def _uploaded(positives: NDArray, weights: NDArray, device: torch.device) -> Targets:
-    """Take both arrays to the device in one transfer."""
-    joined = np.concatenate([weights.ravel(), positives.ravel()], dtype=np.float32)
+    # Everything goes to the device in one transfer.
+    joined = np.concatenate([weights, *positives], axis=None, dtype=np.float32)
     flat_weights, table = upload(torch.from_numpy(joined), device).tensor_split([weights.size])
-    places, boxes, strengths, shares = table.view(positives.shape).split(_TARGET_WIDTHS, dim=1)
-    return Targets(
-        places.long(), boxes, strengths[:, 0], shares[:, 0], flat_weights.view(weights.shape)
-    )
+    table = table.view(len(table) // 10, 10)
+    where, corners, strength, share = table[:, :4], table[:, 4:8], table[:, 8], table[:, 9]
+    return Targets(where.long(), corners, strength, share, flat_weights.view(weights.shape))
 
 
 class Losses(NamedTuple):

@@ -16,7 +16,6 @@ from hoglbp_torch.detect.scenes import Scene, SceneGroups
 SIZE_RANGE = 2.2  # the network's largest size over its smallest; the pyramid's levels are 2 apart
 _FADE = 1.4  # beyond that range, scores fall to 0 over this factor
 _LONGEST = 2.5  # no box is longer than so many times its size
-_MAD_TO_DEVIATION = 1.48  # a normal's standard deviation over its median absolute deviation
 
 
 def size_of(boxes: NDArray) -> NDArray:
@@ -80,7 +79,7 @@ def _least_size(sizes: NDArray, labels: NDArray) -> float:
     """A size below each class's small boxes. It is lower if their sizes vary, or they are few."""
     log_sizes = [np.log(sizes[labels == label]) for label in np.unique(labels)]
     deviations = np.concatenate([np.abs(logs - np.median(logs)) for logs in log_sizes])
-    spread = _MAD_TO_DEVIATION * np.median(deviations)
+    spread = 1.48 * np.median(deviations)  # a robust estimate of the standard deviation
     least = []
     for logs in log_sizes:
         reach = np.clip((2 + 8 / max(len(logs), 10) ** 0.5) * spread, np.log(1.3), np.log(3))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +19,10 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.labels import Label
 from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.method import MOST_ZOOM, ROUNDING_ALLOWANCE, Method, TrainingJob
+from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit
 from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
-from hoglbp_torch.detect.network.network_fitting import train_network
+from hoglbp_torch.detect.network.network_fitting import choose_thresholds, train_network
 from hoglbp_torch.detect.network.scales import Scales, choose_scales, size_of
-from hoglbp_torch.detect.network.thresholds import choose_thresholds
 from hoglbp_torch.detect.proposals import Proposals, pick
 from hoglbp_torch.detect.pyramid import Sheet, Span, Tile, cut_spans, in_colours, round_up
 from hoglbp_torch.features.pixels import check_images
@@ -29,7 +30,6 @@ from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures.feature_pictures import heat_picture
 from hoglbp_torch.task.model import Explanation
 
-_USUAL_SCALE_STEP = 0.5
 _LARGEST_ALLOWANCE = 1.1  # a box may be so much higher than `config.largest`
 _PENALTY_FREE_AREA = 500_000  # pixels; in a larger level, `config.caution` lowers the scores
 _SMALL_LEVEL = 400_000  # pixels; a level up to this area shares its sheet
@@ -50,8 +50,7 @@ class Scanner(Method):
         self, config: DetectorConfig, classes: int, scales: Scales, backend: Backend
     ) -> None:
         super().__init__()
-        self.scales = scales
-        self.backend = backend
+        self.scales, self.backend = scales, backend
         self.features = CellFeatures(config.network, backend)
         self.perceptron = GridPerceptron(self.features.channels, classes, config.network, backend)
 
@@ -62,9 +61,9 @@ class Scanner(Method):
         scanner = cls(config, len(job.classes), scales, job.backend).to(job.device)
         if config.smallest != "auto" and config.smallest < scanner.least_height:
             raise InputError(f"smallest must be at least {math.ceil(scanner.least_height)} pixels")
-        scenes = with_background(job.scenes, config.seed)
-        train_network(scanner, scanner.features, scanner.perceptron, scales, scenes, job)
-        logits = choose_thresholds(scanner.eval(), scenes, scales, job)
+        job = replace(job, scenes=with_background(job.scenes, config.seed))
+        train_network(scanner, scanner.features, scanner.perceptron, scales, job)
+        logits = choose_thresholds(scanner.eval(), scales, job)
         with torch.no_grad():  # move each class's threshold to a score of 0.5
             scanner.perceptron.bias[:-4] -= torch.from_numpy(logits).float().to(job.device)
         return scanner
@@ -113,17 +112,15 @@ class Scanner(Method):
     def _zooms(self, size: tuple[int, int], config: DetectorConfig) -> list[float]:
         """Each level's zoom, until an object as large as the image is in the network's range."""
         scales = self.scales
-        zooms = [scales.zoom]
-        if config.smallest != "auto":
-            zooms = [scales.low / (config.smallest / scales.tallness)]
+        least = scales.smallest if config.smallest == "auto" else config.smallest / scales.tallness
+        zooms = [scales.low / least]
         if max(size) * zooms[0] < scales.low / 2:  # the image is far smaller than any object
             return []
         [largest] = size_of(np.array([[0, 0, *size]]))
         if config.largest:
             largest = min(largest, config.largest / scales.tallness)
-        step = _USUAL_SCALE_STEP if config.scale_step == "auto" else config.scale_step
         while largest * zooms[-1] > scales.high:
-            zooms.append(zooms[-1] * step)
+            zooms.append(zooms[-1] * config.level_ratio)
         return zooms
 
     def _read_boxes(self, outputs: Tensor, table: Tensor, capacity: int | None) -> Proposals:
@@ -164,7 +161,6 @@ def _place_table(
     A row holds a box's `offset` (4 values) from the sheet to its level, the level's `zoom`, the
     `logit_penalty` for the level's size, and the `min_logit` at which the place gives a box.
     """
-    wanted = max(threshold * ROUNDING_ALLOWANCE, 1e-9)
     owners = np.full((sheet.height // STRIDE, sheet.width // STRIDE), -1)
     rows = []
     for index, tile in enumerate(sheet.tiles):
@@ -172,14 +168,10 @@ def _place_table(
         offset = [tile.columns.start - tile.left, tile.rows.start - tile.top] * 2
         zoom = 1 / tile.scale
         logit_penalty = caution * math.log(max(area * zoom**2 / _PENALTY_FREE_AREA, 1))
-        min_logit = max(_logit(floor), _logit(wanted) + logit_penalty)
+        min_logit = max(math.log(floor / (1 - floor)), least_logit(threshold) + logit_penalty)
         rows.append([*offset, zoom, logit_penalty, min_logit])
     between_tiles = [0, 0, 0, 0, 1, 0, 1e9]  # no logit is high enough there
     return np.array([*rows, between_tiles], np.float32).take(owners.ravel(), axis=0)
-
-
-def _logit(score: float) -> float:
-    return math.log(score / (1 - score))
 
 
 def lay_out(size: tuple[int, int], zooms: Sequence[float]) -> Iterator[Sheet]:
@@ -188,9 +180,8 @@ def lay_out(size: tuple[int, int], zooms: Sequence[float]) -> Iterator[Sheet]:
     for zoom in zooms:
         height, width = (max(round(side * zoom), 1) for side in size)
         if height * width > _SMALL_LEVEL:
-            for rows in _spans(height):
-                for columns in _spans(width):
-                    yield _sheet_of([Tile(1 / zoom, rows, columns)])
+            for rows, columns in product(_spans(height), _spans(width)):
+                yield _sheet_of([Tile(1 / zoom, rows, columns)])
         else:
             rows, columns = Span(0, height, range(height)), Span(0, width, range(width))
             small.append(Tile(1 / zoom, rows, columns, *_next_corner(small, height, width)))

@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, cycle
 from random import Random
 from typing import NamedTuple
 
@@ -11,19 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.augmentation import tapered_boxes, tapered_strips
-from hoglbp_torch.detect.detector_config import DetectorConfig
+from hoglbp_torch.detect.method import TrainingJob
 from hoglbp_torch.detect.network.grid_perceptron import COARSE
 from hoglbp_torch.detect.network.scales import SIZE_RANGE, Scales, size_of
-from hoglbp_torch.detect.network.scene_cache import CachedScene, SceneCache
 from hoglbp_torch.detect.pyramid import in_colours
 from hoglbp_torch.detect.scenes import Scene, SceneGroups
 from hoglbp_torch.features.warp import Mipmap, halved
 
 _ANNOTATED_BYTES, _CROP_BYTES, _EMPTY_BYTES = 280_000_000, 60_000_000, 100_000_000  # in the caches
+_LEAST_PACE, _MOST_PACE = 50_000, 1_500_000  # pixels decoded in a step, to replace older scenes
 _RARITY_POWER = 0.7  # at 1, all classes would be chosen equally often
-_HARD_NEGATIVES_KEPT = 64
 
 # The share of the windows that
 _HARD_SHARE = 0.15  # are cut where the network saw an object that is not there,
@@ -31,12 +31,78 @@ _BACKGROUND_SHARE = 0.15  # are cut anywhere,
 _SURROUNDED_SHARE = 0.6  # get background around their scene, if that is small,
 _OCCLUDED_SHARE = 0.2  # and have a part painted over.
 
-_ENLARGED_SHARE = 0.15  # of the windows that are cut anywhere
 _PASTE_TRIES = 2
 _CROPS_ONLY_PASTE = 0.7  # stands in for `augment.paste` if no scene has boxes
 _CROP_SHARE = 0.7  # of the pasted objects, if there are both crops and scenes
 _DECOY_SHARE = 0.25  # of the pasted patches, which show background so that a seam is no clue
 _LEARNT_IF_PASTED, _IGNORED_IF_PASTED = 0.7, 0.3  # the share of a box that lies in its patch
+
+
+class CachedScene(NamedTuple):
+    scene: Scene
+    mipmap: Mipmap
+    reduction: int  # the scene is so many times as wide as the mipmap
+    weights: NDArray  # how often each box is to be chosen
+    total_weight: float
+
+
+Loader = Callable[[Scene], CachedScene]
+
+
+class SceneCache:
+    """Holds about `capacity` bytes of decoded scenes.
+
+    When they do not all fit, the oldest is replaced by the next on disk. The pace is set so that
+    each scene is loaded about twice in `steps` steps.
+    """
+
+    def __init__(
+        self, scenes: list[Scene], load: Loader, capacity: int, steps: int, rng: Random
+    ) -> None:
+        self.load, self.rng = load, rng
+        self.free_bytes = capacity
+        self.entries: deque[CachedScene] = deque()
+        order = rng.sample(scenes, len(scenes))
+        for entry in read_ahead(load, order):
+            self._add(entry)
+            if self.free_bytes < 0 and len(self) > 1:
+                break
+        self._sum_weights()
+
+        self.holds_all = len(self) == len(order)
+        self.waiting = cycle(order[len(self) :] + order[: len(self)])
+        pixels = sum(math.prod(scene.size) for scene in order)
+        self.pace = min(max(2 * pixels // steps, _LEAST_PACE), _MOST_PACE)
+        self.pixels_due = 0
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def advance(self) -> None:
+        """Replace one training step's share of the scenes."""
+        if self.holds_all:
+            return
+        self.pixels_due += self.pace
+        while self.pixels_due > 0:
+            scene = next(self.waiting)
+            self.pixels_due -= math.prod(scene.size)
+            self._add(self.load(scene))
+            while self.free_bytes < 0 and len(self) > 2:
+                self.free_bytes += self.entries.popleft().mipmap.size_in_bytes
+            self._sum_weights()
+
+    def random_object(self) -> tuple[CachedScene, NDArray]:
+        """A scene and one of its boxes, chosen by the boxes' weights."""
+        [entry] = self.rng.choices(self.entries, cum_weights=self.cumulative_weights)
+        [index] = self.rng.choices(range(len(entry.weights)), entry.weights.tolist())
+        return entry, entry.scene.boxes[index]
+
+    def _add(self, entry: CachedScene) -> None:
+        self.entries.append(entry)
+        self.free_bytes -= entry.mipmap.size_in_bytes
+
+    def _sum_weights(self) -> None:
+        self.cumulative_weights = list(accumulate(entry.total_weight for entry in self.entries))
 
 
 class View(NamedTuple):
@@ -61,18 +127,10 @@ class Window:
 class WindowCutter:
     """Cuts random windows. Most lie around an object, and rare classes are favoured."""
 
-    def __init__(
-        self,
-        scenes: Sequence[Scene],
-        scales: Scales,
-        config: DetectorConfig,
-        steps: int,
-        backend: Backend,
-    ) -> None:
-        self.scales = scales
-        self.augment = config.augment
-        self.colour = config.network.colour
-        self.backend = backend
+    def __init__(self, job: TrainingJob, scales: Scales, steps: int) -> None:
+        config, scenes = job.config, job.scenes
+        self.scales, self.backend = scales, job.backend
+        self.augment, self.colour = config.augment, config.network.colour
         self.rng = Random(config.seed)
         counts = np.bincount(np.concatenate([scene.labels for scene in scenes]))
         self.class_weights = counts.clip(1) ** -_RARITY_POWER
@@ -82,7 +140,7 @@ class WindowCutter:
         self.crops = SceneCache(groups.crops, self._load, _CROP_BYTES, steps, self.rng)
         self.empty = SceneCache(groups.empty, self._load, _EMPTY_BYTES, steps, self.rng)
         self.empty_share = len(groups.empty) / (len(groups.annotated) + len(groups.empty))
-        self.hard_negatives: deque[View] = deque(maxlen=_HARD_NEGATIVES_KEPT)
+        self.hard_negatives: deque[View] = deque(maxlen=64)
 
         # A window holds a long object at the network's largest size, with some context.
         boxes = np.vstack([scene.boxes for scene in scenes])
@@ -125,19 +183,16 @@ class WindowCutter:
             self._occlude(window)
         return window
 
-    def _anywhere(self) -> View:
-        is_empty = self.rng.random() < self.empty_share
-        return self._anywhere_in(self.empty if is_empty else self.annotated)
-
-    def _anywhere_in(self, cache: SceneCache) -> View:
+    def _anywhere(self, only_empty: bool = False) -> View:
         """A view at any level of the pyramid. A few are enlarged, to look like blurred photos."""
         rng = self.rng
-        source = cache.random_scene()
+        cache = self.empty if only_empty or rng.random() < self.empty_share else self.annotated
+        source = rng.choice(cache.entries)
         height, width = source.scene.size
         most = 1.3 * self.scales.zoom
         least = min(self.scales.high / max(height, width), most)
         zoom = most * (least / most) ** (rng.random() ** 1.5)  # large levels have more places
-        if rng.random() < _ENLARGED_SHARE:
+        if rng.random() < 0.15:
             zoom = most * rng.uniform(1, 4)
         return self._in_frame(View(source, rng.uniform(0, width), rng.uniform(0, height), zoom))
 
@@ -203,7 +258,7 @@ class WindowCutter:
         x1, y1, x2, y2 = window.frame
         scene = window.pixels[:, y1:y2, x1:x2]
         if scene.size < 0.8 * window.pixels.size:
-            window.pixels = self._cut(self._anywhere_in(self.empty), self.side, self.side).pixels
+            window.pixels = self._cut(self._anywhere(only_empty=True), self.side, self.side).pixels
             window.pixels[:, y1:y2, x1:x2] = scene
 
     def _paste(self, window: Window) -> None:

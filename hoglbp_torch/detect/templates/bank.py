@@ -1,23 +1,39 @@
-"""The templates as a detector's method: a set of them for each class."""
+"""The templates as a detector's method: for each class, size, train and calibrate a set."""
 
 import math
+from operator import itemgetter
 from typing import Any, Self, cast
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
+from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.labels import Label
+from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.method import MOST_ZOOM, ROUNDING_ALLOWANCE, Method, TrainingJob
+from hoglbp_torch.detect.matching import match_in_scenes, propose_in_scenes
+from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.pyramid import in_colours
+from hoglbp_torch.detect.scenes import Scene, SceneGroups, Skipped, require_objects
 from hoglbp_torch.detect.templates.linear_templates import Templates
-from hoglbp_torch.detect.templates.mining import Miner
-from hoglbp_torch.detect.templates.template_fitting import best_threshold, hold_out, set_up
+from hoglbp_torch.detect.templates.mining import PART_OF_AN_OBJECT, Miner
 from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.model import Explanation
+from hoglbp_torch.task.ranking import Curve
+
+_CELLS_A_SIDE = 8  # of a square object
+_WIDEST = 32.0  # a longer shape would be less than a row of cells
+_MOST_SHAPES = 3
+_BOXES_A_SHAPE = 8  # the fewest that are worth a template of their own
+_BAD_FIT, _HOPELESS_FIT = 1.5, 2.2  # a box's aspect over its template's, or the reverse
+_MOST_BAD_FITS = 0.15  # the share of the boxes, above which another shape is added
+_TINY = 0.7  # a box's height over the least that is looked for
+_MOST_HELD_OUT = 300  # scenes with objects, and as many without
 
 
 class TemplateBank(nn.ModuleList, Method):
@@ -31,24 +47,28 @@ class TemplateBank(nn.ModuleList, Method):
 
     @classmethod
     def fit(cls, job: TrainingJob) -> Self:
-        settings = job.config.template
+        config = job.config
         bank = cls()
         for name in job.classes:
-            templates, scenes = set_up(str(name), job)
-            learning, validation = hold_out(scenes, job.config)
+            scenes = [scene.of_class(str(name)) for scene in job.scenes]
+            templates = _sized_templates(scenes, job).to(job.device)
+            scenes = with_background(_without_misfits(scenes, templates, job.skipped), config.seed)
+            learning, validation = _hold_out(scenes, config)
+
             miner = Miner(templates, job)
-            miner.learn(learning, settings.rounds)
+            miner.learn(learning, config.template.rounds)
             if validation:
-                threshold = best_threshold(cls([templates]), validation, job)
+                threshold = _best_threshold(cls([templates]), validation, job)
                 templates.offset = math.log(1 / threshold - 1)  # moves it to a score of 0.5
-                if settings.refit:
+                if config.template.refit:
                     miner.learn(validation, rounds=1)
             bank.append(templates)
         return bank
 
     @classmethod
     def from_facts(cls, config: DetectorConfig, facts: dict[str, Any], backend: Backend) -> Self:
-        return cls(Templates.from_facts(config.template, own, backend) for own in facts["banks"])
+        arguments = itemgetter("shapes", "cell", "smallest", "offset")
+        return cls(Templates(config.template, backend, *arguments(own)) for own in facts["banks"])
 
     def facts(self) -> dict[str, Any]:
         return {"banks": [templates.facts() for templates in self.by_class]}
@@ -72,10 +92,7 @@ class TemplateBank(nn.ModuleList, Method):
         mipmap = Mipmap(in_colours(images, config.template.colour, backend), backend)
         parts = []
         for label, templates in enumerate(self.by_class):
-            floor = config.template.floor
-            if threshold:
-                wanted = threshold * ROUNDING_ALLOWANCE
-                floor = max(floor, math.log(wanted / (1 - wanted)) - templates.offset)
+            floor = max(config.template.floor, least_logit(threshold) - templates.offset)
             for sheet in templates.lay_out((height, width), config):
                 found = templates.scan(mipmap, sheet, config.step, floor, capacity)
                 scores = (found.scores + floor + templates.offset).sigmoid() * (found.scores > 0)
@@ -91,3 +108,85 @@ class TemplateBank(nn.ModuleList, Method):
 
     def explain(self, image: Tensor, classes: list[Label], config: DetectorConfig) -> Explanation:
         return {"The edges that it looks for": {"": self.plots(classes)["templates"]}}
+
+
+def _sized_templates(scenes: list[Scene], job: TrainingJob) -> Templates:
+    """Untrained templates. What the config leaves open is chosen from the scenes' boxes."""
+    require_objects(scenes, job.skipped)
+    sizes = np.vstack([box.sizes(scene.boxes) for scene in scenes])
+    settings = job.config.template
+    cell = settings.cell
+    if cell == "auto":
+        side = np.median(np.sqrt(sizes.prod(axis=1)))
+        cell = int(np.clip(round(side / _CELLS_A_SIDE), 4, 8))
+    if settings.size == "auto":
+        roots = np.sqrt(_typical_aspects(sizes[:, 0] / sizes[:, 1]))
+        shapes = np.column_stack([roots, 1 / roots]) * cell * _CELLS_A_SIDE
+    else:
+        shapes = np.array([settings.size[::-1]], float)
+    smallest = job.config.smallest
+    if smallest == "auto":
+        smallest = _least_height(sizes[:, 1], shapes[:, 1].max())
+    shapes = shapes.repeat(settings.poses, axis=0).round(1)
+    return Templates(settings, job.backend, shapes.tolist(), cell, smallest)
+
+
+def _typical_aspects(aspects: NDArray) -> NDArray:
+    """The median width over height, or a few quantiles where one would fit many boxes badly."""
+    logs = np.log(aspects.clip(1 / _WIDEST, _WIDEST))
+    for count in range(1, _MOST_SHAPES + 1):
+        typical = np.quantile(logs, (np.arange(count) + 0.5) / count, method="nearest")
+        fits_badly = np.abs(logs[:, None] - typical).min(axis=1) > np.log(_BAD_FIT)
+        if fits_badly.mean() < _MOST_BAD_FITS or len(logs) < _BOXES_A_SHAPE * (count + 1):
+            break
+    return np.exp(np.unique(typical))
+
+
+def _least_height(heights: NDArray, template_height: float) -> int:
+    """Reach well below the boxes' heights, but enlarge a photo only about twice for that."""
+    median = np.median(heights)
+    least = max(min(0.8 * np.percentile(heights, 5), median / 3), template_height / 2.25)
+    # If the usual box would then be missed, enlarge up to four times.
+    return round(min(least, max(0.8 * median, template_height / 4)))
+
+
+def _without_misfits(scenes: list[Scene], templates: Templates, skipped: Skipped) -> list[Scene]:
+    """Ignore boxes that no template could frame, or that are far smaller than it will look for."""
+    fitting = []
+    for index, scene in enumerate(scenes):
+        stretch = box.sizes(scene.boxes) / templates.shapes[templates.nearest_shape(scene.boxes)]
+        is_odd = np.abs(np.log(stretch[:, 0] / stretch[:, 1])) > np.log(_HOPELESS_FIT)
+        heights = np.sqrt(stretch.prod(axis=1)) * templates.height
+        is_tiny = ~is_odd & (heights < _TINY * templates.smallest)
+        skipped["oddly shaped"] += [index] * np.count_nonzero(is_odd)
+        skipped["tiny"] += [index] * np.count_nonzero(is_tiny)
+        fitting.append(scene.ignoring(is_odd | is_tiny))
+    require_objects(fitting, skipped)
+    return fitting
+
+
+def _hold_out(scenes: list[Scene], config: DetectorConfig) -> tuple[list[Scene], list[Scene]]:
+    """The scenes to learn from, and a share of those with and without objects to calibrate on."""
+    groups = SceneGroups.of(scenes)
+    with_objects = groups.annotated if len(groups.annotated) > 1 else groups.crops
+    rng = np.random.default_rng(config.seed)
+    held: set[Scene] = set()
+    for group in with_objects, groups.empty:
+        wanted = math.ceil(config.template.validation_share * len(group))
+        count = min(wanted, len(group) - 1, _MOST_HELD_OUT)
+        held.update(group[index] for index in rng.permutation(len(group))[:count])
+    learning = [scene for scene in scenes if scene not in held]
+    return learning, [scene for scene in scenes if scene in held]
+
+
+def _best_threshold(method: Method, scenes: list[Scene], job: TrainingJob) -> float:
+    """The score with the best F-measure, for a method with one class."""
+    proposed = propose_in_scenes(method, scenes, job)
+    rule = job.config.scoring
+    scores, _, matches = match_in_scenes(proposed, scenes, job, rule, PART_OF_AN_OBJECT)
+    if not (matches >= 0).any():
+        return 0.5
+    objects = sum(len(scene.objects) for scene in scenes)
+    best = Curve.of([scores], [matches], objects).best_threshold(floor=0.3)
+    # A bare crop scores better than an object in a scene would.
+    return best if SceneGroups.of(scenes).annotated else min(best, 0.5)

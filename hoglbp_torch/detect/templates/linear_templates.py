@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,14 +26,9 @@ from hoglbp_torch.pictures.feature_pictures import strokes
 BLANK = 1e-3  # a window whose weighted sum is no higher shows no edges, and gives no box
 _GUARD = 1  # cells around a window or a tile that only feed its features
 _OVERHANG = 0.2  # the share of an object that may lie outside the image
-_USUAL_SCALE_STEP = 0.87
 _SHEET_PIXELS = 2_000_000
 _TILE_SIDE = 1400  # pixels
 _SHEET_WIDTHS = (1, 1.35, 1.6, 2)  # those that packing tries, over the widest tile's
-
-
-def scale_step(config: DetectorConfig) -> float:
-    return _USUAL_SCALE_STEP if config.scale_step == "auto" else config.scale_step
 
 
 class Templates(nn.Module):
@@ -55,24 +50,14 @@ class Templates(nn.Module):
         offset: float = 0.0,
     ) -> None:
         super().__init__()
-        self.settings = settings
         self.backend = backend
         self.shapes = np.array(shapes, float)
-        self.cell = cell
-        self.smallest = smallest
-        self.offset = offset
+        self.cell, self.smallest, self.offset = cell, smallest, offset
         # An object may reach a quarter of a cell into the margin.
         columns, rows = np.ceil(self.shapes.max(axis=0) / cell - 0.25).astype(int).tolist()
         self.window = rows + 2 * settings.margin, columns + 2 * settings.margin
         self.fhog = FHOG(cell, backend)
         self.svm = LinearSVM(math.prod(self.window) * PADDED, len(shapes), settings.C)
-
-    @classmethod
-    def from_facts(
-        cls, settings: TemplateSettings, facts: dict[str, Any], backend: Backend
-    ) -> Self:
-        shapes, cell = facts["shapes"], facts["cell"]
-        return cls(settings, backend, shapes, cell, facts["smallest"], facts["offset"])
 
     def facts(self) -> dict[str, Any]:
         sizes = {"shapes": self.shapes.tolist(), "cell": self.cell, "smallest": self.smallest}
@@ -149,7 +134,7 @@ class Templates(nn.Module):
         width, height = self.shapes.max(axis=0).tolist()
         tiles = [
             Tile(scale, rows, columns)
-            for scale in self._scales(size, smallest, largest, scale_step(config))
+            for scale in self._scales(size, smallest, largest, config.level_ratio)
             for rows in self._spans(size[0] / scale, self.window[0], height)
             for columns in self._spans(size[1] / scale, self.window[1], width)
         ]
@@ -214,18 +199,13 @@ def _as_table(*values: float) -> NDArray:
 
 def _packed(tiles: list[Tile], cell: int, step: int) -> Iterator[Sheet]:
     """Pack tiles on sheets of about `_SHEET_PIXELS`, each as tightly as a few tries allow."""
-    batch: list[Tile] = []
-    cells = 0
-    for number, tile in enumerate(tiles, start=1):
-        batch.append(tile)
-        cells += tile.rows.length * tile.columns.length
-        if cells >= _SHEET_PIXELS // cell**2 or number == len(tiles):
-            batch.sort(key=lambda tile: -tile.rows.length)
-            widest = max(tile.columns.length for tile in batch)
-            tries = (_shelved(batch, round(widest * wider), cell, step) for wider in _SHEET_WIDTHS)
-            yield min(tries, key=lambda sheet: sheet.height * sheet.width)
-            batch = []
-            cells = 0
+    while tiles:
+        areas = np.cumsum([tile.rows.length * tile.columns.length for tile in tiles])
+        count = np.searchsorted(areas, _SHEET_PIXELS // cell**2) + 1
+        batch, tiles = sorted(tiles[:count], key=lambda tile: -tile.rows.length), tiles[count:]
+        widest = max(tile.columns.length for tile in batch)
+        tries = (_shelved(batch, round(widest * wider), cell, step) for wider in _SHEET_WIDTHS)
+        yield min(tries, key=lambda sheet: sheet.height * sheet.width)
 
 
 class _Gap(NamedTuple):

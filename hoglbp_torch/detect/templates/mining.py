@@ -20,7 +20,7 @@ from hoglbp_torch.detect.method import TrainingJob
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.pyramid import in_colours
 from hoglbp_torch.detect.scenes import Scene
-from hoglbp_torch.detect.templates.linear_templates import Templates, scale_step
+from hoglbp_torch.detect.templates.linear_templates import Templates
 from hoglbp_torch.features.warp import Mipmap, turned
 from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.learners.kmeans import KMeans
@@ -91,10 +91,8 @@ class Miner:
     """Each positive belongs to one template, and each negative counts against all of them."""
 
     def __init__(self, templates: Templates, job: TrainingJob) -> None:
-        self.templates = templates
-        self.job = job
-        self.config = job.config
-        self.settings = job.config.template
+        self.templates, self.job = templates, job
+        self.config, self.settings = job.config, job.config.template
         self.seeds = np.random.default_rng(job.config.seed)
         count, inputs = templates.svm.weight.shape
         capacity = self.settings.most_positives + self.settings.most_negatives
@@ -115,7 +113,8 @@ class Miner:
 
         store.fill(self._visit(with_objects, "Objects", self._positives), settings.most_positives)
         if is_first:
-            self._find_poses()
+            if settings.poses > 1:
+                self._find_poses()
             quota = min(math.ceil(settings.random_negatives / len(whole)), _MOST_FROM_A_SCENE)
             negatives = self._visit(whole, "Background", partial(self._random_negatives, quota))
             store.fill(negatives, settings.most_negatives)
@@ -155,7 +154,7 @@ class Miner:
         reach = _JITTER if self.settings.views > 1 else 0
         moves = visit.rng.uniform(-1, 1, (len(boxes), 3))
         shifts = moves[:, :2] * (reach * templates.cell / templates.shapes[owners])
-        stretches = moves[:, [2, 2]] * (-reach * np.log(scale_step(self.config)))
+        stretches = moves[:, [2, 2]] * (-reach * np.log(self.config.level_ratio))
         boxes = box.corrected(boxes, np.hstack([shifts, stretches]))
 
         mirrored = self._mirrored(visit, len(boxes))
@@ -183,18 +182,17 @@ class Miner:
         """The background that scores best, in a pyramid whose levels differ at each visit."""
         templates, config = self.templates, self.config
         native = min(templates.height, 1.5 * templates.smallest)  # enlarging shows little new
-        smallest = max(templates.smallest, native) / scale_step(config) ** visit.rng.random()
+        smallest = max(templates.smallest, native) / config.level_ratio ** visit.rng.random()
         parts = [
             templates.scan(visit.mipmap, sheet, config.step, _HARD_MARGIN, None)
             for sheet in templates.lay_out(visit.scene.size, config, smallest)
         ]
         found = Proposals.joined(parts, 1, self.job.device).on_host().of_image(0)
 
-        scores = found.scores[0].double().numpy()
+        boxes, scores = found.boxes[0].double().numpy(), found.scores[0].double().numpy()
         best = np.argsort(-scores)[:_MOST_CANDIDATES]
-        boxes, scores = found.boxes[0].double().numpy()[best], scores[best]
-        is_background = self._is_background(boxes, visit.scene)
-        boxes, scores = boxes[is_background], scores[is_background]
+        best = best[self._is_background(boxes[best], visit.scene)]
+        boxes, scores = boxes[best], scores[best]
         # Importing torchvision for its `nms` would take longer than a small training does.
         return self._negatives(visit, boxes[suppress(boxes, scores, overlap=0.5)[:count]])
 
@@ -229,15 +227,12 @@ class Miner:
     def _cut(self, visit: Visit, boxes: NDArray, mirrored: NDArray, *warps: NDArray) -> Tensor:
         """The boxes' windows. `warps` are their rotations and their shears, in degrees."""
         size = self.templates.cut_size
-        return visit.mipmap.windows(
-            turned(self.templates.maps(boxes), size, mirrored, *warps), size
-        )
+        maps = turned(self.templates.maps(boxes), size, mirrored, *warps)
+        return visit.mipmap.windows(maps, size)
 
     def _find_poses(self) -> None:
         """Share each shape's positives among its templates, by their looks."""
         poses = self.settings.poses
-        if poses == 1:
-            return
         vectors, signs = self.store.samples
         for first in range(0, signs.shape[1], poses):
             rows = signs[:, first] > 0

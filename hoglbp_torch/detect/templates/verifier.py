@@ -44,8 +44,7 @@ class VerifiedBank(TemplateBank):
     very edge of suppression and some pixels of their windows round the other way, and scores move.
     """
 
-    can_batch = False
-    can_export = False
+    can_batch = can_export = False
 
     @staticmethod
     def is_stored_in(facts: dict[str, Any]) -> bool:
@@ -65,9 +64,8 @@ class VerifiedBank(TemplateBank):
         return cast(Verifier, self.get_submodule("0.verifier"))
 
     def facts(self) -> dict[str, Any]:
-        return {
-            "banks": [self.by_class[0].facts() | {"verifier": self.verifier.settings._asdict()}]
-        }
+        [templates] = self.by_class
+        return {"banks": [templates.facts() | {"verifier": self.verifier.settings._asdict()}]}
 
     def propose(
         self, images: Tensor, config: DetectorConfig, threshold: float, capacity: int | None
@@ -80,15 +78,11 @@ class VerifiedBank(TemplateBank):
         }
         boxes, logits = _first_stage(templates, mipmaps[config.template.colour], size, config)
         if len(boxes):
-            area = size[0] * size[1]
-            boxes, logits = self.verifier.verify(
-                mipmaps, area, boxes, logits, config.augment.mirror
-            )
+            area, mirror = size[0] * size[1], config.augment.mirror
+            boxes, logits = self.verifier.verify(mipmaps, area, boxes, logits, mirror)
+        corners = torch.from_numpy(boxes).float()[None]
         scores = torch.from_numpy(logits + templates.offset).sigmoid().float()[None]
-        labels = torch.zeros_like(scores, dtype=torch.long)
-        return Proposals(
-            torch.from_numpy(boxes).float()[None], scores, labels, torch.tensor([True])
-        )
+        return Proposals(corners, scores, torch.zeros_like(scores).long(), torch.tensor([True]))
 
 
 def _first_stage(
