@@ -20,8 +20,8 @@ from benchmarks.objects import with_twenty_boxes
 from benchmarks.timing import THREADS, duration, once, print_table, python, seconds
 from hoglbp_torch import Detector, load, read_dataset, read_image
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.data.boxed import Boxed
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.dataset import Boxed
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.task.ranking import Curve, match
 

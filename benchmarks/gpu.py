@@ -12,7 +12,7 @@ from torch import Tensor
 import hoglbp_torch as hl
 from benchmarks.timing import THREADS, duration, once, print_table, seconds
 from hoglbp_torch.core.devices import check_device
-from hoglbp_torch.data.convert import from_pil
+from hoglbp_torch.data.images import from_pil
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 
 CPU = torch.device("cpu")

@@ -12,7 +12,7 @@ import torch
 
 import hoglbp_torch
 from benchmarks.timing import duration, hoglbp, print_table, seconds
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.features.resize import resize
 

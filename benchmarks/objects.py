@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 import hoglbp_torch as hl
 from benchmarks.timing import ROOT, duration, once, print_table, python
-from hoglbp_torch.data.boxed import Boxed
+from hoglbp_torch.data.dataset import Boxed
 
 _FIT_ON_COPIES = """
 import sys, numpy, hoglbp_torch as hl

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import hoglbp_torch as hl
 from hoglbp_torch.compat.opencv import PEOPLE_TEMPLATE, HOGDescriptor
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.data.boxed import Boxed
+from hoglbp_torch.data.dataset import Boxed
 from hoglbp_torch.features.warp import Mipmap, box_maps, turned
 
 _WINDOW = (128, 64)

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 import hoglbp_torch as hl
+from hoglbp_torch.classify.adapters import parameters_of
 from hoglbp_torch.classify.catalogue import listed_class
-from hoglbp_torch.classify.classifier_config import parameters_of
 from hoglbp_torch.compat import sklearn
 from hoglbp_torch.core.settings import Settings
 from hoglbp_torch.runs.tasks import task_of

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from torch.testing import assert_close
 
 from hoglbp_torch import load, save
-from hoglbp_torch.data.convert import from_pil, to_pil
+from hoglbp_torch.data.images import from_pil, to_pil
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")

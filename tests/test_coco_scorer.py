@@ -7,7 +7,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hoglbp_torch import Dataset, Detections, Detector
-from hoglbp_torch.data.boxed import Annotation, Boxed
+from hoglbp_torch.data.dataset import Annotation, Boxed
 from hoglbp_torch.detect.detector_scoring import assess
 
 CLASSES = ["a", "b", "c", "untested"]

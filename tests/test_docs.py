@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from tests.helpers import figure_scene, write_bins, write_images, write_video
 
 ROOT = Path(__file__).parents[1]

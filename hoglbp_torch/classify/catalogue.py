@@ -10,9 +10,9 @@ FEATURES: dict[str, str | type] = {
     "hog": "hoglbp_torch.features.hog:HOG",
     "lbp": "hoglbp_torch.features.lbp:LBP",
     "fhog": "hoglbp_torch.features.fhog:FHOG",
-    "pooled-lbp": "hoglbp_torch.features.pooled_lbp:PooledLBP",
+    "pooled-lbp": "hoglbp_torch.features.lbp:PooledLBP",
     "steerable": "hoglbp_torch.features.steerable:Steerable",
-    "invariant-lbp": "hoglbp_torch.features.pooled_lbp:RotationInvariantLBP",
+    "invariant-lbp": "hoglbp_torch.features.lbp:RotationInvariantLBP",
     "colour-histogram": "hoglbp_torch.features.colour:ColourHistogram",
     "thumbnail": "hoglbp_torch.features.pooling:Thumbnail",
     "vlad": "hoglbp_torch.classify.encoders:VLAD",
@@ -23,7 +23,7 @@ LEARNERS: dict[str, str | type] = {
     "perceptron": "hoglbp_torch.learners.perceptron:Perceptron",
     "ridge": "hoglbp_torch.learners.ridge:Ridge",
     "svm": "hoglbp_torch.learners.svm:LinearSVM",
-    "rbf-svm": "hoglbp_torch.learners.rbf:RBFSVM",
+    "rbf-svm": "hoglbp_torch.learners.pairwise:RBFSVM",
     "pairwise-svm": "hoglbp_torch.learners.pairwise:PairwiseSVM",
 }
 

@@ -24,7 +24,7 @@ from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.classes import Labelled
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
-from hoglbp_torch.data.labels import Label, plain_labels
+from hoglbp_torch.data.names import Label, plain_labels
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize

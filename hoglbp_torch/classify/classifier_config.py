@@ -12,7 +12,7 @@ from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError, require_choice
 from hoglbp_torch.core.settings import Auto, Config, PositiveShare, Side, flattened, nested
 from hoglbp_torch.data import names
-from hoglbp_torch.data.labels import Label, in_order, plain_labels
+from hoglbp_torch.data.names import Label, in_order, plain_labels
 
 
 class ClassifierConfig(Config, frozen=True, tag="classifier"):

@@ -13,7 +13,7 @@ from hoglbp_torch.core.settings import Backend, NotNegative, Side, checked, up_t
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.features.sift import LENGTH, Cell, DenseSIFT, Step
-from hoglbp_torch.learners.kmeans import KMeans
+from hoglbp_torch.learners.clustering import KMeans
 from hoglbp_torch.learners.learner import check_vectors
 from hoglbp_torch.learners.products import dense
 

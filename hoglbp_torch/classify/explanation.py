@@ -12,9 +12,8 @@ from hoglbp_torch.classify.encoders import Encoder
 from hoglbp_torch.classify.network import Network
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.dataset import Dataset, file_digest
-from hoglbp_torch.data.images import read_picture
+from hoglbp_torch.data.images import read_picture, to_pil
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.pictures.feature_pictures import feature_pictures

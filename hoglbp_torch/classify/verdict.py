@@ -5,8 +5,8 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.images import to_pil
+from hoglbp_torch.data.names import Label
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.result import Result
 

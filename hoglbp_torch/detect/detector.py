@@ -11,10 +11,10 @@ from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.boxed import Annotation, Boxed
+from hoglbp_torch.data.dataset import Annotation, Boxed
 from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
-from hoglbp_torch.data.labels import Label, plain_labels
+from hoglbp_torch.data.names import Label, plain_labels
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
 from hoglbp_torch.detect.method import Method, TrainingJob

@@ -9,9 +9,8 @@ from PIL import Image, ImageColor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.text import printable
-from hoglbp_torch.data.boxed import Boxed
-from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.dataset import Boxed
+from hoglbp_torch.data.images import read_image, to_pil
 from hoglbp_torch.detect.detections import LONGEST_NAME
 from hoglbp_torch.detect.matching import Case, ClassMatches
 from hoglbp_torch.pictures import drawing

@@ -15,8 +15,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.text import count_notes, line, table
 from hoglbp_torch.data import names
-from hoglbp_torch.data.boxed import Annotation, Boxed
-from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detections import Detections

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes, counted_noun
-from hoglbp_torch.data.boxed import Boxed
-from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.dataset import Boxed, Dataset
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.streams import read_ahead

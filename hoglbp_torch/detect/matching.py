@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.progress import counted
-from hoglbp_torch.data.boxed import Boxed
+from hoglbp_torch.data.dataset import Boxed
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import ScoringSettings

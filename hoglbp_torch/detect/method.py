@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core.progress import Progress
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Scene, Skipped

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.kernels.dispatch import with_kernel

@@ -14,10 +14,10 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data import names
-from hoglbp_torch.data.boxed import Annotation
+from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.data.fingerprints import fingerprint
 from hoglbp_torch.data.inputs import Picture, as_image
-from hoglbp_torch.data.labels import Label, in_order, plain_labels
+from hoglbp_torch.data.names import Label, in_order, plain_labels
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector_config import DetectorConfig
 

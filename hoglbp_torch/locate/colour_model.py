@@ -14,8 +14,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.colour import Lab
 from hoglbp_torch.features.lookup import SHADES, as_curves, balancing_gains, look_up, table_colours
 from hoglbp_torch.features.pixels import as_uint8, check_images
-from hoglbp_torch.learners.kmeans import KMeans
-from hoglbp_torch.learners.mixture import GaussianMixture
+from hoglbp_torch.learners.clustering import GaussianMixture, KMeans
 from hoglbp_torch.locate.locator_config import ColourSettings
 
 Numbers = TypeVar("Numbers", float, NDArray, Tensor)

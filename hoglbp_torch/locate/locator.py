@@ -14,8 +14,8 @@ from torch import Tensor
 from hoglbp_torch.core.configs import as_config
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.fingerprints import as_fingerprints
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, prepared
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.locate.colour_model import ColourModel, block_side, check_colour, to_entry

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
-from hoglbp_torch.data.boxed import Annotation, Boxed
-from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.mask_values import value_name
 from hoglbp_torch.data.masks import Masked, class_names

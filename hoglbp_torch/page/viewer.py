@@ -17,9 +17,8 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log, warnings_heard
-from hoglbp_torch.data.convert import to_pil
 from hoglbp_torch.data.dataset import Dataset, Sample
-from hoglbp_torch.data.images import read_picture
+from hoglbp_torch.data.images import read_picture, to_pil
 from hoglbp_torch.data.inputs import prepared
 from hoglbp_torch.data.layout import Data
 from hoglbp_torch.features.resize import resize

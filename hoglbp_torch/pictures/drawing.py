@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from hoglbp_torch.core.text import printable
-from hoglbp_torch.data.convert import from_pil, to_pil
+from hoglbp_torch.data.images import from_pil, to_pil
 
 Pen = ImageDraw.ImageDraw
 

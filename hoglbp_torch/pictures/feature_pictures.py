@@ -7,13 +7,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.features.fhog import FHOG
 from hoglbp_torch.features.gradients import Sobel
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
-from hoglbp_torch.features.lbp import LBP, lbp_codes
-from hoglbp_torch.features.pooled_lbp import PooledLBP
+from hoglbp_torch.features.lbp import LBP, PooledLBP, lbp_codes
 from hoglbp_torch.features.steerable import Steerable
 
 

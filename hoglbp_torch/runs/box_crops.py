@@ -16,8 +16,7 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
-from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.images import read_image, to_pil
 from hoglbp_torch.data.items import Item
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.task.model import BoxModel, Model

@@ -21,8 +21,7 @@ from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, Side, check_setting, checked
-from hoglbp_torch.data.convert import from_pil
-from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.images import from_pil, read_image
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.features.resize import resize

@@ -15,13 +15,11 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import line, plain_text, table
-from hoglbp_torch.data.boxed import Boxed
 from hoglbp_torch.data.classes import Labelled
-from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.dataset import PARTS, Dataset
-from hoglbp_torch.data.images import read_image
-from hoglbp_torch.data.labels import in_order
+from hoglbp_torch.data.dataset import PARTS, Boxed, Dataset
+from hoglbp_torch.data.images import read_image, to_pil
 from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.data.names import in_order
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.gallery import Gallery

@@ -14,7 +14,7 @@ from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.text import count_notes, counted_noun
 from hoglbp_torch.data.formats import writers
 from hoglbp_torch.data.formats.writers import Found
-from hoglbp_torch.data.formats.yolo_project import names_around
+from hoglbp_torch.data.formats.yolo import names_around
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.task.result import Objects, Result
 

@@ -10,7 +10,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import listed_counts
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, as_image, files_in
 from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.pictures.drawing import with_banner

@@ -18,7 +18,7 @@ from hoglbp_torch.core.settings import Backend, Config, Share, check_setting
 from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, expanded, prepared
 from hoglbp_torch.data.items import Failure, Item, read_batches
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.names import Label
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
 from hoglbp_torch.task.result import ObjectsT, Result

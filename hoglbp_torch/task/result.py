@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 from PIL import Image
 from torch import Tensor
 
-from hoglbp_torch.data.convert import to_pil
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.images import to_pil
+from hoglbp_torch.data.names import Label
 
 
 class Result(dict[str, Any]):

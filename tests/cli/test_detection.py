@@ -9,7 +9,7 @@ from PIL.PngImagePlugin import PngImageFile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hoglbp_torch import load, read_image
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from tests.helpers import figure_scene, shape_scene
 
 

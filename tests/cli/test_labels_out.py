@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from hoglbp_torch import inspect, load, predict_files, read_image
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from tests.helpers import portrait
 
 OUT = {"coco": "annotations.json", "csv": "annotations.csv", "yolo": "", "voc": "", "labelme": ""}

@@ -6,7 +6,7 @@ import av
 import pytest
 
 from hoglbp_torch import load, read_image
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.video import read_frames
 from tests.helpers import bin_photo, noise, portrait, write_bins, write_video
 

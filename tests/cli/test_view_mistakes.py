@@ -9,7 +9,7 @@ import torch
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from tests.browser import served, visit
 from tests.helpers import portrait
 

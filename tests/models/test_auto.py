@@ -8,7 +8,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import hoglbp_torch as hl
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from tests.helpers import noise
 
 

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from hoglbp_torch import Classifier, InputError, load, read_config, save
-from hoglbp_torch.data.convert import to_pil
+from hoglbp_torch.data.images import to_pil
 from tests.helpers import needs_cuda, noise
 
 IMAGES = noise(6, 3, 40, 32)

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 from hoglbp_torch import Detector, InputError, draw, load, read_config, save
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.configs import as_toml
-from hoglbp_torch.data.convert import from_pil, to_pil
+from hoglbp_torch.data.images import from_pil, to_pil
 from hoglbp_torch.detect.augmentation import tapered_boxes, tapered_strips
 from hoglbp_torch.detect.network import scanner, windows
 from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution

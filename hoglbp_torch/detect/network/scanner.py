@@ -16,7 +16,7 @@ from torch.nn import functional
 from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.data.labels import Label
+from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.matching import match_in_scenes, propose_in_scenes

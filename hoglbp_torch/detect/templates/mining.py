@@ -23,7 +23,7 @@ from hoglbp_torch.detect.scenes import Scene
 from hoglbp_torch.detect.templates.linear_templates import Templates
 from hoglbp_torch.features.warp import Mipmap, turned
 from hoglbp_torch.kernels.suppression_kernels import suppress
-from hoglbp_torch.learners.kmeans import KMeans
+from hoglbp_torch.learners.clustering import KMeans
 
 PART_OF_AN_OBJECT = 0.7  # a box of which this share lies in an object shows no other object
 

@@ -1,1 +1,0 @@
-from hoglbp_torch.data.formats.yolo import names_around as names_around
