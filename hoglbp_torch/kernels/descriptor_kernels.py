@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -27,6 +28,8 @@ _BASES = 7  # the separable filters from which a steerable one is mixed
 _TAPS = 9
 _REACH = _TAPS // 2
 _LANES = 16
+# Four windows' sums of two registers each. Any more would not stay in the registers of AVX2.
+_TEMPLATE_LANES = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
 
 def _as_array(tensor: Tensor) -> NDArray:
@@ -148,10 +151,10 @@ def _template_kernel(width: int, channels: int, step: int) -> Kernel:
     """Scores four neighbouring windows at a time, which share most of their loads."""
     apart, run = step * channels, width * channels
     # A template's row is one run of values. Its last piece overlaps the one before, with zeros.
-    lanes = min(32, run)
+    lanes = min(_TEMPLATE_LANES, run)
     pieces = (run + lanes - 1) // lanes
 
-    @kernel(width, channels, step)
+    @kernel(width, channels, step, lanes)
     def template_scores(
         maps: NDArray, templates: NDArray, out: NDArray, start: int, stop: int
     ) -> None:
