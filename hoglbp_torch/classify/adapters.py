@@ -50,7 +50,7 @@ def make_learner(given: Any, sizes: Sizes, seed: int, settings: Mapping[str, Any
     if _is_subclass(given, Learner):
         return given.build(sizes, seed, **_arguments_of(given, settings))
     is_maker = isinstance(given, type | FunctionType | partial)
-    learner = _construct(given, sizes, settings) if is_maker else deepcopy(given)
+    learner = _construct(given, sizes, seed, settings) if is_maker else deepcopy(given)
 
     if isinstance(learner, Learner):
         return learner
@@ -59,10 +59,11 @@ def make_learner(given: Any, sizes: Sizes, seed: int, settings: Mapping[str, Any
     return ModuleLearner(learner) if isinstance(learner, nn.Module) else EstimatorLearner(learner)
 
 
-def _construct(kind: Any, sizes: Sizes, settings: Mapping[str, Any]) -> object:
-    """A plain class takes those of `inputs`, `classes` and `outputs` that it needs."""
+def _construct(kind: Any, sizes: Sizes, seed: int, settings: Mapping[str, Any]) -> object:
+    """A plain class takes those of `inputs`, `classes`, `outputs` and `seed` that it needs."""
     signature = inspect.signature(kind)
-    arguments = {key: size for key, size in sizes._asdict().items() if key in signature.parameters}
+    known = sizes._asdict() | {"seed": seed}
+    arguments = {key: value for key, value in known.items() if key in signature.parameters}
     arguments |= _arguments_of(kind, settings)
     try:
         signature.bind(**arguments)
