@@ -112,7 +112,7 @@ def test_a_class_that_wants_other_sizes_is_told_the_remedy():
 
 
 class ByOutputs(NearestMean):
-    def __init__(self, inputs, outputs):
+    def __init__(self, inputs, outputs, seed):
         super().__init__(inputs, outputs)
 
 
