@@ -215,9 +215,11 @@ class Classifier(Model[Verdict]):
 
     def prepare(self, image: Tensor) -> Tensor:
         """An image on the CPU shrinks at once. Those on a GPU are left to shrink together."""
+        self.require_fitted()
+        network = self.network
         if image.is_cpu:
-            return fit_to_size(image, self.size, self.features.smallest)
-        return check_resizable(image, self.size, self.features.smallest)
+            return fit_to_size(image, network.size, network.features.smallest)
+        return check_resizable(image, network.size, network.features.smallest)
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Verdict]:
         if all(image.is_cpu for image in images):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from hoglbp_torch.compat.opencv_files import Field, read_descriptor, write_descriptor
-from hoglbp_torch.compat.opencv_windows import Hits, Layout, clipped, grouped, layout_of
+from hoglbp_torch.compat.opencv_windows import Hits, Layout, clipped, grouped
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.features.pixels import as_planes, as_uint8
 from hoglbp_torch.kernels.threads import map_on_threads
@@ -213,17 +214,10 @@ class HOGDescriptor:
         if self.histogramNormType != self.L2Hys:
             raise InputError("histogramNormType must be L2Hys, which is 0")
         stride = _pair("winStride", stride) if stride is not None and any(stride) else self.cellSize
-        across, down = (0, 0) if padding is None else padding
-        return layout_of(
-            (self.winSize[::-1], self.blockSize[::-1], self.blockStride[::-1], self.cellSize[::-1]),
-            stride[::-1],
-            (max(int(down), 0), max(int(across), 0)),
-            bins=self.nbins,
-            window=self.getWinSigma(),
-            clip=self.L2HysThreshold,
-            gamma=self.gammaCorrection,
-            signed=self.signedGradient,
-        )
+        sizes = self.winSize, self.blockSize, self.blockStride, self.cellSize, stride
+        hog = self.nbins, self.getWinSigma(), self.L2HysThreshold, self.gammaCorrection
+        padding = (0, 0) if padding is None else tuple(padding)
+        return _cached_layout(sizes, padding, *hog, self.signedGradient)
 
     def _zooms(self, height: int, width: int, scale: float) -> list[float]:
         """How far each level of the pyramid is shrunk. All but the first must hold a window."""
@@ -242,6 +236,15 @@ class HOGDescriptor:
             raise InputError("there is no template for this window: call setSVMDetector first")
         detector = np.asarray(self.svmDetector)
         return detector[:length], float(detector[length:].sum())
+
+
+@lru_cache(64)
+def _cached_layout(sizes: tuple[Size, ...], padding: Size, *settings: float) -> Layout:
+    """OpenCV gives a width and then a height, and a layout takes the height first."""
+    *window_sizes, stride = ((height, width) for width, height in sizes)
+    across, down = (max(int(side), 0) for side in padding)
+    hog = dict(zip(["bins", "window", "clip", "gamma", "signed"], settings, strict=True))
+    return Layout(tuple(window_sizes), stride, (down, across), **hog)
 
 
 def _pair(name: str, size: Size) -> tuple[int, int]:

@@ -6,7 +6,6 @@ A `Pair` is down and then across. Corners and boxes are OpenCV's: x, y, and then
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -145,9 +144,6 @@ class Layout:
             image = resized_and_mirrored(image, (size[0], size[1]), margins)
         tail = (size[1] + 2 * self.padding[1]) % OPENCV_LANES
         return _blocks(image, self.convention, margin, tail)
-
-
-layout_of = lru_cache(64)(Layout)
 
 
 def _blocks(images: Tensor, convention: Convention, margin: int, tail: int) -> Tensor:
