@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 
 from hoglbp_torch import train
@@ -96,7 +98,8 @@ def test_an_old_tab_reloads_for_another_run(page, folder):
     with served(folder / "run") as address:
         visit(page, address)
     with served("face", "--port", re.findall(r"\d+", address)[-1]):
-        page.evaluate("document.querySelector('#gallery button').click()")
+        with suppress(PlaywrightError):  # a late thumbnail may have started the reload already
+            page.evaluate("document.querySelector('#gallery button').click()")
         expect(page.locator("#name")).to_have_text("face")
         expect(page.locator("#result")).to_be_hidden()
 
