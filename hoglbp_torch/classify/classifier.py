@@ -107,7 +107,8 @@ class Classifier(Model[Verdict]):
 
         crops = Crops(images, size, features, self.backend, progress)
         watched = None
-        if test and config.learner == "perceptron":
+        may_watch = config.learner == "perceptron" or request.learner is not None
+        if test and may_watch:
             test_images, test_labels = _paired(*test)
             watched = Crops(test_images, size, features, self.backend, progress), test_labels
         return self.fit_crops(config, crops, labels, progress, watched)

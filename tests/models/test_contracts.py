@@ -180,3 +180,13 @@ def test_every_way_in_chooses_the_same_config(tmp_path, classes, asked, learner,
         config = model.config
         assert (config.learner, config.size, config.lda) == (learner, size, learner == "svm")
     assert_close(direct.state_dict(), run.model.state_dict())
+
+
+def test_a_perceptron_of_your_own_is_watched_under_any_config():
+    class Mine(hl.Perceptron):
+        pass
+
+    heard = set()
+    model = hl.Classifier("identity", feature="hog", learner=Mine, settings=SMALL)
+    model.fit(IMAGES, LABELS, lambda *_, **figures: heard.update(figures), test=(IMAGES, LABELS))
+    assert "test_accuracy" in heard
