@@ -23,7 +23,6 @@ from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data import names
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.fingerprints import originals
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.inputs import prepared
 from hoglbp_torch.data.streams import batched
@@ -84,8 +83,7 @@ class ClassifierTrainer:
         dataset = self.dataset.split(config, _label, digests)
         self._introduce(dataset)
         train = crops_of(dataset.train)
-        is_copy = originals(crops_of(dataset.test).fingerprints(), train.fingerprints()) >= 0
-        dataset = dataset.without_copies(is_copy.tolist())
+        dataset = dataset.without_seen(crops_of(dataset.test).fingerprints(), train.fingerprints())
         test = crops_of(dataset.test)
         labels = [sample.label for sample in dataset.train]
         watched = (test, [sample.label for sample in dataset.test]) if dataset.test else None

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
+from numpy.typing import NDArray
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import count_notes, counted_noun
+from hoglbp_torch.data.fingerprints import originals
 
 PARTS = ("train", "validation", "test")
 LISTING = "data.json"  # the file in which a run folder lists its data
@@ -197,6 +199,10 @@ class Dataset(msgspec.Struct, Generic[S]):
     def but(self, **changes: Any) -> "Dataset":
         """A copy with some fields replaced."""
         return Dataset(**msgspec.structs.asdict(self) | changes)
+
+    def without_seen(self, fingerprints: NDArray, seen: NDArray) -> "Dataset[S]":
+        """Leave out the test images whose `fingerprints` are among those `seen` in training."""
+        return self.without_copies((originals(fingerprints, seen) >= 0).tolist())
 
     def without_copies(self, is_copy: Sequence[bool]) -> "Dataset[S]":
         """The data without the test images that were trained on, which would flatter a model."""

@@ -10,7 +10,7 @@ from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes, counted_noun
 from hoglbp_torch.data.dataset import Boxed, Dataset
-from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
+from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector import Detector
@@ -62,7 +62,7 @@ class DetectorTrainer:
         _summarise(model, scenes + crops)
 
         assert model.seen is not None
-        dataset = dataset.without_copies((originals(test_fingerprints, model.seen) >= 0).tolist())
+        dataset = dataset.without_seen(test_fingerprints, model.seen)
         results = TASK.test(model, dataset, None, progress)
         return Trained(model, dataset, results, plots=model.network.plots(model.classes))
 

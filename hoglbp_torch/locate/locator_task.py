@@ -17,7 +17,7 @@ from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.dataset import Dataset
-from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
+from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.masks import Masked
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.colour import Lab, YCbCr
@@ -78,8 +78,7 @@ class LocatorTrainer:
             log.info("There is no distances.csv, so this model gives no depths.")
 
         assert model.seen is not None
-        is_copy = originals(as_fingerprints(records), model.seen) >= 0
-        dataset = dataset.but(test=checked).without_copies(is_copy.tolist())
+        dataset = dataset.but(test=checked).without_seen(as_fingerprints(records), model.seen)
         return Trained(model, dataset, TASK.test(model, dataset, None, progress), plots=plots)
 
 

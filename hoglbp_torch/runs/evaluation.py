@@ -14,7 +14,7 @@ from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend, Share, checked
 from hoglbp_torch.core.text import plain_text, table
 from hoglbp_torch.data.dataset import Dataset, file_digest
-from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint, originals
+from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.streams import read_ahead
@@ -172,8 +172,7 @@ def _unseen(model: Model, dataset: Dataset) -> Dataset:
     """The data without those of its test images that the model learnt from."""
     if model.seen is not None:
         records = read_ahead(lambda sample: fingerprint(read_image(sample)), dataset.test, 16)
-        is_copy = originals(as_fingerprints(list(records)), model.seen) >= 0
-        return dataset.without_copies(is_copy.tolist())
+        return dataset.without_seen(as_fingerprints(list(records)), model.seen)
     # Before format 3, only the run folder knew them, and only by their bytes.
     if model.data and (digests := set(model.data.trained_on)):
         return dataset.without_copies([file_digest(each.path) in digests for each in dataset.test])
