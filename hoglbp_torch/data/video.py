@@ -18,7 +18,7 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.files import atomic_path
 from hoglbp_torch.data.images import is_past_limit
-from hoglbp_torch.data.paths import VIDEO_SUFFIXES
+from hoglbp_torch.data.paths import MAKER, VIDEO_SUFFIXES
 from hoglbp_torch.features.pixels import as_uint8
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 _TIME_BASE = Fraction(1, 90_000)  # of the videos that we write, in seconds
+# The index comes first, so that playing can start at once, and tags may have any name.
+_MP4_OPTIONS = {"movflags": "faststart+use_metadata_tags"}
 _SLACK_SECONDS, _SLACK_FRAMES = 0.5, 2  # a whole video may end this far short of its stated length
 
 
@@ -136,23 +138,26 @@ def _upright_image(pixels: NDArray, frame: VideoFrame) -> Tensor:
     return as_uint8(torch.from_numpy(np.ascontiguousarray(pixels)).permute(2, 0, 1)[None])[0]
 
 
-def comment_of(path: Path) -> str:
-    """The comment in a video's tags, or "" if it has none or cannot be opened."""
+def tags_of(path: str | Path) -> dict[str, str]:
+    """The tags of a video's container. A file that cannot be opened has none."""
     with suppress(InputError), _open(path) as container:
-        return container.metadata.get("comment", "")
-    return ""
+        return dict(container.metadata)
+    return {}
 
 
 @contextmanager
 def video_file(path: Path, comment: str) -> Iterator[Callable[[Image.Image, float], None]]:
-    """Write H.264 in MP4, which browsers play. The block is given `add(picture, time)`."""
+    """Write H.264 in MP4, which browsers play. The block is given `add(picture, time)`.
+
+    The container's tags have `comment`, and the mark of this package's own output.
+    """
     with needs_extra("video"):
         import av
     with (
         atomic_path(path) as partial,
-        av.open(f"file:{partial}", "w", "mp4", options={"movflags": "faststart"}) as container,
+        av.open(f"file:{partial}", "w", "mp4", options=_MP4_OPTIONS) as container,
     ):
-        container.metadata["comment"] = comment
+        container.metadata.update([MAKER], comment=comment)
         stream = container.add_stream("libx264", options={"preset": "superfast", "crf": "21"})
         encoder = stream.codec_context
         stream.time_base = encoder.time_base = _TIME_BASE

@@ -13,7 +13,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.paths import MAKER, is_drawing
-from hoglbp_torch.data.video import Frame, comment_of, is_video, video_file
+from hoglbp_torch.data.video import Frame, is_video, tags_of, video_file
 
 
 class Gallery:
@@ -102,7 +102,7 @@ def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
 def _source_of(path: Path) -> str | None:
     """The hash of the input that a file is a drawing of, if it is a drawing."""
     if is_video(path):
-        return comment_of(path)
+        return tags_of(path).get("comment")
     with suppress(InputError):
         if is_drawing(path):
             return read_picture(path, lambda picture: picture.info.get("Source"))

@@ -5,7 +5,7 @@ import torch
 
 from hoglbp_torch import InputError
 from hoglbp_torch.data.images import to_pil
-from hoglbp_torch.data.video import CutOffError, comment_of, read_frames, video_file
+from hoglbp_torch.data.video import CutOffError, read_frames, tags_of, video_file
 from tests.helpers import noise, portrait, write_video
 
 
@@ -64,7 +64,7 @@ def test_tags_that_are_not_utf8_do_not_stop_a_video(tmp_path, name):
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")
 @pytest.mark.parametrize("comment", ["été.mp4", "\udce9t\udce9.mp4"], ids=["utf-8", "latin-1"])
-def test_a_written_video_keeps_its_times_and_its_comment(tmp_path, comment):
+def test_a_written_video_keeps_its_times_and_its_tags(tmp_path, comment):
     pytest.importorskip("av")
     times = [0, 0.04, 0.5]
     with video_file(tmp_path / "a.mp4", comment) as add:
@@ -73,7 +73,8 @@ def test_a_written_video_keeps_its_times_and_its_comment(tmp_path, comment):
     frames = list(read_frames(tmp_path / "a.mp4"))
     assert [frame.time for frame in frames] == times
     assert all(mean_difference(frame.image, portrait()) < 6 for frame in frames)
-    assert comment_of(tmp_path / "a.mp4") == comment
+    tags = tags_of(tmp_path / "a.mp4")
+    assert (tags["Software"], tags["comment"]) == ("hoglbp", comment)
 
 
 def test_a_file_without_frames_names_the_cause(tmp_path):
