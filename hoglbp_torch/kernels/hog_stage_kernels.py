@@ -95,6 +95,85 @@ def _exact_bin(gx: float, gy: float, bins: int, degrees: int, is_preset: bool) -
     return guess - 1 if angle < width * f32(guess) else guess
 
 
+@inline
+def _read_rows(
+    pixels: NDArray, sizes: tuple, interleaved: bool, rows: tuple, lines: NDArray
+) -> None:
+    """Copy rows from `top` between spare pixels. Past its edges, the image is mirrored."""
+    channels, height, width = sizes[:3]
+    n, top, count = rows
+    plane, pitch = at(len(lines) // channels), at(width + 2)
+    for row in range(count):
+        y = min(abs(top + row), max(2 * height - 2 - top - row, 0), height - 1)
+        to = at(row) * pitch + at(1)
+        if interleaved:
+            origin = at((n * height + y) * width * 3)
+            for x in range(at(width)):
+                k = origin + at(3) * x
+                red, green, blue = pixels[k], pixels[k + at(1)], pixels[k + at(2)]
+                lines[to + x] = red
+                lines[plane + to + x] = green
+                lines[plane + plane + to + x] = blue
+        for channel in range(channels):
+            line = at(channel) * plane + to
+            if not interleaved:
+                origin = at(((n * channels + channel) * height + y) * width)
+                for x in range(at(width)):
+                    lines[line + x] = pixels[origin + x]
+            lines[line - at(1)] = lines[line + at(min(1, width - 1))]
+            lines[line + at(width)] = lines[line + at(max(width - 2, 0))]
+
+
+@inline
+def _take_roots(lines: NDArray, channels: int, length: int) -> None:
+    plane = len(lines) // channels
+    for channel in range(channels):
+        for i in range(at(channel * plane), at(channel * plane + length)):
+            lines[i] = np.sqrt(lines[i])
+
+
+@inline
+def _strongest(
+    lines: NDArray, layout: tuple, run: int, gx: NDArray, gy: NDArray, doubts: NDArray
+) -> None:
+    """Take centred differences, in the first of the channels where they are largest."""
+    channels, pitch, margin, near_a_tie = layout
+    plane = len(lines) // channels
+    for i in range(run):
+        gx[i], gy[i] = _differences(lines, at(margin) + i, at(pitch))
+    for channel in range(1, channels):
+        origin = at(channel * plane + margin)
+        for i in range(run):
+            u, v = _differences(lines, origin + i, at(pitch))
+            old_u, old_v = gx[i], gy[i]
+            new, old = u * u + v * v, old_u * old_u + old_v * old_v
+            if near_a_tie:
+                is_close = abs(new - old) < near_a_tie * old
+                doubts[i] |= is_close & ((u != old_u) | (v != old_v))
+            gx[i] = u if new > old else old_u
+            gy[i] = v if new > old else old_v
+    if near_a_tie and channels > 1:
+        for i in range(run):
+            if doubts[i]:
+                gx[i], gy[i] = _exact_gradient(lines, i32(i) + margin, pitch, plane, channels)
+                doubts[i] = 0
+
+
+@inline
+def _find_bin(u: f32, v: f32, bins: int, degrees: int, offset: float) -> tuple[i32, f32, bool]:
+    """A gradient's lower bin, how far it lies beyond that, and whether it is near an edge."""
+    angle = _half_turns(u, v)
+    position = angle * f32(bins * 180 / degrees) + f32(offset)
+    lower = np.floor(position)
+    beyond = position - lower
+    lower = lower + f32(bins) if lower < 0 else lower
+    lower = lower - f32(bins) if lower >= f32(bins) else lower
+    lower = lower - f32(bins) if lower >= f32(bins) else lower  # unsigned bins go round twice
+    is_near = abs(beyond - f32(0.5)) > f32(0.5 - _NEAR_AN_EDGE)
+    may_be_rounded = (v != 0) | ((degrees == 360) & (u < 0))  # an angle of 0 is exact
+    return min(max(i32(lower), i32(0)), i32(bins - 1)), beyond, is_near & may_be_rounded
+
+
 @cache
 def _histogram_kernel(
     source: str, rule: tuple, cells_down: int, itemsize: int, interleaved: bool
@@ -109,83 +188,12 @@ def _histogram_kernel(
     has_gradients, takes_roots = source == "gradients", source == "roots"
     number = np.float64 if itemsize == 8 else f32
     # Whole numbers tie exactly or not at all, and split votes follow no library that rounds so.
-    near_a_tie = 0.0 if split else _NEAR_A_TIE.get(itemsize, 0.0)
+    near_a_tie = number(0.0 if split else _NEAR_A_TIE.get(itemsize, 0.0))
     degrees = 360 if signed else 180
     first_centre = 0.5 if is_preset else 0.0
     offset = -first_centre if split else 0.5 - first_centre
     lanes = 2 * cells_down if split else cells_down
     tally_size = cells_down * (bins + 1)
-
-    @inline
-    def read_rows(
-        pixels: NDArray, sizes: tuple, n: int, top: int, count: int, lines: NDArray
-    ) -> None:
-        """Copy rows from `top` between spare pixels. Past its edges, the image is mirrored."""
-        channels, height, width = sizes[:3]
-        plane, pitch = at(len(lines) // channels), at(width + 2)
-        for row in range(count):
-            y = min(abs(top + row), max(2 * height - 2 - top - row, 0), height - 1)
-            to = at(row) * pitch + at(1)
-            if interleaved:
-                origin = at((n * height + y) * width * 3)
-                for x in range(at(width)):
-                    k = origin + at(3) * x
-                    red, green, blue = pixels[k], pixels[k + at(1)], pixels[k + at(2)]
-                    lines[to + x] = red
-                    lines[plane + to + x] = green
-                    lines[plane + plane + to + x] = blue
-            for channel in range(channels):
-                line = at(channel) * plane + to
-                if not interleaved:
-                    origin = at(((n * channels + channel) * height + y) * width)
-                    for x in range(at(width)):
-                        lines[line + x] = pixels[origin + x]
-                lines[line - at(1)] = lines[line + at(min(1, width - 1))]
-                lines[line + at(width)] = lines[line + at(max(width - 2, 0))]
-        if takes_roots:
-            for channel in range(channels):
-                for i in range(at(channel) * plane, at(channel) * plane + at(count) * pitch):
-                    lines[i] = np.sqrt(lines[i])
-
-    @inline
-    def strongest(
-        lines: NDArray, layout: tuple, run: int, gx: NDArray, gy: NDArray, doubts: NDArray
-    ) -> None:
-        """Take centred differences, in the first of the channels where they are largest."""
-        channels, pitch, margin = layout
-        plane = len(lines) // channels
-        for i in range(run):
-            gx[i], gy[i] = _differences(lines, at(margin) + i, at(pitch))
-        for channel in range(1, channels):
-            origin = at(channel * plane + margin)
-            for i in range(run):
-                u, v = _differences(lines, origin + i, at(pitch))
-                old_u, old_v = gx[i], gy[i]
-                new, old = u * u + v * v, old_u * old_u + old_v * old_v
-                if near_a_tie:
-                    is_close = abs(new - old) < number(near_a_tie) * old
-                    doubts[i] |= is_close & ((u != old_u) | (v != old_v))
-                gx[i] = u if new > old else old_u
-                gy[i] = v if new > old else old_v
-        if near_a_tie and channels > 1:
-            for i in range(run):
-                if doubts[i]:
-                    gx[i], gy[i] = _exact_gradient(lines, i32(i) + margin, pitch, plane, channels)
-                    doubts[i] = 0
-
-    @inline
-    def find_bin(u: f32, v: f32) -> tuple[i32, f32, bool]:
-        """A gradient's lower bin, how far it lies beyond that, and whether it is near an edge."""
-        angle = _half_turns(u, v if is_preset else -v)
-        position = angle * f32(bins * 180 / degrees) + f32(offset)
-        lower = np.floor(position)
-        beyond = position - lower
-        lower = lower + f32(bins) if lower < 0 else lower
-        lower = lower - f32(bins) if lower >= f32(bins) else lower
-        lower = lower - f32(bins) if lower >= f32(bins) else lower  # unsigned bins go round twice
-        is_near = abs(beyond - f32(0.5)) > f32(0.5 - _NEAR_AN_EDGE)
-        may_be_rounded = (v != 0) | (signed & (u < 0))  # an angle of 0 is exact
-        return min(max(i32(lower), i32(0)), i32(bins - 1)), beyond, is_near & may_be_rounded
 
     @kernel(source, *rule, cells_down, itemsize, interleaved)
     def histograms(
@@ -232,8 +240,11 @@ def _histogram_kernel(
                             gy[to + x] = -pixels[origin + at(height * width) + x]
                             votes[ring + to + x] = pixels[origin + at(2 * height * width) + x]
                 else:
-                    read_rows(pixels, sizes, n, next_row + margin - 1, count + 2, lines)
-                    strongest(lines, (channels, pitch, margin), run, gx, gy, doubts)
+                    new_rows = n, next_row + margin - 1, count + 2
+                    _read_rows(pixels, sizes, interleaved, new_rows, lines)
+                    if takes_roots:
+                        _take_roots(lines, channels, (count + 2) * pitch)
+                    _strongest(lines, (channels, pitch, margin, near_a_tie), run, gx, gy, doubts)
                     if tail and channels > 1:
                         for y in range(count):
                             end = y * pitch + width - 2 * margin
@@ -243,7 +254,8 @@ def _histogram_kernel(
                 for i in range(run):
                     u, v = f32(gx[i]), f32(gy[i])
                     magnitude = votes[ring + i] if has_gradients else np.sqrt(u * u + v * v)
-                    lower, beyond, is_in_doubt = find_bin(u, v)
+                    v = v if is_preset else -v
+                    lower, beyond, is_in_doubt = _find_bin(u, v, bins, degrees, offset)
                     if split:
                         slots[ring + i] = lower * i32(cells_down)
                         votes[ring + i] = magnitude - magnitude * beyond

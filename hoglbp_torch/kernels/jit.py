@@ -29,6 +29,27 @@ _FAST_MATHS = {
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
+def _prepare_for_cache(function: Kernel, settings: tuple) -> None:
+    """Name a closure after its settings, and check that the next process will find it.
+
+    Numba files a kernel under a hash of what its closure holds. A compiled function or a set
+    hashes differently in each process, so its holder would be compiled again every time.
+    """
+    function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if not _is_plain(cell.cell_contents):
+            raise TypeError(
+                f"{function.__name__} could not be cached, since its closure holds {name}: "
+                "define that at the top of the module"
+            )
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str | type | np.generic | np.ndarray)
+
+
 def kernel(*settings: object, maths: str = "finite") -> Callable[[Kernel], Kernel]:
     """Compile a function on its first call, and cache the result on disk.
 
@@ -41,7 +62,7 @@ def kernel(*settings: object, maths: str = "finite") -> Callable[[Kernel], Kerne
     def decorate(function: Kernel) -> Kernel:
         if not CAN_COMPILE:
             return function
-        function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
+        _prepare_for_cache(function, settings)
         compiled = numba.njit(fastmath=_FAST_MATHS[maths], **_OPTIONS)(function)
         with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
             compiled.enable_caching()
@@ -54,7 +75,7 @@ def callback(*settings: object) -> Callable[[Kernel], Any]:
     """As `kernel`, for a C function of `start`, `stop` and a pointer to whole numbers."""
 
     def decorate(function: Kernel) -> Any:
-        function.__qualname__ = "_".join([function.__name__, *map(str, settings)])
+        _prepare_for_cache(function, settings)
         signature = numba.void(numba.int64, numba.int64, numba.types.CPointer(numba.int64))
         options = {"fastmath": _FAST_MATHS["finite"], "error_model": "numpy"}
         with suppress(RuntimeError):

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from hoglbp_torch import FHOG, HOG, HOGLBP, DenseSIFT, Grey, InputError, Lab, Sobel, Steerable
 from hoglbp_torch.features.lookup import look_up
+from hoglbp_torch.kernels.jit import callback, inline, kernel
 from tests.helpers import noise
 
 IMAGES = noise(2, 3, 32, 32)
@@ -56,6 +57,13 @@ def test_a_kernel_is_never_given_a_shape_that_it_does_not_expect():
         look_up(noise(1, 1, 8, 8), noise(1, 3, 256), noise(64**3), 1)
     with pytest.raises(InputError, match="cell"):
         HOG(cell=2.5)
+
+
+@pytest.mark.parametrize("compiled", [kernel, callback])
+def test_a_kernel_that_the_next_process_would_compile_again_is_refused(compiled):
+    step = inline(lambda: 1)
+    with pytest.raises(TypeError, match="its closure holds step"):
+        compiled()(lambda: step() + 1)
 
 
 @pytest.mark.parametrize(
