@@ -1,7 +1,8 @@
 """The devices that models run on, and how to work on one without waiting for it."""
 
-from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import lru_cache, wraps
 
 import torch
@@ -14,6 +15,7 @@ from hoglbp_torch.core.errors import InputError
 Device = str | torch.device
 
 _STEPS_BETWEEN_CHECKS = 8
+_used_tables: ContextVar[list[Tensor] | None] = ContextVar("used_tables", default=None)
 
 
 def check_device(name: Device) -> torch.device:
@@ -79,12 +81,26 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
     @wraps(make)
     def table(like: Tensor, *settings: Hashable) -> Tensor:
         if torch.compiler.is_dynamo_compiling():
-            values, shape, dtype = as_plain_values(*settings)
-            return torch.tensor(values, dtype=dtype, device=like.device).view(shape)
+            numbers, shape, dtype = as_plain_values(*settings)
+            return torch.tensor(numbers, dtype=dtype, device=like.device).view(shape)
         is_traced = torch.compiler.is_compiling() or isinstance(like, FakeTensor)
         if is_traced or torch._C._are_functorch_transforms_active():
             # A tensor that is made in a trace must not outlive it, so it is not cached.
             return torch.tensor(make(*settings), device=like.device)
-        return cached(like.device, type(like), *settings)
+        values = cached(like.device, type(like), *settings)
+        if (used := _used_tables.get()) is not None:
+            used.append(values)
+        return values
 
     return table
+
+
+@contextmanager
+def tables_in_use() -> Iterator[list[Tensor]]:
+    """Collect every `constant` that is used within this, for one who needs it to stay in memory."""
+    used: list[Tensor] = []
+    before = _used_tables.set(used)
+    try:
+        yield used
+    finally:
+        _used_tables.reset(before)

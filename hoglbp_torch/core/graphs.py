@@ -1,0 +1,77 @@
+"""Replay a function's GPU work as a CUDA graph, which saves launching each operator from Python."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from hoglbp_torch.core.devices import tables_in_use
+
+R = TypeVar("R")
+
+_side_stream_lock = threading.RLock()  # nothing else may use the stream while it is recorded
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    arguments: list[Tensor]  # the graph reads these very tensors
+    tables: list[Tensor]  # and these, so they must live as long as it does
+
+
+class Replay(Generic[R]):
+    """Calls a function of one or more tensors, whose shapes must be the same in every call.
+
+    If the first tensor is on CUDA, the last of the `eager_calls` also records the function's
+    operators. Later calls replay those, and run none of its Python. So the function must keep its
+    state in tensors that it changes in place, and must neither upload nor wait for the host. Its
+    results are overwritten by the next call.
+    """
+
+    def __init__(self, function: Callable[..., R], eager_calls: int = 1) -> None:
+        self.function = function
+        self.eager_calls_left = eager_calls
+        self.recording: _Recording | None = None
+
+    def __call__(self, *arguments: Tensor) -> R:
+        if not arguments[0].is_cuda:
+            return self.function(*arguments)
+        if self.recording is None:
+            return self._call_eagerly(arguments)
+        for own, given in zip(self.recording.arguments, arguments, strict=True):
+            own.copy_(given)
+        self.recording.graph.replay()
+        return self.results
+
+    def _call_eagerly(self, arguments: tuple[Tensor, ...]) -> R:
+        """The default stream cannot be recorded, and libraries warm up for each stream apart."""
+        device = arguments[0].device
+        usual, side = torch.cuda.current_stream(device), _side_stream(device)
+        with _side_stream_lock, torch.cuda.stream(side):
+            side.wait_stream(usual)
+            results = self.function(*arguments)
+            self.eager_calls_left -= 1
+            if self.eager_calls_left <= 0:
+                self._record(arguments)
+            usual.wait_stream(side)
+        return results
+
+    def _record(self, arguments: tuple[Tensor, ...]) -> None:
+        with torch.inference_mode(False):  # later calls may write to these outside that mode
+            own = [torch.empty_like(argument) for argument in arguments]
+        graph = torch.cuda.CUDAGraph()
+        # `torch.cuda.graph` would also empty the allocator's cache, which takes far longer.
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            with tables_in_use() as tables:
+                self.results = self.function(*own)
+        finally:
+            graph.capture_end()
+        self.recording = _Recording(graph, own, tables)
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
