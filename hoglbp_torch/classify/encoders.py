@@ -21,7 +21,10 @@ _DESCRIPTORS_AT_A_TIME = 8000  # few enough to stay in a CPU's cache
 
 
 class Encoder(Feature):
-    """Takes N x C x H x W images, or descriptors of your own as N x K x `length` floats."""
+    """Takes N x C x H x W images, or descriptors of your own as N x K x `length` floats.
+
+    K may be 0, as for an image without keypoints. Its vector is then all zeros.
+    """
 
     sees_colour = False
     learns = True
@@ -44,6 +47,8 @@ class Encoder(Feature):
         """Learn from a sample of the descriptors of these images, or of these descriptors."""
         if isinstance(inputs, Tensor) and inputs.ndim == 2:  # descriptors, of no particular image
             inputs = inputs[None]
+        if isinstance(inputs, Tensor) and not inputs.numel():
+            raise InputError(f"inputs of {tuple(inputs.shape)} hold nothing to learn words from")
         generator = torch.Generator().manual_seed(seed)
         chosen = torch.randperm(len(inputs), generator=generator)[: self._images]
         device = next(self.buffers()).device
@@ -66,12 +71,12 @@ class Encoder(Feature):
     def _descriptors(self, inputs: Tensor) -> Iterator[Tensor]:
         """N x K x length, a few images at a time, since descriptors are far larger than pixels."""
         if isinstance(inputs, Tensor) and inputs.ndim == 3 and inputs.is_floating_point():
-            if inputs.shape[2] != self.length or not inputs.shape[1]:
+            if inputs.shape[2] != self.length:
                 raise InputError(
                     f"descriptors must be N x K x {self.length}, not {tuple(inputs.shape)}; "
                     "for one image, pass image[None]"
                 )
-            yield from _in_batches(inputs.float(), inputs.shape[1])
+            yield from _in_batches(inputs.float(), max(inputs.shape[1], 1))
             return
         check_images(inputs, self.smallest)
         if self.length != LENGTH:
@@ -134,7 +139,7 @@ class BagOfWords(Encoder):
         words = self.vocabulary(descriptors.flatten(0, 1)).view(descriptors.shape[:2])
         counts = words.new_zeros(words.shape[0], self.words)
         counts = counts.scatter_add(1, words, torch.ones_like(words))
-        shares = counts / words.shape[1]
+        shares = counts / max(words.shape[1], 1)
         return shares.sqrt() if self.root else shares
 
 

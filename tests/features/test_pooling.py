@@ -64,3 +64,12 @@ def test_encoders_take_images_or_their_descriptors(encoder):
     assert_close(layer.fit(images)(layer.sift(images).flatten(1, 2)), layer(images))
     with pytest.raises(InputError, match="N x K x 128"):
         layer(torch.zeros(4, 9, 64))
+
+
+@pytest.mark.parametrize("encoder", [VLAD(4, axes=3, length=10), BagOfWords(12, length=10)])
+def test_an_empty_set_of_descriptors_gives_zeros(encoder):
+    nothing = torch.zeros(2, 0, 10)
+    with pytest.raises(ValueError, match="nothing to learn"):
+        encoder.fit(nothing)
+    encoder.fit(noise(3, 20, 10).float())
+    assert encoder(nothing).equal(torch.zeros(2, 12))
