@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import hoglbp_torch as hl
@@ -24,6 +25,15 @@ def test_the_transformer_gives_the_layers_values_for_any_form_of_image():
     wanted = hl.HOG()(torch.from_numpy(X[:, None])).numpy()
     for images in X, X / 255, list(X), X[..., None].repeat(3, axis=3):
         np.testing.assert_array_equal(FeatureTransformer(hl.HOG()).fit_transform(images), wanted)
+
+
+def test_a_pipeline_names_its_columns():
+    pipeline = make_pipeline(FeatureTransformer(hl.HOG()), StandardScaler())
+    vectors = pipeline.set_output(transform="default").fit_transform(X)
+    names = pipeline.get_feature_names_out()
+    assert len(set(names)) == vectors.shape[1] == 324
+    with pytest.raises(NotFittedError):
+        FeatureTransformer().get_feature_names_out()
 
 
 def test_a_grid_search_tries_layers_in_a_pipeline():

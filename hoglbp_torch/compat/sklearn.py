@@ -26,14 +26,22 @@ from hoglbp_torch.features.joined import HOGLBP, Joined
 from hoglbp_torch.features.resize import resize
 
 with needs_extra("sklearn"):
-    from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+    from sklearn.base import (
+        BaseEstimator,
+        ClassifierMixin,
+        ClassNamePrefixFeaturesOutMixin,
+        TransformerMixin,
+    )
     from sklearn.utils.validation import check_is_fitted
 
 _PIXELS_AT_A_TIME = 2_000_000
 
 
-class FeatureTransformer(TransformerMixin, BaseEstimator):
+class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turns images into the rows of a float32 matrix.
+
+    `get_feature_names_out` names the columns `featuretransformer0`, `featuretransformer1` and so
+    on, and `set_output` can ask for a data frame.
 
     Args:
         layer: any feature module; by default `HOGLBP()`. One that learns is fitted, as a copy.
@@ -54,14 +62,17 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         self.size_ = int(height), int(width)
         if self.layer_.learns:
             self.layer_.fit(self._batch(images))
+        self._n_features_out = self._vectors(images[:1]).shape[1]  # the mixin names so many
         return self
 
-    @torch.no_grad()
     def transform(self, X: Pictures) -> NDArray:
         check_is_fitted(self)
         step = _PIXELS_AT_A_TIME // (self.size_[0] * self.size_[1]) + 1
-        batches = (self._batch(some).to(self.device) for some in batched(_pictures(X), step))
-        return np.concatenate([self.layer_(batch).cpu().numpy() for batch in batches])
+        return np.concatenate([self._vectors(some) for some in batched(_pictures(X), step)])
+
+    @torch.no_grad()
+    def _vectors(self, pictures: Sequence[Picture]) -> NDArray:
+        return self.layer_(self._batch(pictures).to(self.device)).cpu().numpy()
 
     def _batch(self, pictures: Sequence[Picture]) -> Tensor:
         images = [as_image(picture).cpu() for picture in pictures]
