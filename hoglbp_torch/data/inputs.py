@@ -11,9 +11,11 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import log
+from hoglbp_torch.core.text import count_notes
 from hoglbp_torch.data.dataset import Sample
 from hoglbp_torch.data.images import File, Pixels, from_memory, name_of, read_image
-from hoglbp_torch.data.tree import Tree
+from hoglbp_torch.data.marks import Kind, read_mark
+from hoglbp_torch.data.tree import OWN_CROPS, Tree
 from hoglbp_torch.data.video import is_video
 from hoglbp_torch.features.pixels import as_uint8, check_images
 
@@ -88,23 +90,56 @@ def expanded(inputs: Picture | Pictures) -> Iterator[Picture]:
 
 
 def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
-    """The paths, with each folder replaced by its files. They stay spelt as they were given."""
-    files = []
-    for given in paths:
-        path = os.fspath(given)
+    """The paths, with each folder replaced by its files. They stay spelt as they were given.
+
+    A pattern such as `photos/*` takes in earlier results, which are left out beside other inputs.
+    """
+    given = list(map(os.fspath, paths))
+    files, own_outputs = [], []
+    for path in given:
         if Path(path).is_file():
-            files.append(path)
+            mark = read_mark(path) if len(given) > 1 else None
+            if mark and mark.kind is not Kind.CROP:
+                own_outputs.append(path)
+            else:
+                files.append(path)
+            continue
+        tree = Tree(Path(path))
+        if tree.outputs and not tree.images and not tree.others and len(given) > 1:
+            own_outputs.append(path)
         else:
-            files += [os.path.join(path, name) for name in _contents(Path(path))]  # noqa: PTH118
+            files += [os.path.join(path, name) for name in _contents(tree)]  # noqa: PTH118
+    if not files:
+        return [file for path in own_outputs for file in files_in([path])]
+    if own_outputs:
+        log.warning(*count_notes({"Left out: this program's own output": own_outputs}))
     return files
 
 
-def _contents(folder: Path) -> list[str]:
-    """Its images or, if it has none, its videos."""
-    tree = Tree(folder)
-    if not tree.images and (videos := list(filter(is_video, tree.others))):
+def _contents(tree: Tree) -> list[str]:
+    """Its images or, if it has none, its videos. Unsorted crops count only if there is no more."""
+    crops = {
+        crop: None
+        for crop in tree.crops
+        if any(tree.is_unsorted_crop(crop, name) for name in crop.split("/")[:-1])
+    }
+    images = [image for image in tree.images if image not in crops]
+    if not images and (videos := list(filter(is_video, tree.others))):
         return videos
     tree.require_images()
+    if images:
+        tree.left_out[OWN_CROPS] += crops
     for note in tree.notes():
         log.warning(note)
-    return tree.images
+    return images or tree.images
+
+
+def common_folder(paths: Iterable[str | os.PathLike[str]]) -> str:
+    """The absolute path of the deepest folder that holds all of these files and folders."""
+    return os.path.commonpath(list(folders_of(paths)))
+
+
+def folders_of(paths: Iterable[str | os.PathLike[str]]) -> set[str]:
+    """The absolute path of each folder, and of each file's folder."""
+    folders = {path if Path(path).is_dir() else Path(path).parent for path in paths}
+    return set(map(os.path.abspath, folders))

@@ -4,11 +4,9 @@ Paths inside a data folder are strings with forward slashes, because pathlib is 
 hundreds of thousands of files.
 """
 
-import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".gif", ".tif", ".tiff"),
@@ -25,10 +23,9 @@ UNUSABLE_SUFFIXES = (
     *(".jp2", ".jxl", ".exr", ".hdr", ".tga", ".psd", ".xcf", ".svg", ".czi", ".nd2", ".svs"),
     *VIDEO_SUFFIXES,
 )
-MAKER = "Software", "hoglbp"  # the key and value of a text in every PNG that this package draws
+MAKER = "Software", "hoglbp"  # the key and value of a tag in every PNG and video that we write
 
 _NUMBERS = re.compile(r"(\d+)")
-_MAKER_CHUNK = "tEXt{}\0{}".format(*MAKER).encode()
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -40,14 +37,6 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def is_drawing(path: str | Path) -> bool:
-    """Whether this is a chart or a drawn result that this package made."""
-    if not str(path).lower().endswith(".png") or not os.path.isfile(path):  # noqa: PTH113
-        return False
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        return _MAKER_CHUNK in file.read(128)
 
 
 def joined(folder: str, name: str) -> str:
@@ -67,8 +56,21 @@ def stem_of(path: str) -> str:
     return name.rpartition(".")[0] or name
 
 
+def folders_above(folder: str) -> list[str]:
+    """The folder itself, and then each that holds it, up to the root, which is ""."""
+    folders = [folder]
+    while folders[-1]:
+        folders.append(folder_of(folders[-1]))
+    return folders
+
+
 def is_within(path: str, folder: str) -> bool:
     return not folder or path.startswith(f"{folder}/")
+
+
+def clipped_name(name: str, most_bytes: int) -> str:
+    """The start of a name. File systems limit a name's bytes, and not its letters."""
+    return name.encode("utf-8", "ignore")[:most_bytes].decode("utf-8", "ignore")
 
 
 def common_length(one: Sequence[str], other: Sequence[str]) -> int:

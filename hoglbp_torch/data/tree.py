@@ -7,12 +7,20 @@ from pathlib import Path
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import count_notes
 from hoglbp_torch.data import paths
+from hoglbp_torch.data.marks import Kind, Mark, digest, read_mark
 from hoglbp_torch.data.paths import file_name, folded, folder_of, is_image, joined, stem_of
+
+OWN_CROPS = "This program's own crops"
 
 _HIDDEN_STARTS = (".", "__MACOSX", "@eaDir")
 _RUN_CONTENTS = ("config.toml", "data.json", "metrics.json", "plots", "synthetic-sample")
 _ULTRALYTICS_TASKS = ("detect", "segment", "pose", "obb", "classify")  # its folders in runs/
 _TRAINING_OUTPUT = "Output of this or another training program"
+_OWN_OUTPUT = {
+    Kind.DRAWING: "This program's own drawings",
+    Kind.FEATURES: "This program's own feature files",
+    Kind.RESULTS: "This program's own tables of results",
+}
 
 
 class Tree:
@@ -21,7 +29,8 @@ class Tree:
     Attributes:
         chosen_yaml: the YAML file that was given in place of its folder, if one was.
         images, others: the files that may be data.
-        outputs: the files and folders that training or drawing left here.
+        crops: the mark of each image that `--crop` saved.
+        outputs: the files and folders that this or another program's commands left here.
         left_out: for each reason, the files that are not used.
         remarks: for each thing that a user should know, the files that it concerns.
     """
@@ -35,6 +44,7 @@ class Tree:
         self.real_root = str(self.root.resolve())
         self.images: list[str] = []
         self.others: list[str] = []
+        self.crops: dict[str, Mark] = {}
         self.outputs: list[str] = []
         self.folders: list[str] = []
         self.image_folders: set[str] = set()
@@ -73,6 +83,10 @@ class Tree:
             self._add_image(relative)
         return relative
 
+    def is_unsorted_crop(self, image: str, folder_name: str) -> bool:
+        """Whether the image is a crop, and the folder's name is the class that a model gave it."""
+        return image in self.crops and self.crops[image].content == digest(folder_name)
+
     def require_images(self) -> None:
         if not self.images:
             raise InputError(" ".join([f"{self.root} holds no images to use.", *self.notes()]))
@@ -105,13 +119,23 @@ class Tree:
                 self._walk(joined(folder, name))
 
     def _add_file(self, file: str) -> None:
-        if not is_image(file):
+        mark = read_mark(self.path(file))
+        if mark and mark.kind in _OWN_OUTPUT:
+            self._add_output(file, _OWN_OUTPUT[mark.kind])
+        elif mark and mark.kind is Kind.CROP:
+            self._add_crop(file, mark)
+        elif is_image(file):
+            self._add_image(file)
+        else:
             self.others.append(file)
             if file.lower().endswith(paths.UNUSABLE_SUFFIXES):
                 self.left_out["Videos, and pictures of a kind that cannot be read"].append(file)
-        elif paths.is_drawing(self.path(file)):
-            self._add_output(file, "This program's own drawings")
+
+    def _add_crop(self, file: str, mark: Mark) -> None:
+        if _is_beside_its_source(file, mark):
+            self._add_output(file, OWN_CROPS)
         else:
+            self.crops[file] = mark
             self._add_image(file)
 
     def _add_output(self, path: str, reason: str) -> None:
@@ -122,6 +146,15 @@ class Tree:
         self.images.append(file)
         self.image_folders.add(folder_of(file))
         self._images_by_stem[folded(stem_of(file))].append(file)
+
+
+def _is_beside_its_source(crop: str, mark: Mark) -> bool:
+    """Whether the crop lies where it was saved, and the listing also takes in the model's input.
+
+    Its mark records its path from the nearest folder that held both.
+    """
+    names = crop.split("/")
+    return any(digest("/".join(names[start:])) == mark.source for start in range(len(names)))
 
 
 def _list_folder(folder: Path) -> tuple[list[str], list[str]]:

@@ -1,19 +1,17 @@
 """Save pictures of some images, without replacing any file of the user's."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.files import atomic_file
-from hoglbp_torch.data.images import read_picture
-from hoglbp_torch.data.paths import MAKER, is_drawing
-from hoglbp_torch.data.video import Frame, is_video, tags_of, video_file
+from hoglbp_torch.data import marks
+from hoglbp_torch.data.marks import Kind, Mark
+from hoglbp_torch.data.video import Frame, is_video, video_file
 
 
 class Gallery:
@@ -38,8 +36,7 @@ class Gallery:
         else:
             origins = [os.path.realpath(file) for file in files]
             wanted = [(Path(file).stem, ".mp4" if is_video(file) else ".png") for file in files]
-        # A drawing records a hash of its input's path, since the path itself would be private.
-        self.sources = [hashlib.sha256(os.fsencode(each)).hexdigest()[:16] for each in origins]
+        self.sources = list(map(marks.digest, origins))
         self.stems = self._free_stems(wanted, _names_in(folder, files))
 
     def _free_stems(self, wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
@@ -84,29 +81,23 @@ class Gallery:
             return
         if index != self._video_index:
             self.video.close()
-            self._add = self.video.enter_context(video_file(self.folder / f"{stem}.mp4", source))
+            path = self.folder / f"{stem}.mp4"
+            self._add = self.video.enter_context(video_file(path, source))
+            self.video.callback(marks.require_replaceable, path)  # before the video takes the name
             self._video_index = index
         self._add(picture, frame.time)
 
 
 def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:
     """Save a PNG that is marked as this package's own, so that it is never taken for data."""
-    text = PngImagePlugin.PngInfo()
-    text.add_text(*MAKER)
-    text.add_text("Source", source)
-    picture.info.pop("icc_profile", None)  # it would come before the mark
-    with atomic_file(path, durable=False) as file:
-        picture.save(file, "PNG", compress_level=1, pnginfo=text)
+    with marks.own_file(path) as file:
+        marks.write_png(picture, file, Mark(Kind.DRAWING, source))
 
 
 def _source_of(path: Path) -> str | None:
-    """The hash of the input that a file is a drawing of, if it is a drawing."""
-    if is_video(path):
-        return tags_of(path).get("comment")
-    with suppress(InputError):
-        if is_drawing(path):
-            return read_picture(path, lambda picture: picture.info.get("Source"))
-    return None
+    """The digest of the input that a file is a drawing of, if it is a drawing."""
+    mark = marks.read_mark(path)
+    return mark.source if mark and mark.kind is Kind.DRAWING and not path.is_symlink() else None
 
 
 def _names_in(folder: Path, files: Sequence[str]) -> set[str]:

@@ -14,7 +14,7 @@ from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, as_image, files_in
 from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.pictures.drawing import with_banner
-from hoglbp_torch.runs.box_crops import Namer, save_crops
+from hoglbp_torch.runs.box_crops import CropFolder, Namer
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.label_files import label_writer
 from hoglbp_torch.runs.model_files import ModelSource, open_model
@@ -60,7 +60,7 @@ def predict_files(
         classify: a classifier, a run, or what `load` takes, to name each box.
         classify_threshold: below this, a box is "unknown". By default it suits the classifier.
         draw: a folder in which to save each image or video with its results drawn on.
-        crop: a folder in which to save each object, under its class.
+        crop: a folder in which to save each object, under its class and its photo's subfolder.
         format: "coco", "yolo", "voc", "labelme" or "csv", to save the results as labels.
         out: the file or folder for those. No file that exists is replaced.
         on_error: gets the error of a file that cannot be used, which is then passed over.
@@ -87,6 +87,7 @@ def predict_files(
             raise InputError(f"{option} is for boxes, and a {opened.config.kind} gives none")
 
         gallery, add_labels = None, None
+        crops = CropFolder(Path(crop), inputs, box_classes or []) if crop else None
         if draw:
             gallery = Gallery(Path(draw), files)
             outputs.push(gallery.video)
@@ -106,8 +107,8 @@ def predict_files(
                 item, result = outcome
                 if gallery:
                     _save_drawing(gallery, opened, item, result)
-                if crop:
-                    save_crops(Path(crop), item, result)
+                if crops:
+                    crops.save(item, result)
                 if item.frame:
                     done = item.frame.number + 1
                     progress(Path(str(item.source)).name, done, max(item.frame.total, done))

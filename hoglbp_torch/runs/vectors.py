@@ -1,5 +1,6 @@
 """Write the feature vectors of many images to a file, as a stream."""
 
+import io
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,11 +16,11 @@ from hoglbp_torch.classify.crops import stack
 from hoglbp_torch.classify.network import build_features
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.inputs import files_in, prepared
+from hoglbp_torch.data.marks import FEATURE_BLANKS, own_file, require_replaceable
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
@@ -51,7 +52,8 @@ def write_features(
 
     Args:
         inputs: image files, or folders of them.
-        out: a `.npy` file, or `.txt` or `.dat` for one value a line.
+        out: a `.npy` file, or `.txt` or `.dat` for one value a line. Only an earlier
+            feature file is replaced.
         feature: one feature, or several joined by `+`.
         size: a height and width to resize to. Without this, `config` or `model`, none is resized.
         config: the settings to start from.
@@ -65,6 +67,7 @@ def write_features(
         raise InputError(f"{out} is one of the inputs: choose another name for the output")
     if out.suffix.lower() not in (".npy", ".txt", ".dat"):
         raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
+    require_replaceable(out)
     given = {"feature": feature, "size": size}
     changes = dict(settings or {}) | {key: value for key, value in given.items() if value}
     chosen, layer, own_size = _choose_layer(config, model, changes, backend)
@@ -108,7 +111,7 @@ def write_features(
         batch = max(1, _PIXELS_PER_BATCH // (height * width))
         own = read_ahead(describe, group.share(len(files), batch))
         done = 0
-        with atomic_file(out, durable=False) if group.leads else nullcontext() as file:
+        with own_file(out) if group.leads else nullcontext() as file:
             for vectors in group.collect(own, len(files), batch):
                 assert file
                 _append(file, out, vectors, rows=len(files))
@@ -141,11 +144,20 @@ def _choose_layer(
 
 
 def _append(file: BinaryIO, path: Path, vectors: NDArray, rows: int) -> None:
-    if path.suffix.lower() != ".npy":
-        # Nine digits bring any float32 back exactly.
-        file.write(("%.9g\n" * vectors.size % tuple(vectors.ravel().tolist())).encode())
+    is_start = file.tell() == 0
+    if path.suffix.lower() == ".npy":
+        if is_start:
+            file.write(_npy_header(vectors, rows))
+        file.write(np.ascontiguousarray(vectors).data)
         return
-    if file.tell() == 0:
-        header = np.lib.format.header_data_from_array_1_0(vectors)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, vectors.shape[1])})
-    file.write(np.ascontiguousarray(vectors).data)
+    # Nine digits bring any float32 back exactly.
+    text = ("%.9g\n" * vectors.size % tuple(vectors.ravel().tolist())).encode()
+    file.write(text.replace(b"\n", FEATURE_BLANKS + b"\n", 1) if is_start else text)
+
+
+def _npy_header(vectors: NDArray, rows: int) -> bytes:
+    """NumPy pads its header with spaces, and the mark takes the place of the last few."""
+    fields = np.lib.format.header_data_from_array_1_0(vectors) | {"shape": (rows, vectors.shape[1])}
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue().replace(b" " * len(FEATURE_BLANKS) + b"\n", FEATURE_BLANKS + b"\n")
