@@ -64,14 +64,16 @@ def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
             tree.left_out["Masks of other images"].append(image)
         else:
             part = splits.part_of(image, default=folders[path].part)
-            samples.append(Labelled(folders[path].label, file=image, part=part))
+            label = folders[path].label
+            is_checked = not tree.is_unsorted_crop(image, label)
+            samples.append(Labelled(label, file=image, part=part, is_checked=is_checked))
     return splits.dataset(samples, samples, "classifier", "class folders")
 
 
 def _is_mask(tree: Tree, image: str) -> bool:
     """Whether the image is named like `a_mask.png`, and lies beside an image called `a`."""
     match = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))
-    return match is not None and folder_of(image) in map(folder_of, tree.with_stem(match[1]))
+    return match is not None and bool(tree.with_stem(match[1], folder_of(image)))
 
 
 class _Layout:

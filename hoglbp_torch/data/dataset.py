@@ -16,6 +16,7 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import count_notes, counted_noun
+from hoglbp_torch.data.encoded_masks import EncodedMask
 from hoglbp_torch.data.fingerprints import originals
 
 PARTS = ("train", "validation", "test")
@@ -32,6 +33,9 @@ class Sample(msgspec.Struct, kw_only=True):
     file: str  # relative to the root
     root: str = ""  # set by its data set
     part: str | None = None  # "train", "validation" or "test", if the data has a split of its own
+    is_checked: bool = (
+        True  # False if a model labelled it, and nobody has changed or confirmed that
+    )
 
     def __fspath__(self) -> str:
         return f"{self.root}/{self.file}"
@@ -69,6 +73,7 @@ class Annotation(NamedTuple):
     ignore: bool = False  # it is neither an object nor background
     is_crowd: bool = False  # it is ignored because it holds many objects
     outlines: Sequence[Outline] = ()
+    masks: Sequence[EncodedMask] = ()
 
 
 class Boxed(Sample):
@@ -124,6 +129,7 @@ class Boxed(Sample):
             "is_crop": self.is_crop,
             "file": self.file,
             "part": self.part,
+            "is_checked": self.is_checked,
         }
 
     @classmethod
@@ -149,6 +155,7 @@ class Dataset(msgspec.Struct, Generic[S]):
     Attributes:
         root: the data folder.
         train, test: samples. Each has a `path`, and a `label`, `boxes` and `labels`, or a `mask`.
+            A model-labelled one has `is_checked` false, and is never in `test`.
         kind: the model that the data suits: "classifier", "detector" or "locator".
         format: the format that the labels were read from.
         left_out: for each reason, the files that are not used.
@@ -200,6 +207,16 @@ class Dataset(msgspec.Struct, Generic[S]):
         """A copy with some fields replaced."""
         return Dataset(**msgspec.structs.asdict(self) | changes)
 
+    def for_scoring(self) -> "Dataset[S]":
+        """The data with its test part to score or, if it has none, all of its checked images."""
+        checked = [sample for sample in self.test or self.train if sample.is_checked]
+        if not checked:
+            raise InputError(
+                f"all the labels in {self.root} are model-labelled, so they cannot score a model: "
+                "correct them, and give hoglbp confirm those that are right"
+            )
+        return self.but(test=checked)
+
     def without_seen(self, fingerprints: NDArray, seen: NDArray) -> "Dataset[S]":
         """Leave out the test images whose `fingerprints` are among those `seen` in training."""
         return self.without_copies((originals(fingerprints, seen) >= 0).tolist())
@@ -236,6 +253,7 @@ class Dataset(msgspec.Struct, Generic[S]):
         keys = [contents[each.file] if contents else file_digest(each.path) for each in samples]
         seed = config.seed if config.split == "random" else None
         groups = strata(list(map(stratum, samples)), keys, seed)
+        groups = [_with_checked(stratum, samples) for stratum in groups]
         notes = []
         if config.folds:
             held = fold(groups, config.fold or 1, config.folds)
@@ -243,9 +261,11 @@ class Dataset(msgspec.Struct, Generic[S]):
             held = hold_out(groups, config.test_share)
             share = f"{config.test_share:.0%} of each class"
             note = f"The data has no test part, so {share} is held out ({config.split} split)."
-            notes.append(note if held else "There are too few images to hold any out for a test.")
+            which = "images" if all(each.is_checked for each in samples) else "checked images"
+            notes.append(note if held else f"There are too few {which} to hold any out for a test.")
         train = [sample for index, sample in enumerate(samples) if index not in held]
-        return self.but(train=train, test=[samples[index] for index in sorted(held)], notes=notes)
+        test = [samples[index] for index in sorted(held) if samples[index].is_checked]
+        return self.but(train=train, test=test, notes=notes)
 
 
 def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
@@ -283,6 +303,11 @@ def strata(
         for stratum in by_label.values():
             rng.shuffle(stratum)
     return list(by_label.values())
+
+
+def _with_checked(stratum: Stratum, samples: Sequence[Sample]) -> Stratum:
+    """The groups that can be scored. A model's own labels would flatter it."""
+    return [group for group in stratum if any(samples[index].is_checked for index in group)]
 
 
 def hold_out(strata: list[Stratum], share: float) -> set[int]:

@@ -51,6 +51,8 @@ _DIGITS = 16  # of a digest
 _DIGEST = f"[0-9a-f]{{{_DIGITS}}}"
 MARK_PATTERN = re.compile(f"{MAKER[1]}:({'|'.join(Kind)})(?::({_DIGEST}))?(?::({_DIGEST}))?")
 
+MARK_FIELD = "made_by"  # a table's last column, a key in JSON or an attribute in XML
+
 # Programs expect nothing but numbers in a feature file, so these blanks end its first line.
 FEATURE_BLANKS = b"\t \t\t  \t "
 ONNX_PRODUCER = "hoglbp-torch"

@@ -18,6 +18,8 @@ from hoglbp_torch.data.tree import Tree
 _PRECEDENCE = ("trainval", "validation", "test", "train")
 _VOC_TASKS = ("Main", "Segmentation", "Layout", "Action")
 _LISTED_TWICE = "Listed for testing too, and used for training alone"
+_UNCHECKED = "Model-labelled images that nobody has checked, which are trained on but never scored"
+_UNCHECKED_TEST = "Model-labelled test images that nobody has checked"
 
 
 class Splits:
@@ -59,7 +61,7 @@ class Splits:
     def dataset(self, samples: list[S], scorable: list[S], kind: str, format: str) -> Dataset[S]:
         """Divide the samples. The validation part is the test if no test sample is `scorable`."""
         tree = self.tree
-        parts = {sample.part for sample in scorable}
+        parts = {sample.part for sample in scorable if sample.is_checked}
         if "test" in parts:
             tested = {"test"}
         else:
@@ -79,6 +81,9 @@ class Splits:
 
         if test and not train and not any(map(names.is_part_name, test[0].file.split("/")[:-1])):
             train, test = test, []  # a folder such as test_tubes only looks like a part
+        tree.left_out[_UNCHECKED_TEST] += [each.file for each in test if not each.is_checked]
+        tree.remarks[_UNCHECKED] += [each.file for each in train if not each.is_checked]
+        test = [sample for sample in test if sample.is_checked]
         if not test:
             for sample in train:
                 sample.part = None

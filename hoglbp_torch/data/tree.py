@@ -50,7 +50,10 @@ class Tree:
         self.image_folders: set[str] = set()
         self.left_out: dict[str, list[str]] = defaultdict(list)
         self.remarks: dict[str, list[str]] = defaultdict(list)
-        self._images_by_stem: dict[str, list[str]] = defaultdict(list)
+        # Images are listed under their stem and their name, both alone and with their folder.
+        self._by_stem: dict[str | tuple[str, str], list[str]] = defaultdict(list)
+        self._by_name: dict[str | tuple[str, str], list[str]] = defaultdict(list)
+        self._by_folder_name: dict[object, dict[str, list[str]]] = {}
         self._folders_by_real_path: dict[str, str] = {}
         self._walk("")
 
@@ -61,16 +64,24 @@ class Tree:
         """The path relative to the root, with its links resolved. It may start with `..`."""
         return Path(os.path.relpath(os.path.realpath(path), self.real_root)).as_posix()
 
-    def with_stem(self, stem: str) -> list[str]:
-        """The images with this stem, in any folder and with any extension."""
-        return self._images_by_stem.get(folded(stem), [])
+    def with_stem(self, stem: str, folder: str | None = None) -> list[str]:
+        """The images with this stem and any extension, in one folder or in any."""
+        return self._by_stem.get(_key(stem, folder), [])
 
-    def named(self, name: str) -> list[str]:
-        """The images with this file name, in any folder. The name may lack its extension."""
+    def named(self, name: str, folder: str | None = None) -> list[str]:
+        """The images with this file name, in one folder or in any. It may lack its extension."""
         if not is_image(name):
-            return self.with_stem(name)
-        name = folded(name)
-        return [each for each in self.with_stem(stem_of(name)) if folded(file_name(each)) == name]
+            return self.with_stem(name, folder)
+        return self._by_name.get(_key(name, folder), [])
+
+    def by_folder_name(self, stem: str) -> dict[str, list[str]]:
+        """The images with this stem, under the folded name of each folder in their paths."""
+        if _key(stem) not in self._by_folder_name:
+            groups = self._by_folder_name[_key(stem)] = defaultdict(list)
+            for image in self.with_stem(stem):
+                for name in set(folded(folder_of(image)).split("/")):
+                    groups[name].append(image)
+        return self._by_folder_name[_key(stem)]
 
     def include(self, path: Path) -> str:
         """Add a folder or an image that may lie outside the root, and return its name here."""
@@ -79,7 +90,7 @@ class Tree:
             return self._folders_by_real_path[real]
         if path.is_dir():
             self._walk(relative)
-        elif relative not in self.with_stem(stem_of(relative)):
+        elif relative not in self.named(file_name(relative), folder_of(relative)):
             self._add_image(relative)
         return relative
 
@@ -145,7 +156,16 @@ class Tree:
     def _add_image(self, file: str) -> None:
         self.images.append(file)
         self.image_folders.add(folder_of(file))
-        self._images_by_stem[folded(stem_of(file))].append(file)
+        for index, name in (self._by_stem, stem_of(file)), (self._by_name, file_name(file)):
+            index[_key(name)].append(file)
+            index[_key(name, folder_of(file))].append(file)
+        self._by_folder_name.pop(_key(stem_of(file)), None)
+
+
+def _key(name: str, folder: str | None = None) -> str | tuple[str, str]:
+    """Tools and tables drop the spaces around a name."""
+    name = folded(name.strip())
+    return name if folder is None else (name, folder)
 
 
 def _is_beside_its_source(crop: str, mark: Mark) -> bool:

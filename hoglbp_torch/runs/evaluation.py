@@ -9,7 +9,6 @@ from rich.console import RenderableType
 
 from hoglbp_torch.core.devices import Device
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend, Share, checked
 from hoglbp_torch.core.text import plain_text, table
@@ -17,6 +16,7 @@ from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.layout import Data, read_dataset
+from hoglbp_torch.data.marks import MARK_FIELD, SEAL, Kind, Mark, own_file, require_replaceable
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
@@ -103,6 +103,8 @@ def evaluate(
     chosen = [classes] if isinstance(classes, str) else list(classes or [])
     if csv and Path(csv).suffix.lower() != ".csv":
         raise InputError(f"--csv {csv} must end in .csv")
+    if csv:
+        require_replaceable(Path(csv))
 
     reports: dict[str, Report] = {}
     files: set[str] = set()
@@ -154,7 +156,7 @@ def find_test_data(
         log.warning(note)
     if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
         recorded.move_to(dataset.root)
-    dataset = dataset.but(test=dataset.test or dataset.train)
+    dataset = dataset.for_scoring()
     knows_its_images = model.seen is not None or (recorded and recorded.trained_on)
     if not knows_its_images and name not in shipped_names():
         log.warning(f"{name} does not record its training images, so they cannot be left out.")
@@ -197,7 +199,7 @@ def _in_brief(row: dict[str, Any]) -> str:
 
 
 def _save_csv(path: Path, reports: dict[str, Report]) -> None:
-    """A row for each image. An existing file is replaced only if it is an earlier one of these."""
+    """A row for each image. The first also has the file's mark."""
     rows: dict[str, dict[str, Any]] = {}
     for name, report in reports.items():
         for sample, outcome, right in zip(report.samples, report.rows, report.right, strict=True):
@@ -205,11 +207,8 @@ def _save_csv(path: Path, reports: dict[str, Report]) -> None:
             for key, value in (outcome | {"right": int(right)}).items():
                 row[key if key == "true class" else f"{name} {key}".strip()] = value
 
-    if path.is_file() and path.stat().st_size:
-        header = path.read_bytes().partition(b"\n")[0].strip()
-        if not header.endswith(b"right"):
-            raise InputError(f"{path} exists, and is not an earlier result: choose another --csv")
-    columns = list(dict.fromkeys(key for row in rows.values() for key in row))
+    columns = [*dict.fromkeys(key for row in rows.values() for key in row), MARK_FIELD]
+    next(iter(rows.values()))[MARK_FIELD] = f"{Mark(Kind.RESULTS)} {SEAL}"
     lines = [columns, *([row.get(key, "") for key in columns] for row in rows.values())]
-    with atomic_file(path) as file:
+    with own_file(path) as file:
         file.write(as_csv(lines))
