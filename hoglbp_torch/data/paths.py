@@ -14,8 +14,13 @@ IMAGE_SUFFIXES = (
 )
 IMAGE_SUFFIX_PATTERN = f"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})"
 VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"),
-    *(".ts", ".mts", ".m2ts", ".3gp", ".ogv", ".h264", ".mjpeg", ".y4m"),
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".3gpp", ".f4v", ".ismv", ".lrv", ".mj2"),
+    *(".avi", ".divx", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".ogg", ".ogm", ".mxf"),
+    *(".mpg", ".mpeg", ".mpe", ".vob", ".mod", ".tod", ".ts", ".mts", ".m2t", ".m2ts", ".wtv"),
+    *(".dav", ".dv", ".nut", ".rm", ".rmvb", ".ivf", ".y4m"),
+    # These are bare streams, without a container.
+    *(".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".h266", ".266", ".vvc", ".h263"),
+    *(".m1v", ".m2v", ".mpv", ".obu", ".av1", ".mjpeg", ".mjpg"),
 )
 # Training cannot use these. They are listed so that they are not skipped in silence.
 UNUSABLE_SUFFIXES = (

@@ -1,41 +1,46 @@
-"""Read and write video, a frame at a time. PyAV is optional, so it is imported where it is used."""
+"""Read video, a frame at a time. PyAV is optional, so it is imported where it is used."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, needs_extra
-from hoglbp_torch.core.files import atomic_path
+from hoglbp_torch.data.hdr import ToneMapper, is_hdr
 from hoglbp_torch.data.images import is_past_limit
-from hoglbp_torch.data.paths import MAKER, VIDEO_SUFFIXES
+from hoglbp_torch.data.paths import VIDEO_SUFFIXES
+from hoglbp_torch.data.truncation import is_cut_short, lacks_data
 from hoglbp_torch.features.pixels import as_uint8
 
 if TYPE_CHECKING:
-    from av import VideoFrame, VideoStream
+    from av import Packet, VideoFrame, VideoStream
     from av.container import InputContainer
 
-_TIME_BASE = Fraction(1, 90_000)  # of the videos that we write, in seconds
-# The index comes first, so that playing can start at once, and tags may have any name.
-_MP4_OPTIONS = {"movflags": "faststart+use_metadata_tags"}
-_SLACK_SECONDS, _SLACK_FRAMES = 0.5, 2  # a whole video may end this far short of its stated length
+# These three are FFmpeg's own.
+_DEFAULT_RATE = 25  # frames a second, for a stream that does not say
+_MAX_STEP_BACK, _MAX_STEP_FORWARD = 0.1, 10  # seconds; beyond these, a recording's clock was reset
+
+# A video has stopped early if it leaves both so many seconds and this share of its bytes unread.
+_SLACK_SECONDS, _SLACK_SHARE = 0.5, 0.1
+_FRAMES_ALONE = "yuv4mpegpipe", "dv", "obu"  # in these formats, nothing follows the last frame
+_FRAME_HEADER_BYTES = 16  # that a packet's size may leave out
 
 
 class Frame(NamedTuple):
     image: Tensor  # uint8, C x H x W
     number: int
     time: float | None  # seconds from the start
-    total: int = 0  # the number of frames in the file, if it says
+    total: int = 0  # about how many frames the file has, if it says
 
 
 class CutOffError(InputError):
@@ -47,95 +52,19 @@ def is_video(path: object) -> bool:
 
 
 def read_frames(path: str | Path) -> Iterator[Frame]:
-    """Yield upright RGB frames with square pixels, as a player shows them."""
-    with needs_extra("video"):
-        import av
+    """Yield a file's frames, and then raise `CutOffError` if it is not whole."""
     with _open(path) as container:
-        stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or not stream.codec_context:
-            raise InputError(f"{path} holds no video that can be read: save it as H.264 in MP4")
-        rate = float(stream.average_rate or stream.guessed_rate or 25)  # frames a second
-        duration = _duration(container, stream)
-        total = stream.frames or round(duration * rate)
-        reformatter = av.video.reformatter.VideoReformatter()
+        video = Video(container, str(path))
         count, time = 0, 0.0
-        start: float | None = None
-        is_damaged = False
-        for frame in _decoded(container, stream):
-            if frame is None:
-                is_damaged = True
-                continue
-            if start is None:
-                start = frame.time
-            time = count / rate if frame.time is None or start is None else frame.time - start
-            width = round(frame.width * (stream.sample_aspect_ratio or 1))
-            if is_past_limit(width, frame.height):
-                raise InputError(f"{path} has frames past the limit on pixels: shrink it")
-            pixels = reformatter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
-            yield Frame(_upright_image(pixels, frame), count, round(time, 6), total)
-            count += 1
+        for frame in video.frames():
+            yield frame
+            count, time = count + 1, frame.time or 0
 
-    ends_early = count < total and time + _SLACK_FRAMES / rate + _SLACK_SECONDS < duration
-    if ends_early or count == 0 or is_damaged:
-        fault = "cut off" if ends_early or count == 0 else "cut off or damaged"
-        raise CutOffError(f"{path} is {fault}: {count:,} frames were read, to {time:.1f} s")
-
-
-def _open(path: str | Path) -> InputContainer:
-    with needs_extra("video"):
-        import av
-    try:
-        # Only files are allowed, so that a playlist cannot make FFmpeg fetch anything.
-        return av.open(f"file:{os.fspath(path)}", options={"protocol_whitelist": "file"})
-    except av.FFmpegError as error:
-        if isinstance(error, OSError):
-            raise InputError(f"{path}: {error.strerror}") from None
-        raise InputError(f"{path}: it is cut off before its index, or is no video") from None
-
-
-def _duration(container: InputContainer, stream: VideoStream) -> float:
-    """The video's stated length in seconds, or 0."""
-    if stream.duration:
-        return float(stream.duration * stream.time_base)
-    with suppress(KeyError, ValueError):  # Matroska has the time of the end in a tag
-        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-        start = float((stream.start_time or 0) * stream.time_base)
-        return 3600 * hours + 60 * minutes + seconds - start
-    is_alone = len(container.streams) == 1  # otherwise the file's length may be that of its sound
-    return (container.duration or 0) / 1e6 if is_alone else 0
-
-
-def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame | None]:
-    """Yield every frame that can be decoded, and None wherever the file is damaged."""
-    from av import FFmpegError
-
-    try:
-        for packet in container.demux(stream):
-            if packet.is_corrupt:
-                yield None
-                continue
-            try:
-                yield from packet.decode()
-            except FFmpegError:
-                yield None
-    except FFmpegError:
-        yield None
-        with suppress(FFmpegError):
-            yield from stream.decode(None)  # the frames that the decoder still holds
-
-
-def _upright_image(pixels: NDArray, frame: VideoFrame) -> Tensor:
-    """Turn and mirror H x W x 3 pixels as the frame's display matrix says."""
-    display = frame.side_data.get("DISPLAYMATRIX")
-    if display is not None:
-        matrix = np.frombuffer(display, np.int32).reshape(3, 3)[:2, :2]
-        if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # the frame lies on its side
-            pixels, matrix = pixels.transpose(1, 0, 2), matrix[::-1]
-        if matrix[0, 0] < 0:
-            pixels = pixels[:, ::-1]
-        if matrix[1, 1] < 0:
-            pixels = pixels[::-1]
-    return as_uint8(torch.from_numpy(np.ascontiguousarray(pixels)).permute(2, 0, 1)[None])[0]
+        read = f"{count:,} frames were read, to {time:.1f} s"
+        if count == 0 or is_cut_short(path, container.format.name) or video.ends_within_a_frame():
+            raise CutOffError(f"{path} is cut off: {read}")
+        if video.is_damaged or video.stops_early(time):
+            raise CutOffError(f"{path} is cut off or damaged: {read}")
 
 
 def tags_of(path: str | Path) -> dict[str, str]:
@@ -145,32 +74,202 @@ def tags_of(path: str | Path) -> dict[str, str]:
     return {}
 
 
-@contextmanager
-def video_file(path: Path, comment: str) -> Iterator[Callable[[Image.Image, float], None]]:
-    """Write H.264 in MP4, which browsers play. The block is given `add(picture, time)`.
-
-    The container's tags have `comment`, and the mark of this package's own output.
-    """
+def _open(path: str | Path) -> InputContainer:
     with needs_extra("video"):
         import av
-    with (
-        atomic_path(path) as partial,
-        av.open(f"file:{partial}", "w", "mp4", options=_MP4_OPTIONS) as container,
-    ):
-        container.metadata.update([MAKER], comment=comment)
-        stream = container.add_stream("libx264", options={"preset": "superfast", "crf": "21"})
-        encoder = stream.codec_context
-        stream.time_base = encoder.time_base = _TIME_BASE
-        last_tick = -1
+    # Only files are allowed, so that a playlist cannot make FFmpeg fetch anything.
+    url, options = f"file:{os.fspath(path)}", {"protocol_whitelist": "file"}
+    try:
+        container = av.open(url, options=options)
+        if container.format.name != "mpjpeg":
+            return container
+        # These are JPEGs with HTTP headers between them. Their own reader fails at a file's end.
+        container.close()
+        return av.open(url, format="mjpeg", options=options)
+    except av.FFmpegError as error:
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+            raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: it is cut off before its index, or is no video") from None
 
-        def add(picture: Image.Image, time: float) -> None:
-            nonlocal last_tick
-            if last_tick < 0:  # the sides must be even, because 2 x 2 pixels share a colour
-                encoder.width, encoder.height = (side + side % 2 for side in picture.size)
-            last_tick = max(round(time / _TIME_BASE), last_tick + 1)
-            frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")
-            frame.pts, frame.time_base = last_tick, _TIME_BASE
-            container.mux(stream.encode(frame))
 
-        yield add
-        container.mux(stream.encode())
+class Video:
+    """The main video stream of an open container. `frames` never seeks, so that may be a pipe.
+
+    Attributes:
+        is_damaged: whether anything so far could not be read or decoded.
+    """
+
+    def __init__(self, container: InputContainer, name: str) -> None:
+        import av
+
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or not stream.codec_context:
+            raise InputError(f"{name} holds no video that can be read: save it as H.264 in MP4")
+        # PyAV asks for missing timestamps to be made up, and those of B-frames come out wrong.
+        container.flags &= ~av.container.Flags.gen_pts.value
+        self.container, self.stream, self.name = container, stream, name
+        self.is_damaged = False
+        self._has_begun = False
+        self._bytes_read = 0
+        self._last_packet: Packet | None = None
+        self._key_packet: Packet | None = None  # the last key frame before that
+        self._reformatter = av.video.reformatter.VideoReformatter()
+        self._tone_mapper = ToneMapper()
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield upright RGB frames with square pixels, as a player shows them."""
+        clock = _Clock(self.container, self.stream)
+        total = round(self._stated_seconds() / clock.usual_interval)
+        for number, frame in enumerate(self._decoded()):
+            image = as_uint8(torch.from_numpy(self._pixels(frame)).permute(2, 0, 1)[None])[0]
+            yield Frame(image, number, clock.time_of(frame), total)
+
+    def ends_within_a_frame(self) -> bool:
+        """For the formats in which neither the container nor the decoder notices that."""
+        format_name = self.container.format.name
+        if format_name in _FRAMES_ALONE:
+            return abs((self.container.size or 0) - self._bytes_read) > _FRAME_HEADER_BYTES
+        if format_name not in ("mpegts", "hevc") or self.stream.codec_context.name != "hevc":
+            return False
+        key = bytes(self._key_packet or b"")
+        return lacks_data(bytes(self._last_packet or b""), partial(_hevc_pictures, key))
+
+    def stops_early(self, last_time: float) -> bool:
+        """Whether FFmpeg gave up without a word, as it does in a download's unfilled end.
+
+        Time alone cannot tell, since a whole file's stated length may be that of its sound.
+        """
+        is_early = last_time + _SLACK_SECONDS < self._stated_seconds()
+        return is_early and self._bytes_read < (1 - _SLACK_SHARE) * (self.container.size or 0)
+
+    def _stated_seconds(self) -> float:
+        if self.stream.duration:
+            return float(self.stream.duration * self.stream.time_base)
+        return (self.container.duration or 0) / 1e6
+
+    def _decoded(self) -> Iterator[VideoFrame]:
+        from av import FFmpegError
+
+        # A transport stream also flags a packet wherever two whole recordings were joined, so
+        # there only the flag of each stream's last packet is believed.
+        trusts_flags = self.container.format.name != "mpegts"
+        last_flags: dict[int, bool] = {}
+        try:
+            for packet in self.container.demux():
+                self._bytes_read = max(self._bytes_read, (packet.pos or 0) + packet.size)
+                if packet.pos is not None:
+                    last_flags[packet.stream_index] = packet.is_corrupt
+                if packet.is_corrupt and trusts_flags:
+                    self.is_damaged = True
+                elif packet.stream is self.stream:
+                    self._remember(packet)
+                    yield from self._decode(packet)
+        except FFmpegError:
+            self.is_damaged = True
+            yield from self._decode(None)  # the frames that the decoder still holds
+        self.is_damaged |= any(last_flags.values())
+
+    def _remember(self, packet: Packet) -> None:
+        if packet.size:  # an empty one marks the end
+            if self._last_packet and self._last_packet.is_keyframe:
+                self._key_packet = self._last_packet
+            self._last_packet = packet
+
+    def _decode(self, packet: Packet | None) -> list[VideoFrame]:
+        from av import FFmpegError
+
+        try:
+            frames = self.stream.decode(packet)
+        except FFmpegError:
+            # A recording may begin between key frames, and nothing decodes until the next.
+            if self._has_begun or (packet and packet.is_keyframe):
+                self.is_damaged = True
+            return []
+        if any(frame.decode_error_flags for frame in frames):
+            self.is_damaged = True
+        self._has_begun |= bool(frames)
+        return frames
+
+    def _pixels(self, frame: VideoFrame) -> NDArray:
+        width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
+        if is_past_limit(width, frame.height):
+            raise InputError(f"{self.name} has frames past the limit on pixels: shrink it")
+        if is_hdr(frame):
+            shown = self._tone_mapper.to_sdr(self._converted(frame, width, "rgb48le"))
+        else:
+            shown = self._converted(frame, width, "rgb24")
+        return _upright(shown.to_ndarray(), frame)
+
+    def _converted(self, frame: VideoFrame, width: int, pixel_format: str) -> VideoFrame:
+        """FFmpeg applies the matrix and the range that the frame is tagged with."""
+        from av import FFmpegError
+
+        try:
+            return self._reformatter.reformat(frame, width, frame.height, pixel_format)
+        except FFmpegError:
+            raise InputError(
+                f"{self.name} has colours that FFmpeg cannot turn into RGB: save it in BT.709"
+            ) from None
+
+
+class _Clock:
+    """Gives each frame its seconds from the first, by the rules of the `ffmpeg` program."""
+
+    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
+        from av.format import Flags
+
+        flags = Flags(container.format.flags)
+        self._is_bare = Flags.no_timestamps in flags
+        self._may_be_reset = Flags.ts_discont in flags
+        self._tick = Fraction(stream.time_base)
+        rate = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
+        self.usual_interval = 1 / Fraction(rate)
+
+        self._origin: Fraction | None = None  # the timestamp, in seconds, that stands for 0
+        self._last = Fraction(0)
+        self._expected = Fraction(0)  # the time at which the last frame ends
+
+    def time_of(self, frame: VideoFrame) -> float:
+        """A frame whose timestamp is missing, or runs backward, follows the one before it."""
+        time = self._expected
+        if frame.best_effort_timestamp is not None and not self._is_bare:
+            stamp = frame.best_effort_timestamp * self._tick
+            if self._origin is None or self._was_reset(stamp - self._origin):
+                self._origin = stamp - self._expected
+            if stamp - self._origin >= self._last:
+                time = stamp - self._origin
+        self._last = time
+        self._expected = time + max(frame.duration * self._tick, self.usual_interval)
+        return round(float(time), 6)
+
+    def _was_reset(self, time: Fraction) -> bool:
+        step = time - self._last
+        return self._may_be_reset and not -_MAX_STEP_BACK <= step <= _MAX_STEP_FORWARD
+
+
+def _hevc_pictures(*packets: bytes) -> list[bytes]:
+    """What some packets decode to, even without the frames that they refer to."""
+    import av
+
+    decoder = av.CodecContext.create("hevc", "r")
+    decoder.options = {"flags": "output_corrupt"}
+    decoder.thread_count = 1  # several threads would skip a short slice whole
+    frames = []
+    for packet in [*map(av.Packet, filter(None, packets)), None]:
+        with suppress(av.FFmpegError):
+            frames += decoder.decode(packet)
+    return [frame.to_ndarray(format="gray").tobytes() for frame in frames]
+
+
+def _upright(pixels: NDArray, frame: VideoFrame) -> NDArray:
+    """Turn and mirror H x W x C pixels as the frame's display matrix says."""
+    display = frame.side_data.get("DISPLAYMATRIX")
+    if display is not None:
+        matrix = np.frombuffer(display, np.int32).reshape(3, 3)[:2, :2]
+        if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # the frame lies on its side
+            pixels, matrix = pixels.transpose(1, 0, 2), matrix[::-1]
+        if matrix[0, 0] < 0:
+            pixels = pixels[:, ::-1]
+        if matrix[1, 1] < 0:
+            pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)

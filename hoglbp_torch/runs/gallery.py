@@ -11,7 +11,8 @@ from PIL import Image
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import marks
 from hoglbp_torch.data.marks import Kind, Mark
-from hoglbp_torch.data.video import Frame, is_video, video_file
+from hoglbp_torch.data.video import Frame, is_video
+from hoglbp_torch.data.video_writer import video_file
 
 
 class Gallery:
