@@ -30,8 +30,13 @@ def _resampled(images: Tensor, width: int) -> Tensor:
     scale = (old[-1] + 0.5) / width
     centres = (torch.arange(width, device=images.device) + 0.5) * scale
     weights = (1 - (old[:, None] - centres).abs() / scale.clamp(min=1)).clamp(min=0)
+    weights = weights / weights.sum(dim=0)
+
+    # On the CPU the weights are 16-bit numbers, with as many binary places as the largest allows.
+    unit = 2 ** ((2**15 - 0.5) / weights.amax()).log2().floor()
+    weights = (weights * unit + 0.5).floor() / unit
     with without_autocast(images.device):
-        return (images @ (weights / weights.sum(dim=0)) + 0.5001).floor()  # halves go up
+        return (images @ weights + 0.5).floor()
 
 
 def resized_and_mirrored(images: Tensor, size: tuple[int, int], margins: tuple[int, int]) -> Tensor:
