@@ -160,6 +160,6 @@ def test_a_fitted_learner_stays_on_its_device(name):
 @pytest.mark.parametrize("fit", LEARNERS.values(), ids=LEARNERS)
 def test_cuda_matches_the_cpu(fit):
     x, y = blobs(spread=0.3)
-    assert_close(
-        fit(x, y, "cuda")(x.cuda()).cpu().abs(), fit(x, y, "cpu")(x).abs(), rtol=0.02, atol=0.02
-    )
+    on_gpu, on_cpu = fit(x, y, "cuda")(x.cuda()), fit(x, y, "cpu")(x)
+    assert on_gpu.dtype != torch.float64  # which only a CPU's mixture uses
+    assert_close(on_gpu.cpu().abs().double(), on_cpu.abs().double(), rtol=0.02, atol=0.02)
