@@ -12,6 +12,9 @@ os.environ["OMP_WAIT_POLICY"] = "passive"
 
 import torch
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
+
 from hoglbp_torch.cli import main
 from tests.helpers import write_images
 

@@ -15,7 +15,7 @@ from hoglbp_torch.core.errors import InputError
 Device = str | torch.device
 
 _STEPS_BETWEEN_CHECKS = 8
-_used_tables: ContextVar[list[Tensor] | None] = ContextVar("used_tables", default=None)
+_held_tables: ContextVar[dict[tuple, Tensor] | None] = ContextVar("held_tables", default=None)
 
 
 def check_device(name: Device) -> torch.device:
@@ -87,20 +87,22 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
         if is_traced or torch._C._are_functorch_transforms_active():
             # A tensor that is made in a trace must not outlive it, so it is not cached.
             return torch.tensor(make(*settings), device=like.device)
-        values = cached(like.device, type(like), *settings)
-        if (used := _used_tables.get()) is not None:
-            used.append(values)
-        return values
+        held = _held_tables.get()
+        if held is None:
+            return cached(like.device, type(like), *settings)
+        key = make, like.device, *settings
+        if key not in held:
+            held[key] = cached(like.device, type(like), *settings)
+        return held[key]
 
     return table
 
 
 @contextmanager
-def tables_in_use() -> Iterator[list[Tensor]]:
-    """Collect every `constant` that is used within this, for one who needs it to stay in memory."""
-    used: list[Tensor] = []
-    before = _used_tables.set(used)
+def holding_tables(held: dict[tuple, Tensor]) -> Iterator[None]:
+    """Keep every `constant` that is used within this in `held`, whatever its cache drops."""
+    before = _held_tables.set(held)
     try:
-        yield used
+        yield
     finally:
-        _used_tables.reset(before)
+        _held_tables.reset(before)

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from hoglbp_torch.core.devices import tables_in_use
+from hoglbp_torch.core.devices import holding_tables
 
 R = TypeVar("R")
 
@@ -18,7 +18,6 @@ _side_stream_lock = threading.RLock()  # nothing else may use the stream while i
 class _Recording(NamedTuple):
     graph: torch.cuda.CUDAGraph
     arguments: list[Tensor]  # the graph reads these very tensors
-    tables: list[Tensor]  # and these, so they must live as long as it does
 
 
 class Replay(Generic[R]):
@@ -34,6 +33,7 @@ class Replay(Generic[R]):
         self.function = function
         self.eager_calls_left = eager_calls
         self.recording: _Recording | None = None
+        self.tables: dict[tuple, Tensor] = {}  # a graph reads these, so they must outlive it
 
     def __call__(self, *arguments: Tensor) -> R:
         if not arguments[0].is_cuda:
@@ -49,7 +49,7 @@ class Replay(Generic[R]):
         """The default stream cannot be recorded, and libraries warm up for each stream apart."""
         device = arguments[0].device
         usual, side = torch.cuda.current_stream(device), _side_stream(device)
-        with _side_stream_lock, torch.cuda.stream(side):
+        with _side_stream_lock, torch.cuda.stream(side), holding_tables(self.tables):
             side.wait_stream(usual)
             results = self.function(*arguments)
             self.eager_calls_left -= 1
@@ -65,11 +65,24 @@ class Replay(Generic[R]):
         # `torch.cuda.graph` would also empty the allocator's cache, which takes far longer.
         graph.capture_begin(capture_error_mode="thread_local")
         try:
-            with tables_in_use() as tables:
-                self.results = self.function(*own)
+            self.results = self.function(*own)
         finally:
             graph.capture_end()
-        self.recording = _Recording(graph, own, tables)
+        self.recording = _Recording(graph, own)
+
+
+def recordable_state(module: nn.Module) -> list[int] | None:
+    """What a graph of this module depends on: its parts, and the addresses of their tensors.
+
+    It is None if a part has a hook, which a graph would not call.
+    """
+    state = []
+    for part in module.modules():
+        if part._forward_hooks or part._forward_pre_hooks:
+            return None
+        tensors = *part._parameters.values(), *part._buffers.values()
+        state += [id(part), *(tensor.data_ptr() for tensor in tensors if tensor is not None)]
+    return state
 
 
 @cache

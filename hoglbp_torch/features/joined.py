@@ -10,8 +10,8 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.lbp import LBP
-from hoglbp_torch.features.pixels import as_uint8, check_images
-from hoglbp_torch.kernels.dispatch import suits_kernel, with_kernel
+from hoglbp_torch.features.pixels import as_grey, as_uint8, check_images
+from hoglbp_torch.kernels.dispatch import is_differentiated, with_kernel
 
 
 @with_kernel("pixel_kernels", batched=False)
@@ -55,10 +55,16 @@ class Joined(Feature, nn.ModuleDict):
         check_images(images)  # each layer checks the size
         layers, backend = self.values(), self.backend
         have_kernels = all(isinstance(layer, Feature) and layer.has_kernel for layer in layers)
-        if have_kernels and backend == "auto" and suits_kernel(images) and runs_on_cpu(images):
-            images = as_uint8(images)  # once, rather than in each layer
+        if have_kernels and backend == "auto" and not is_differentiated(images):
+            images = self._converted(images)
         vectors = [layer(images).flatten(1) for layer in layers]
         return vectors[0] if len(vectors) == 1 else side_by_side(vectors, backend=backend)
+
+    def _converted(self, images: Tensor) -> Tensor:
+        """Do once what each layer would do first. A CPU's kernels make grey rows as they go."""
+        if runs_on_cpu(images):
+            return as_uint8(images)
+        return as_grey(images) if images.is_cuda and not self.sees_colour else images
 
     def _features(self) -> list[Feature]:
         return [layer for layer in self.values() if isinstance(layer, Feature)]

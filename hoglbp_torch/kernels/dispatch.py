@@ -1,9 +1,10 @@
-"""Choose between a primitive's torch definition and its compiled CPU kernel."""
+"""Choose between a primitive's torch definition and its compiled kernel for a CPU or CUDA."""
 
 import math
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, update_wrapper
+from inspect import signature
 from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.kernels import cuda
+from hoglbp_torch.kernels.cuda.guard import GuardedKernel
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -34,15 +37,17 @@ def is_differentiated(tensor: Tensor) -> bool:
     return is_forward_mode and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def suits_kernel(*arguments: object) -> bool:
-    """Whether every tensor among these is on the CPU, and needs no derivative."""
+def suits_kernel(*arguments: object, on_cuda: bool = False) -> bool:
+    """Whether every tensor among these is on the CPU, or else CUDA, and needs no derivative."""
     for argument in arguments:
         if type(argument) in (int, str, float, bool):  # asking whether these are tensors is slower
             continue
-        if isinstance(argument, list) and not suits_kernel(*argument):
+        if isinstance(argument, list) and not suits_kernel(*argument, on_cuda=on_cuda):
             return False
-        if isinstance(argument, Tensor) and (not argument.is_cpu or is_differentiated(argument)):
-            return False
+        if isinstance(argument, Tensor):
+            is_there = argument.is_cuda if on_cuda else argument.is_cpu
+            if not is_there or is_differentiated(argument):
+                return False
     return True
 
 
@@ -79,36 +84,58 @@ def kernel_for(name: str, tensor: Tensor, backend: Backend) -> Callable | None:
 
 
 class Primitive:
-    """A torch function that has a kernel of the same name and arguments.
+    """A torch function that has kernels of the same name and arguments.
 
-    The kernel is registered as a torch operator, so that compiled graphs keep its speed. It gives
-    an array, or None for arguments that it was not written for; the definition then takes over.
+    They are registered as a torch operator, so that compiled graphs keep their speed. A kernel
+    gives None for arguments that it was not written for, and the definition then takes over.
     """
 
-    def __init__(self, definition: Callable[..., Tensor], module: str, batched: bool) -> None:
+    def __init__(
+        self,
+        definition: Callable[..., Tensor],
+        module: str | None,
+        batched: bool,
+        mutates: Sequence[str],
+    ) -> None:
         update_wrapper(self, definition)
         self.definition, self.batched = definition, batched
         name = definition.__name__
 
         def on_cpu(*arguments: Any) -> Tensor:
-            kernel = find_kernel(f"{module}:{name}")
+            kernel = find_kernel(f"{module}:{name}") if module else None
             result = kernel(*arguments) if kernel else None
             return self._by_definition(*arguments) if result is None else torch.from_numpy(result)
 
-        schema = torch.library.infer_schema(definition, mutates_args=())
+        self.on_cpu = on_cpu  # calling it directly saves microseconds, which count on one crop
+        self.on_cuda: Callable[..., Tensor] = self._by_definition
+        if name in cuda.MODULES:
+            positions = [list(signature(definition).parameters).index(each) for each in mutates]
+            triton_name = f"{cuda.MODULES[name]}:{name}"
+            self.on_cuda = GuardedKernel(triton_name, self._by_definition, positions)
+
+        schema = torch.library.infer_schema(definition, mutates_args=mutates)
         torch.library.define(f"hoglbp::{name}", schema)
         torch.library.impl(f"hoglbp::{name}", "cpu", on_cpu)
+        torch.library.impl(f"hoglbp::{name}", "cuda", self.on_cuda)
         torch.library.impl(f"hoglbp::{name}", "meta", definition)
-        self.on_cpu = on_cpu  # calling it directly saves microseconds, which count on one crop
         self.operator = getattr(torch.ops.hoglbp, name).default
 
     def __call__(self, *arguments: Any, backend: Backend = "auto") -> Tensor:
-        if backend == "auto" and suits_kernel(*arguments):
-            if not _is_recorded(arguments[0]):
-                return self.on_cpu(*arguments)
-            if not torch.compiler.is_exporting():  # other runtimes know only torch's operators
-                return self.operator(*arguments)
-        return self._by_definition(*arguments)
+        if backend != "auto":
+            return self._by_definition(*arguments)
+        if suits_kernel(*arguments):
+            kernel = self.on_cpu
+        elif suits_kernel(*arguments, on_cuda=True):
+            kernel = self.on_cuda
+        else:
+            return self._by_definition(*arguments)
+
+        first = arguments[0]
+        if not _is_recorded(first[0] if isinstance(first, list) else first):
+            return kernel(*arguments)
+        if torch.compiler.is_exporting():  # other runtimes know only torch's operators
+            return self._by_definition(*arguments)
+        return self.operator(*arguments)
 
     def _by_definition(self, batch: Any, *settings: Any) -> Tensor:
         if not self.batched or torch.compiler.is_compiling():
@@ -120,13 +147,18 @@ class Primitive:
         return torch.cat([self.definition(chunk, *settings) for chunk in batch.split(step)])
 
 
-def with_kernel(module: str, batched: bool = True) -> Callable[[Callable[..., Tensor]], Primitive]:
-    """Give a torch function the fast CPU form that `kernels/<module>.py` has for it.
+def with_kernel(
+    module: str | None, batched: bool = True, mutates: Sequence[str] = ()
+) -> Callable[[Callable[..., Tensor]], Primitive]:
+    """Give a torch function its fast forms. Callers may add `backend="torch"` to turn them off.
 
-    Callers may then add `backend="torch"` to turn that off. If the first argument is `batched`,
-    the torch function gets it a few items at a time.
+    Args:
+        module: the file in `kernels/` that has its CPU kernel, if any. `kernels/cuda/` has a
+            table of those for CUDA.
+        batched: the torch function may be given the first argument a few items at a time.
+        mutates: the arguments that it changes in place.
     """
-    return lambda definition: Primitive(definition, module, batched)
+    return lambda definition: Primitive(definition, module, batched, mutates)
 
 
 def new_output(*shape: int, dtype: type = np.float32) -> NDArray:

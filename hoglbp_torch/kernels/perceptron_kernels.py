@@ -9,9 +9,9 @@ from hoglbp_torch.kernels.jit import kernel
 
 def apply_rules(
     sums: Tensor, overlaps: Tensor, targets: Tensor, w: Tensor, b: Tensor, a: float, steps: Tensor
-) -> float:
-    block = sums.contiguous().numpy(), overlaps.contiguous().numpy(), targets.contiguous().numpy()
-    return _rules_kernel(block, w.numpy(), b.numpy(), a, steps.numpy())
+) -> NDArray:
+    block = sums.numpy().copy(), overlaps.contiguous().numpy(), targets.contiguous().numpy()
+    return np.array(_rules_kernel(block, w.numpy(), b.numpy(), a, steps.numpy()), block[0].dtype)
 
 
 @kernel(maths="reordered")

@@ -7,6 +7,7 @@ adds 1 to every `x · x'`.
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from hoglbp_torch.core.devices import upload, without_autocast
-from hoglbp_torch.kernels.dispatch import is_untouched, kernel_for
+from hoglbp_torch.core.graphs import Replay
+from hoglbp_torch.kernels.dispatch import is_untouched, with_kernel
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
 
 
@@ -57,6 +59,7 @@ class PlainLoop:
         self.write()
 
 
+@with_kernel("perceptron_kernels", batched=False, mutates=("w", "b", "steps"))
 def apply_rules(
     sums: Tensor, overlaps: Tensor, targets: Tensor, w: Tensor, b: Tensor, a: float, steps: Tensor
 ) -> Tensor:
@@ -88,22 +91,32 @@ class _Blocked(PlainLoop):
 
     def epoch(self, order: Tensor) -> float:
         vectors, _, targets = self.training
-        apply = kernel_for("perceptron_kernels:apply_rules", vectors, "auto") or apply_rules
-        error: Tensor | float = 0.0
-        for rows in upload(order, vectors.device).split(self.block):
-            sums, overlaps = self.begin(rows)
-            steps = sums.new_zeros(sums.shape)
-            error += apply(sums, overlaps, targets[rows], self.w, self.b, self.a, steps)
-            self.update(rows, steps)
-        error = float(error) if self.w.isfinite().all() else math.nan
+        errors = vectors.new_zeros(-(-len(order) // self.block))
+        for number, rows in enumerate(upload(order, vectors.device).split(self.block)):
+            errors[number] = self.learn[len(rows)](rows)
+        error = math.fsum(errors.where(self.w.isfinite().all(), math.nan).tolist())
         if math.isfinite(error):
             self.settle()
         return error / targets.numel()
+
+    def _learn_block(self, rows: Tensor) -> Tensor:
+        sums, overlaps = self.begin(rows)
+        steps = sums.new_zeros(sums.shape)
+        targets = self.training.targets.index_select(0, rows)
+        error = apply_rules(sums, overlaps, targets, self.w, self.b, self.a, steps)
+        self.update(rows, steps)
+        return error
 
     def read(self) -> None:
         self.first, _, self.second, _ = self.net
         self.w = self.second.weight.detach().contiguous().clone()
         self.b = self.second.bias.detach().clone()
+        # For each size of block, since an epoch's last may be shorter.
+        self.learn: dict[int, Replay[Tensor]] = defaultdict(lambda: Replay(self._learn_block))
+
+    def __exit__(self, *_: object) -> None:
+        del self.learn  # it refers to this form, whose memory would then wait for the collector
+        self.write()
 
     def begin(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """These samples' inputs to each hidden unit, and their products with each other."""
