@@ -1,7 +1,7 @@
 """The detector: from images to boxes and their classes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -15,6 +15,7 @@ from hoglbp_torch.data.dataset import Annotation, Boxed
 from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
 from hoglbp_torch.data.names import Label, plain_labels
+from hoglbp_torch.detect.batch_search import RepeatedSearch, Search
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
 from hoglbp_torch.detect.method import Method, TrainingJob
@@ -28,7 +29,7 @@ from hoglbp_torch.task.protocol import OnPicture
 
 METHODS: dict[str, type[Method]] = {"network": Scanner, "template": TemplateBank}
 
-_BATCH = 32  # images at a time on a GPU
+_BATCH = 64  # images at a time on a GPU
 _CAPACITY = 512  # boxes for each image of a batch, before suppression
 
 
@@ -37,7 +38,7 @@ class Detector(BoxModel[Detections]):
 
     Args:
         config: a config's name or file, or a result of `read_config`.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
 
     Attributes:
         classes: after `fit`, the classes' names.
@@ -57,6 +58,7 @@ class Detector(BoxModel[Detections]):
         super().__init__(as_config(DetectorConfig, config), backend)
         self.classes: list[Label] = []
         self.skipped_: Skipped = {}
+        self._repeated_search = RepeatedSearch()
 
     def fit(
         self,
@@ -149,22 +151,30 @@ class Detector(BoxModel[Detections]):
     def find_objects(self, images: Tensor, threshold: float) -> list[Detections]:
         if self.batch == 1:
             return [self._find_alone(image, threshold) for image in images.split(1)]
-        found = self.find(images, threshold, _CAPACITY).on_host()
-        results = [found.as_result(index, threshold, self.classes) for index in range(len(images))]
+        found = self._repeated_search.find(self._search(threshold, _CAPACITY), images)
+        results = found.as_results(threshold, self.classes)
         for index in (~found.is_complete).nonzero()[:, 0].tolist():
             results[index] = self._find_alone(images[index, None], threshold)
         return results
 
     def find(self, images: Tensor, threshold: float, capacity: int | None) -> Proposals:
         """All of detection as tensor operators, for `capacity` boxes before suppression."""
-        found = self.network.propose(images, self.config, threshold, capacity).ranked(capacity)
-        return found.suppressed(self.config, len(self.classes), "torch").clipped(*images.shape[2:])
+        return self._search(threshold, capacity).find(images)
+
+    def _search(self, threshold: float, capacity: int | None) -> Search:
+        classes = len(self.classes)
+        return Search(self.network, self.config, classes, threshold, capacity, self.backend)
 
     def _find_alone(self, image: Tensor, threshold: float) -> Detections:
         """Search a batch of one image, which may have any number of boxes."""
         found = self.network.propose(image, self.config, threshold, None)
         found = found.suppressed_on_host(self.config, len(self.classes))
-        return found.clipped(*image.shape[2:]).as_result(0, threshold, self.classes)
+        return found.clipped(*image.shape[2:]).as_results(threshold, self.classes)[0]
+
+    def _apply(self, fn: Callable, recurse: bool = True) -> Self:
+        """Torch calls this to move a model, which must not leave a graph's memory behind."""
+        self._repeated_search.forget()
+        return super()._apply(fn, recurse)
 
     def _explain(self, image: Tensor, result: Detections) -> Explanation:
         reasons = self.network.explain(image.to(self.device), self.classes, self.config)

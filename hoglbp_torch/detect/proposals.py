@@ -112,12 +112,17 @@ class Proposals(NamedTuple):
 
     def on_host(self) -> "Proposals":
         """Bring the tensors to the CPU, in one transfer."""
-        if self.scores.is_cpu:
-            return self
+        return self if self.scores.is_cpu else Proposals.from_table(self.as_table().cpu())
+
+    def as_table(self) -> Tensor:
+        """All four fields as one N x K x 7 tensor."""
         columns = self.scores, self.labels.float(), self.is_complete[:, None].expand_as(self.scores)
-        table = torch.cat([self.boxes, torch.stack(columns, dim=2)], dim=2).cpu()
+        return torch.cat([self.boxes, torch.stack(columns, dim=2)], dim=2)
+
+    @classmethod
+    def from_table(cls, table: Tensor) -> "Proposals":
         scores, labels, is_complete = table[..., 4:].unbind(2)
-        return Proposals(table[..., :4], scores, labels.long(), is_complete[:, 0] > 0)
+        return cls(table[..., :4], scores, labels.long(), is_complete[:, 0] > 0)
 
     def of_image(self, index: int, threshold: float = 0) -> "Proposals":
         """One image's real boxes that score at least `threshold`, as a batch of one."""
@@ -126,11 +131,22 @@ class Proposals(NamedTuple):
         boxes, scores, labels = (each[index].index_select(0, rows)[None] for each in self[:3])
         return Proposals(boxes, scores, labels, self.is_complete[index, None])
 
+    def as_results(self, threshold: float, classes: Sequence[Label]) -> list[Detections]:
+        """Each image's result. All their boxes are picked at once, and then shared out."""
+        scores = self.scores.numpy()
+        is_kept = (scores >= threshold) & (scores > 0)
+        images, rows = is_kept.nonzero()
+        counts = is_kept.sum(axis=1).tolist()
+        fields = [torch.from_numpy(each.numpy()[images, rows]).split(counts) for each in self[:3]]
+        results = []
+        for own_boxes, own_scores, own_labels in zip(*fields, strict=True):
+            result = Detections(boxes=own_boxes, scores=own_scores, labels=own_labels)
+            result.classes = classes
+            results.append(result)
+        return results
+
     def as_result(self, index: int, threshold: float, classes: Sequence[Label]) -> Detections:
-        found = self.of_image(index, threshold)
-        result = Detections(boxes=found.boxes[0], scores=found.scores[0], labels=found.labels[0])
-        result.classes = classes
-        return result
+        return self.as_results(threshold, classes)[index]
 
 
 @with_kernel("suppression_kernels", batched=False)
