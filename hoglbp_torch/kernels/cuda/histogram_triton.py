@@ -43,7 +43,8 @@ def _edges(bins: int, voting: str) -> tuple[float, ...] | None:
 def _half_turns(gx: tl.tensor, gy: tl.tensor) -> tl.tensor:
     """The angle of a gradient that does not point down, from 0 to 1. It is good to about 1e-7."""
     across = tl.abs(gx)
-    t = tl.minimum(across, gy) / tl.maximum(tl.maximum(across, gy), 1e-9)
+    longer = tl.maximum(across, gy)
+    t = tl.minimum(across, gy) * tl.rsqrt(longer * longer + 1e-20)  # is quicker than dividing
     s = t * t  # the arctangent's series is 4.4.49 of Abramowitz and Stegun
     series = 0.0429096138 + s * (-0.0161657367 + s * 0.0028662257)
     series = -0.1420889944 + s * (0.1065626393 + s * (-0.0752896400 + s * series))
