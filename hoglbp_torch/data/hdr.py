@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from av import VideoFrame
+    from av import VideoCodecContext, VideoFrame
     from av.filter import Graph
 
 _PQ, _HLG = 16, 18  # the codes of these transfer functions in ITU-T H.273
@@ -34,8 +34,8 @@ _TABLE_STEPS = 64  # along each of red, green and blue
 _TABLE_SIDE = 512  # of the square picture that holds those 64 x 64 x 64 colours
 
 
-def is_hdr(frame: VideoFrame) -> bool:
-    return frame.color_trc in (_PQ, _HLG)
+def is_hdr(video: VideoFrame | VideoCodecContext) -> bool:
+    return video.color_trc in (_PQ, _HLG)
 
 
 class ToneMapper:

@@ -12,12 +12,24 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 from PIL.PngImagePlugin import PngImageFile
-from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, TiffImageFile
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.deep_images import (
+    DeepImage,
+    Page,
+    as_page,
+    deep_in_memory,
+    deep_page,
+    is_unit_range,
+    orientation_in,
+)
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES, is_image
+from hoglbp_torch.data.pixel_range import PixelRange, Scale
+from hoglbp_torch.data.truncation import with_end_marker
 from hoglbp_torch.features.pixels import as_uint8, check_images
 
 A = TypeVar("A")
@@ -33,7 +45,6 @@ _OTHER_KINDS = {
 }  # fmt: skip
 _THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF page's subfile type
 _REMEDY = "save it as JPEG or PNG"
-_OVERSHOOT = 1e-3  # resampling can take a float pixel this far outside [0, 1]
 _TRANSPOSES = {  # what turns an image of each EXIF orientation upright
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -58,13 +69,42 @@ class StoredShape(NamedTuple):
         return self.size[::-1] if self.orientation > 4 else self.size
 
 
-def read_image(path: File) -> Tensor:
-    """An upright uint8 image, C x H x W with C = 1 or 3. Alpha is composited on white."""
-    return read_picture(path, from_pil)
+Stored = Tensor | DeepImage
+
+
+def read_image(path: File, pixel_range: Scale | tuple[float, float] = None) -> Tensor:
+    """An upright uint8 image, C x H x W with C = 1 or 3. Alpha is composited on white.
+
+    Args:
+        pixel_range: for a file of more than 8 bits, the values that become black and white: a
+            pair, or a model's `pixel_range`. By default, the image's own contrast decides.
+    """
+    if isinstance(pixel_range, tuple | list):
+        pixel_range = PixelRange(*pixel_range)
+        if not pixel_range.low < pixel_range.high:
+            raise InputError(f"pixel_range must run from low to high, not from {pixel_range}")
+    return scaled(read_stored(path), pixel_range)
+
+
+def read_stored(path: File) -> Stored:
+    return _read(path, _stored)
+
+
+def read_deep(path: File) -> DeepImage | None:
+    """A file's image if it has more than 8 bits. Any other is not decoded."""
+    return _read(path, deep_page)
 
 
 def read_picture(path: File, convert: Callable[[Image.Image], A]) -> A:
     """Apply `convert` to the file's one image. Whatever goes wrong, the error names the file."""
+
+    def convert_page(page: Page) -> A:
+        return convert(page.as_picture(None) if isinstance(page, DeepImage) else page)
+
+    return _read(path, convert_page)
+
+
+def _read(path: File, convert: Callable[[Page], A]) -> A:
     with _opened(path) as stream:
         try:
             return _convert_only_page(stream, convert)
@@ -72,15 +112,30 @@ def read_picture(path: File, convert: Callable[[Image.Image], A]) -> A:
             # Pillow limits the text in a PNG. That limit is global, so it is not ours to raise.
             if "MAX_TEXT" not in str(error):
                 raise
-        return _convert_only_page(_without_text(stream), convert)
+            mended = _without_text(stream)
+        except OSError as error:
+            if "truncated" not in str(error) or not (jpeg := with_end_marker(stream)):
+                raise
+            mended = io.BytesIO(jpeg)
+        return _convert_only_page(mended, convert)
 
 
-def read_pages(path: File) -> Iterator[Tensor]:
-    """Yield each image of a TIFF stack or an animation."""
-    with _opened(path) as stream, _open_picture(stream) as picture:
-        for number in _page_numbers(picture):
-            picture.seek(number)
-            yield from_pil(_at_full_depth(picture, stream))
+def read_pages(path: File, most: int | None = None) -> Iterator[Stored]:
+    """Yield each image of a TIFF stack or an animation, or at `most` so many, evenly spread."""
+    with _opened(path) as stream:
+        picture = _open_picture(stream)
+        if isinstance(picture, DeepImage):
+            yield picture
+            return
+        with picture:
+            numbers = _page_numbers(picture)
+            for number in numbers[:: math.ceil(len(numbers) / most) if most else 1]:
+                picture.seek(number)
+                yield _stored(_at_full_depth(picture, stream))
+
+
+def scaled(stored: Stored, scale: Scale) -> Tensor:
+    return from_pil(stored.as_picture(scale)) if isinstance(stored, DeepImage) else stored
 
 
 def stored_shape(path: File) -> StoredShape:
@@ -126,24 +181,27 @@ def _opened(path: File) -> Iterator[BinaryIO]:
         raise InputError(f"{name} is damaged ({error}): copy or save it again") from None
 
 
-def _convert_only_page(stream: BinaryIO, convert: Callable[[Image.Image], A]) -> A:
-    with _open_picture(stream) as picture:
+def _convert_only_page(stream: BinaryIO, convert: Callable[[Page], A]) -> A:
+    picture = _open_picture(stream)
+    if isinstance(picture, DeepImage):
+        return convert(picture)
+    with picture:
         if (count := len(_page_numbers(picture))) > 1:
             raise StackError(f"it holds {count} pages or frames: save each as a file of its own")
         return convert(_at_full_depth(picture, stream))
 
 
-def _open_picture(stream: BinaryIO) -> Image.Image:
+def _open_picture(stream: BinaryIO) -> Page:
     try:
-        picture: Image.Image = Image.open(stream, formats=_FORMATS)
+        picture: Page = Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
         picture = _open_without_pillow(stream)
-    if is_past_limit(*picture.size):
+    if isinstance(picture, Image.Image) and is_past_limit(*picture.size):
         raise Image.DecompressionBombError
     return picture
 
 
-def _open_without_pillow(stream: BinaryIO) -> Image.Image:
+def _open_without_pillow(stream: BinaryIO) -> Page:
     """Open a HEIC file or an unusual TIFF. For any other file, the error says what kind it is."""
     stream.seek(0)
     start = stream.read(132)  # DICOM's signature ends here, and the others sooner
@@ -175,22 +233,35 @@ def _page_numbers(picture: Image.Image) -> list[int]:
     return numbers
 
 
-def _at_full_depth(picture: Image.Image, stream: BinaryIO) -> Image.Image:
+def _at_full_depth(picture: Image.Image, stream: BinaryIO) -> Page:
     """Decode colour of more than 8 bits again, because Pillow cuts it short or scrambles it."""
     if picture.mode not in ("RGB", "RGBA"):
         return picture
     if isinstance(picture, PngImageFile) and ";16" in str(picture.tile):
         import imagecodecs
 
-        orientation = _orientation(picture.getexif())
+        orientation = orientation_in(picture.getexif())
         stream.seek(0)
-        return _as_picture(imagecodecs.png_decode(stream.read()), orientation)
+        return as_page(imagecodecs.png_decode(stream.read()), orientation)
     if isinstance(picture, TiffImageFile) and max(picture.tag_v2.get(BITSPERSAMPLE, [8])) > 8:
         return _read_tiff(stream, picture.tell())
+    if picture.format == "PPM" and isinstance(picture, ImageFile):
+        return _read_deep_ppm(picture, stream) or picture
     return picture
 
 
-def _read_tiff(stream: BinaryIO, number: int | None = None) -> Image.Image:
+def _read_deep_ppm(picture: ImageFile, stream: BinaryIO) -> Page | None:
+    """A binary PPM of two bytes to a value. Its stated maximum becomes 65,535, as a PGM's does."""
+    decoder, _, start, arguments = picture.tile[0]
+    if decoder != "ppm" or not isinstance(arguments, tuple) or arguments[-1] < 256:
+        return None
+    stream.seek(start)
+    levels = np.frombuffer(stream.read(), ">u2", 3 * picture.width * picture.height)
+    levels = (levels * (65535 / arguments[-1])).round().astype(np.uint16)
+    return as_page(levels.reshape(picture.height, picture.width, 3))
+
+
+def _read_tiff(stream: BinaryIO, number: int | None = None) -> Page:
     """Read the given page, or else the only one, whatever its number type and order of axes."""
     import tifffile
 
@@ -214,15 +285,7 @@ def _read_tiff(stream: BinaryIO, number: int | None = None) -> Image.Image:
             pixels = np.moveaxis(pixels, 0, 2)
         if is_colour and not any(page.extrasamples):  # a fourth channel is not alpha
             pixels = pixels[..., :3]
-        return _as_picture(pixels, int(page.tags.valueof("Orientation", 1)))
-
-
-def _as_picture(pixels: NDArray, orientation: int) -> Image.Image:
-    if pixels.ndim == 3 and pixels.shape[2] in (2, 4):  # alpha has a range of its own
-        pixels = np.dstack([as_bytes(pixels[..., :-1]), as_bytes(pixels[..., -1])])
-    picture = Image.fromarray(as_bytes(pixels))
-    picture.getexif()[ExifTags.Base.Orientation] = orientation
-    return picture
+        return as_page(pixels, int(page.tags.valueof("Orientation", 1)))
 
 
 def _stored_shape(picture: Image.Image) -> StoredShape:
@@ -232,15 +295,10 @@ def _stored_shape(picture: Image.Image) -> StoredShape:
         picture.fp.seek(max(length - 70_000, 0))  # EXIF data has at most 64 KB
         tail = picture.fp.read()
         if b"eXIf" not in tail and b"Raw profile" not in tail:
-            return StoredShape(picture.size, _orientation(Image.Image.getexif(picture)))
-    shape = StoredShape(picture.size, _orientation(picture.getexif()))
+            return StoredShape(picture.size, orientation_in(Image.Image.getexif(picture)))
+    shape = StoredShape(picture.size, orientation_in(picture.getexif()))
     # Pillow has already turned a TIFF's size, so this turns it back.
     return shape._replace(size=shape.upright_size) if picture.format == "TIFF" else shape
-
-
-def _orientation(exif: Image.Exif) -> int:
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
-    return orientation if orientation in range(1, 9) else 1
 
 
 def _without_text(png: BinaryIO) -> BinaryIO:
@@ -255,8 +313,13 @@ def _without_text(png: BinaryIO) -> BinaryIO:
     return io.BytesIO(b"".join(kept))
 
 
-def from_memory(picture: Pixels) -> Tensor:
-    """Convert and check one image. Tensors are C x H x W, and arrays are H x W or H x W x C."""
+def from_memory(picture: Pixels, takes_floats: bool = False) -> Stored:
+    """Convert and check one image. Tensors are C x H x W, and arrays are H x W or H x W x C.
+
+    Floats outside [0, 1] are usually a mistake. With `takes_floats` they are a deep image.
+    """
+    if deep := deep_in_memory(picture, takes_floats):
+        return deep
     if isinstance(picture, Image.Image):
         return from_pil(picture)
     if isinstance(picture, np.ndarray):
@@ -276,36 +339,14 @@ def from_memory(picture: Pixels) -> Tensor:
 def _require_unit_range(low: float, high: float) -> None:
     if math.isnan(low):
         raise InputError("the image holds NaN pixels")
-    if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
+    if not is_unit_range(low, high):
         raise InputError(
             f"float pixels must lie in the range [0, 1], but run from {low:g} to {high:g}: "
             "divide by 255, or pass uint8"
         )
 
 
-def as_bytes(pixels: NDArray) -> NDArray:
-    """Convert floats in [0, 1], or whole numbers of up to 16 bits, to uint8.
-
-    Cameras put 10, 12 or 14 bits into 16 without saying so. The brightest pixel tells how many.
-    """
-    if pixels.dtype == np.uint8:
-        return pixels
-    low, high = pixels.min(), pixels.max()
-    if pixels.dtype.kind == "f":
-        _require_unit_range(low, high)
-        return (pixels.clip(0, 1) * 255 + 0.5).astype(np.uint8)
-    if low < 0 or high >= 2**16:
-        raise InputError(f"its pixels run from {low} to {high}: save it with 8 or 16 unsigned bits")
-    bits = next(bits for bits in (8, 10, 12, 14, 16) if high < 2**bits)
-    # Widening 8 bits to 16 repeats each byte. Such an image is dark, and not from a camera.
-    if bits < 16 and ((pixels >> 8) == (pixels & 255)).all():
-        bits = 16
-    return (pixels >> (bits - 8)).astype(np.uint8)
-
-
 def _from_array(array: NDArray) -> Tensor:
-    if array.dtype.type is np.uint16 and array.size:
-        array = as_bytes(array)
     if array.ndim == 3 and array.shape[2] == 4 and array.dtype == np.uint8:
         return from_pil(Image.fromarray(array))
     if array.dtype.kind not in "buif":
@@ -325,11 +366,11 @@ def upright(picture: Image.Image) -> Image.Image:
 
 def from_pil(picture: Image.Image) -> Tensor:
     """Turn an image upright, bring it to 8 bits, and composite any alpha on white."""
-    if picture.mode.startswith("I"):
-        return _from_integer_mode(picture)
+    if picture.mode.startswith("I") and (deep := deep_page(picture)):
+        picture = deep.as_picture(None)
     picture = upright(picture)
     if picture.mode == "F":
-        return from_memory(np.array(picture))
+        return scaled(from_memory(np.array(picture)), None)
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
@@ -341,15 +382,10 @@ def from_pil(picture: Image.Image) -> Tensor:
     return torch.from_numpy(np.ndarray(shape, np.uint8, planes))
 
 
-def _from_integer_mode(picture: Image.Image) -> Tensor:
-    """Pillow applies neither inversion nor transparency to grey levels of more than 8 bits."""
-    levels = np.array(upright(picture))
-    pixels = as_bytes(levels)
-    if isinstance(picture, TiffImageFile) and picture.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == 0:
-        pixels = 255 - pixels  # in such a TIFF, 0 is white
-    if "transparency" in picture.info:
-        pixels[levels == picture.info["transparency"]] = 255
-    return from_memory(pixels)
+def _stored(page: Page) -> Stored:
+    if isinstance(page, DeepImage):
+        return page
+    return deep_page(page) or from_pil(page)
 
 
 def to_pil(image: Tensor) -> Image.Image:

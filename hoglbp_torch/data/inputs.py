@@ -13,8 +13,19 @@ from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.text import count_notes
 from hoglbp_torch.data.dataset import Sample
-from hoglbp_torch.data.images import File, Pixels, from_memory, name_of, read_image
+from hoglbp_torch.data.deep_images import DEEP_TENSORS, DeepImage, deep_in_memory
+from hoglbp_torch.data.images import (
+    File,
+    Pixels,
+    Stored,
+    from_memory,
+    name_of,
+    read_deep,
+    read_stored,
+    scaled,
+)
 from hoglbp_torch.data.marks import Kind, read_mark
+from hoglbp_torch.data.pixel_range import PixelRange, Scale
 from hoglbp_torch.data.tree import OWN_CROPS, Tree
 from hoglbp_torch.data.video import is_video
 from hoglbp_torch.features.pixels import as_uint8, check_images
@@ -28,20 +39,37 @@ def is_path(picture: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(picture, str | os.PathLike)
 
 
-def _is_file(picture: object) -> TypeGuard[File]:
+def is_file(picture: object) -> TypeGuard[File]:
     """A path, or an open file. Python's files have no base class in common, only `read`."""
     return is_path(picture) or hasattr(picture, "read")
 
 
-def as_image(picture: Picture) -> Tensor:
-    """One picture as a uint8 C x H x W tensor, with C = 1 or 3."""
-    return read_image(picture) if _is_file(picture) else from_memory(cast(Pixels, picture))
+def as_image(picture: Picture, scale: Scale = None) -> Tensor:
+    """One picture as a uint8 C x H x W tensor, with C = 1 or 3. `scale` is for deeper pixels."""
+    return scaled(as_stored(picture, scale), scale)
 
 
-def prepared(picture: Picture, prepare: Callable[[Tensor], A]) -> A:
-    """`prepare(as_image(picture))`. If `prepare` refuses the image, the error names its file."""
-    image = as_image(picture)
-    if not _is_file(picture):
+def as_stored(picture: Picture, scale: Scale) -> Stored:
+    """Floats in memory may lie outside [0, 1] only if there is a range for them."""
+    if is_file(picture):
+        return read_stored(picture)
+    return from_memory(cast(Pixels, picture), takes_floats=isinstance(scale, PixelRange))
+
+
+def as_deep(picture: Picture) -> DeepImage | None:
+    """The picture if it has more than 8 bits. Finding that it has not takes little time."""
+    if not is_file(picture):
+        return deep_in_memory(picture)
+    is_jpeg = is_path(picture) and os.fspath(picture).lower().endswith((".jpg", ".jpeg"))
+    return None if is_jpeg else read_deep(picture)
+
+
+def prepared(
+    picture: Picture, prepare: Callable[[Tensor], A], read: Callable[[Picture], Tensor] = as_image
+) -> A:
+    """`prepare(read(picture))`. If `prepare` refuses the image, the error names its file."""
+    image = read(picture)
+    if not is_file(picture):
         return prepare(image)
     with naming(name_of(picture)):
         return prepare(image)
@@ -53,12 +81,14 @@ def is_one_picture(given: object) -> bool:
         return given.ndim < 4
     if isinstance(given, np.ndarray) and given.dtype.kind in "buif":
         return given.ndim < 3 or (given.ndim == 3 and given.shape[2] in (1, 3, 4))
-    return isinstance(given, Image.Image) or _is_file(given)
+    return isinstance(given, Image.Image) or is_file(given)
 
 
 def each_picture(pictures: object) -> Iterator[Picture]:
     """The items of a list, or the images along the first axis of a batch."""
-    if isinstance(pictures, Tensor):
+    if isinstance(pictures, Tensor) and pictures.ndim == 4 and pictures.dtype in DEEP_TENSORS:
+        pictures = pictures.cpu()
+    elif isinstance(pictures, Tensor):
         check_images(pictures)
         if not pictures.is_cpu:  # all at once, since a check of each image would stall the GPU
             pictures = as_uint8(pictures)

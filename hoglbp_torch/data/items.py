@@ -9,10 +9,12 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.data.dataset import Sample
-from hoglbp_torch.data.images import StackError, read_pages
+from hoglbp_torch.data.images import StackError, scaled
 from hoglbp_torch.data.inputs import Picture, as_image, is_path, prepared
+from hoglbp_torch.data.pixel_range import PixelRange, Scale
+from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import in_background, read_ahead
-from hoglbp_torch.data.video import Frame, is_video, read_frames
+from hoglbp_torch.data.video import Frame, is_video
 
 Prepare = Callable[[Tensor], Tensor]
 
@@ -28,14 +30,23 @@ class Item(NamedTuple):
     ready: Tensor
     size: tuple[int, int]  # before it was made ready
     frame: Frame | None = None
+    scale: Scale = None  # at which it was read, if it has more than 8 bits
 
     def whole(self) -> Tensor:
         """The image at its own size. A photo that has shrunk is read again."""
         if self.frame:
             return self.frame.image
         if self.source and self.ready.shape[1:] != self.size:
-            return as_image(self.source)
+            return as_image(self.source, self.scale)
         return self.ready
+
+    def whole_at(self, scale: Scale) -> Tensor:
+        """`whole` for another model, which may have a range of its own."""
+        if not isinstance(scale, PixelRange) or scale == self.scale:
+            return self.whole()
+        if self.frame:
+            return scaled(self.frame.deep or self.frame.image, scale)
+        return as_image(self.source, scale) if self.source else self.whole()
 
 
 class Failure(NamedTuple):
@@ -50,12 +61,12 @@ _Frames = Generator[Item | Failure, None, None]
 
 
 def read_batches(
-    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, most: int
+    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, scale: Scale, most: int
 ) -> Iterator[list[Item | Failure]]:
     """The items of numbered pictures: `most` at a time, and fewer of large frames."""
     batch: list[Item | Failure] = []
     held_bytes = 0
-    for item in _read_items(pictures, prepare, most):
+    for item in _read_items(pictures, prepare, Scaler(scale), most):
         batch.append(item)
         if isinstance(item, Item) and item.frame:
             held_bytes += item.frame.image.numel()
@@ -67,10 +78,10 @@ def read_batches(
 
 
 def _read_items(
-    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, ahead: int
+    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, scaler: Scaler, ahead: int
 ) -> Iterator[Item | Failure]:
     """Files are decoded on other threads, a little ahead of the model."""
-    for opened in read_ahead(lambda each: _open(*each, prepare), pictures, ahead):
+    for opened in read_ahead(lambda each: _open(*each, prepare, scaler), pictures, ahead):
         if isinstance(opened, Item | Failure):
             yield opened
         else:
@@ -78,26 +89,31 @@ def _read_items(
                 yield from in_background(opened, _FRAMES_AHEAD)
 
 
-def _open(number: int, picture: Picture, prepare: Prepare) -> Item | Failure | _Frames:
+def _open(
+    number: int, picture: Picture, prepare: Prepare, scaler: Scaler
+) -> Item | Failure | _Frames:
     source = os.fspath(picture) if is_path(picture) else None
     if source and is_video(source):
-        return _read_frames(number, source, prepare)
+        return _read_frames(number, source, prepare, scaler)
+
+    def as_item(image: Tensor) -> Item:
+        return Item(number, source, prepare(image), _size(image), scale=scaler.scale)
+
     try:
-        return prepared(picture, lambda image: Item(number, source, prepare(image), _size(image)))
+        return prepared(picture, as_item, scaler.read)
     except InputError as error:
         # A data set's sample has one label, so it cannot be a stack.
         if source and isinstance(error, StackError) and not isinstance(picture, Sample):
-            return _read_frames(number, source, prepare)
+            return _read_frames(number, source, prepare, scaler)
         return Failure(number, error)
 
 
-def _read_frames(number: int, source: str, prepare: Prepare) -> _Frames:
-    pages = (Frame(page, index, None) for index, page in enumerate(read_pages(source)))
+def _read_frames(number: int, source: str, prepare: Prepare, scaler: Scaler) -> _Frames:
     try:
-        for frame in read_frames(source) if is_video(source) else pages:
+        for frame in scaler.frames(source):
             with naming(source):
                 ready = prepare(frame.image)
-            yield Item(number, source, ready, _size(frame.image), frame)
+            yield Item(number, source, ready, _size(frame.image), frame, scaler.scale)
     except InputError as error:
         yield Failure(number, error)
 

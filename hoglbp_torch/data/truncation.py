@@ -5,12 +5,15 @@ since edit lists, sound and still pictures all make it longer than a whole file'
 video is judged by the lengths in bytes that its container states.
 """
 
+import io
 import os
 import struct
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+from PIL import Image
 
 # From the first bytes of a chunk to the distance to the next. It is 0 if they do not say.
 _ChunkLength = Callable[[bytes], int]
@@ -22,17 +25,49 @@ _UNKNOWN_LENGTH = 2**32 - 1  # as left by a program that wrote to a pipe
 _MAIN_ID_WIDTH = 4  # in Matroska, only the main parts of a file have ids of so many bytes
 _SHORT_IDS = b"\xec", b"\xbf", b"\xe7", b"\xa3", b"\xa0"  # padding, checksum, time and two blocks
 _MXF_KEY, _MXF_KEY_BYTES = b"\x06\x0e\x2b\x34", 16
-JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
-_FILLER = bytes(range(1, 128))  # arbitrary data, in which no format sees a marker
+_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_PROGRESSIVE_FRAME, _SCAN = b"\xff\xc2", b"\xff\xda"
+_FILLER = bytes(range(220, 0, -1))  # unlike the zeros that decoders assume, and without markers
+# A JPEG's decoder may be waiting for any of the eight restart markers.
+_JPEG_FILLER = _FILLER + b"".join(bytes([0xFF, 0xD0 + number]) + _FILLER for number in range(8))
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _TS_SYNC = b"\x47"
 _TS_PACKETS = {188: 188, 192: 188, 204: 204}  # each length, and its bytes from the sync byte on
 _TS_PACKETS_CHECKED = 8
 
 
-def lacks_data(data: bytes, decode: Callable[[bytes], object]) -> bool:
+def lacks_data(data: bytes, decode: Callable[[bytes], object], filler: bytes = _FILLER) -> bool:
     """Whether a coded picture is incomplete. Only then does what follows it change the result."""
-    return decode(data) != decode(data + _FILLER)
+    return decode(data) != decode(data + filler)
+
+
+def with_end_marker(file: BinaryIO) -> bytes | None:
+    """The whole JPEG, if this is one that lacks only its end marker, as some cameras write them."""
+
+    def decode(data: bytes) -> bytes:
+        return Image.open(io.BytesIO(data + _JPEG_END), formats=["JPEG"]).tobytes()
+
+    file.seek(0)
+    jpeg = file.read().removesuffix(_JPEG_END[:1])
+    try:
+        is_progressive = Image.open(io.BytesIO(jpeg), formats=["JPEG"]).info.get("progressive")
+        if lacks_data(jpeg, decode, _JPEG_FILLER) or (is_progressive and _lacks_scans(jpeg)):
+            return None
+    except (OSError, IndexError, ValueError):  # it ends within a header
+        return None
+    return jpeg + _JPEG_END
+
+
+def _lacks_scans(jpeg: bytes) -> bool:
+    """Whether a progressive JPEG has yet to give the last bit of any of its coefficients."""
+    frame = jpeg.rpartition(_PROGRESSIVE_FRAME)[2]
+    missing = 64 * frame[7]  # for each component
+    for scan in frame.split(_SCAN)[1:]:
+        components = scan[2]
+        first, last, bits = scan[3 + 2 * components :][:3]
+        if bits % 16 == 0:
+            missing -= components * (last - first + 1)
+    return missing > 0
 
 
 def is_cut_short(path: str | Path, format_name: str) -> bool:
@@ -120,8 +155,8 @@ def _ends_within_a_packet(file: BinaryIO, size: int) -> bool:
 
 
 def _ends_within_a_jpeg(file: BinaryIO, size: int) -> bool:
-    _, _, last_jpeg = _tail(file, size).rpartition(JPEG_START)
-    return JPEG_END not in last_jpeg
+    _, _, last_jpeg = _tail(file, size).rpartition(_JPEG_START)
+    return _JPEG_END not in last_jpeg
 
 
 def _tail(file: BinaryIO, size: int) -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,14 +17,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, needs_extra
+from hoglbp_torch.data.deep_images import DeepImage
 from hoglbp_torch.data.hdr import ToneMapper, is_hdr
-from hoglbp_torch.data.images import is_past_limit
+from hoglbp_torch.data.images import Stored, is_past_limit, scaled
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES
+from hoglbp_torch.data.pixel_range import BIT_DEPTH, PixelRange, Scale, covering, measure
 from hoglbp_torch.data.truncation import is_cut_short, lacks_data
 from hoglbp_torch.features.pixels import as_uint8
 
 if TYPE_CHECKING:
-    from av import Packet, VideoFrame, VideoStream
+    from av import Packet, VideoCodecContext, VideoFrame, VideoStream
     from av.container import InputContainer
 
 # These three are FFmpeg's own.
@@ -35,12 +38,16 @@ _SLACK_SECONDS, _SLACK_SHARE = 0.5, 0.1
 _FRAMES_ALONE = "yuv4mpegpipe", "dv", "obu"  # in these formats, nothing follows the last frame
 _FRAME_HEADER_BYTES = 16  # that a packet's size may leave out
 
+MOST_SURVEYED = 256  # frames or pages, to find the range of a file of more than 8 bits
+_FRAMES_AT_A_PLACE = 4  # in a longer video
+
 
 class Frame(NamedTuple):
     image: Tensor  # uint8, C x H x W
     number: int
     time: float | None  # seconds from the start
     total: int = 0  # about how many frames the file has, if it says
+    deep: DeepImage | None = None  # what `image` was scaled from, if that had more than 8 bits
 
 
 class CutOffError(InputError):
@@ -51,12 +58,18 @@ def is_video(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(VIDEO_SUFFIXES)
 
 
-def read_frames(path: str | Path) -> Iterator[Frame]:
-    """Yield a file's frames, and then raise `CutOffError` if it is not whole."""
+def read_frames(path: str | Path, scale: Scale = None) -> Iterator[Frame]:
+    """Yield a file's frames, and then raise `CutOffError` if it is not whole.
+
+    Without a `scale`, the frames of a deep video share the range of the whole file.
+    """
     with _open(path) as container:
         video = Video(container, str(path))
+        if scale is None and _is_deep(video.stream.codec_context):
+            with _open(path) as again:
+                scale = Video(again, str(path)).survey()
         count, time = 0, 0.0
-        for frame in video.frames():
+        for frame in video.frames(scale):
             yield frame
             count, time = count + 1, frame.time or 0
 
@@ -116,13 +129,43 @@ class Video:
         self._reformatter = av.video.reformatter.VideoReformatter()
         self._tone_mapper = ToneMapper()
 
-    def frames(self) -> Iterator[Frame]:
-        """Yield upright RGB frames with square pixels, as a player shows them."""
+    def frames(self, scale: Scale = None) -> Iterator[Frame]:
+        """Yield upright frames with square pixels, as a player shows them.
+
+        Without a `scale`, the frames of a deep video share the range of the first.
+        """
+        if scale == BIT_DEPTH:  # those models took a video's top 8 bits
+            scale = PixelRange(0, 2**16 - 1)
         clock = _Clock(self.container, self.stream)
         total = round(self._stated_seconds() / clock.usual_interval)
         for number, frame in enumerate(self._decoded()):
-            image = as_uint8(torch.from_numpy(self._pixels(frame)).permute(2, 0, 1)[None])[0]
-            yield Frame(image, number, clock.time_of(frame), total)
+            stored, time = self._stored(frame), clock.time_of(frame)
+            if isinstance(stored, DeepImage):
+                scale = scale or covering([measure(stored.levels)])
+                yield Frame(scaled(stored, scale), number, time, total, stored)
+            else:
+                yield Frame(stored, number, time, total)
+
+    def survey(self) -> PixelRange | None:
+        """The range that covers a deep video. This uses the container up."""
+        images = map(self._stored, self._spread_frames())
+        extents = [measure(image.levels) for image in images if isinstance(image, DeepImage)]
+        return covering(extents) if extents else None
+
+    def _spread_frames(self) -> Iterator[VideoFrame]:
+        """All of a short video's frames, or a few from each of many places in a long one."""
+        from av import FFmpegError
+
+        seconds = self._stated_seconds()
+        if seconds * float(self.stream.guessed_rate or _DEFAULT_RATE) <= MOST_SURVEYED:
+            yield from islice(self._decoded(), MOST_SURVEYED)
+            return
+        places = MOST_SURVEYED // _FRAMES_AT_A_PLACE
+        for place in range(1, places + 1):
+            yield from islice(self._decoded(), _FRAMES_AT_A_PLACE)
+            ticks = round(place / places * seconds / self.stream.time_base)
+            with suppress(FFmpegError):  # then it goes on from where it is
+                self.container.seek((self.stream.start_time or 0) + ticks, stream=self.stream)
 
     def ends_within_a_frame(self) -> bool:
         """For the formats in which neither the container nor the decoder notices that."""
@@ -190,15 +233,20 @@ class Video:
         self._has_begun |= bool(frames)
         return frames
 
-    def _pixels(self, frame: VideoFrame) -> NDArray:
+    def _stored(self, frame: VideoFrame) -> Stored:
         width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
         if is_past_limit(width, frame.height):
             raise InputError(f"{self.name} has frames past the limit on pixels: shrink it")
+        if _is_deep(frame):
+            deep_format = "gray16le" if _is_grey(frame) else "rgb48le"
+            levels = self._converted(frame, width, deep_format).to_ndarray()
+            return DeepImage(_upright(levels, frame))
         if is_hdr(frame):
             shown = self._tone_mapper.to_sdr(self._converted(frame, width, "rgb48le"))
         else:
             shown = self._converted(frame, width, "rgb24")
-        return _upright(shown.to_ndarray(), frame)
+        pixels = torch.from_numpy(_upright(shown.to_ndarray(), frame))
+        return as_uint8(pixels.permute(2, 0, 1)[None])[0]
 
     def _converted(self, frame: VideoFrame, width: int, pixel_format: str) -> VideoFrame:
         """FFmpeg applies the matrix and the range that the frame is tagged with."""
@@ -247,6 +295,17 @@ class _Clock:
         return self._may_be_reset and not -_MAX_STEP_BACK <= step <= _MAX_STEP_FORWARD
 
 
+def _is_deep(video: VideoFrame | VideoCodecContext) -> bool:
+    """Whether it holds an instrument's values. Colour of 10 or 12 bits is made for a display."""
+    if video.format is None or is_hdr(video):
+        return False
+    return video.format.components[0].bits > (8 if _is_grey(video) else 12)
+
+
+def _is_grey(video: VideoFrame | VideoCodecContext) -> bool:
+    return video.format is not None and len(video.format.components) < 3
+
+
 def _hevc_pictures(*packets: bytes) -> list[bytes]:
     """What some packets decode to, even without the frames that they refer to."""
     import av
@@ -262,12 +321,12 @@ def _hevc_pictures(*packets: bytes) -> list[bytes]:
 
 
 def _upright(pixels: NDArray, frame: VideoFrame) -> NDArray:
-    """Turn and mirror H x W x C pixels as the frame's display matrix says."""
+    """Turn and mirror H x W or H x W x C pixels as the frame's display matrix says."""
     display = frame.side_data.get("DISPLAYMATRIX")
     if display is not None:
         matrix = np.frombuffer(display, np.int32).reshape(3, 3)[:2, :2]
         if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # the frame lies on its side
-            pixels, matrix = pixels.transpose(1, 0, 2), matrix[::-1]
+            pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
         if matrix[0, 0] < 0:
             pixels = pixels[:, ::-1]
         if matrix[1, 1] < 0:

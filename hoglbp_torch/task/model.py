@@ -19,6 +19,8 @@ from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, expanded, prepared
 from hoglbp_torch.data.items import Failure, Item, read_batches
 from hoglbp_torch.data.names import Label
+from hoglbp_torch.data.pixel_range import Scale
+from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
 from hoglbp_torch.task.result import ObjectsT, Result
@@ -44,6 +46,8 @@ class Model(nn.Module, Generic[ResultT]):
         config: the settings that you asked for. Training never changes one that you gave.
         classes: after `fit`, the classes' names.
         network: after `fit`, the part that takes a batch of images as a tensor and gives tensors.
+        pixel_range: after `fit` on images of more than 8 bits, the `PixelRange` whose `low` and
+            `high` it takes for black and white. If it is None, each image's contrast decides.
         run_folder: the run that it came from, if any.
     """
 
@@ -60,6 +64,7 @@ class Model(nn.Module, Generic[ResultT]):
         self.register_module("network", None)
         self.register_buffer("_place", torch.empty(0), persistent=False)  # follows `to(device)`
         self.seen: NDArray | None = None  # the fingerprints of its training images
+        self.pixel_range: Scale = None
         self.run_folder: Path | None = None
         self._data: Dataset | None = None
 
@@ -67,9 +72,17 @@ class Model(nn.Module, Generic[ResultT]):
         """One result for each of a list or batch of images. Its tensors are on the CPU."""
         pictures = each_picture(images)
         threshold = self._check_call(threshold)
-        ready = (prepared(picture, self.prepare) for picture in pictures)
+        read = Scaler(self.pixel_range).read
+        ready = (prepared(picture, self.prepare, read) for picture in pictures)
         batches = batched(ready, self.batch)
         return [result for batch in batches for result in self._answer(batch, threshold)]
+
+    def answer_scaled(
+        self, images: Sequence[Tensor], threshold: float | None = None
+    ) -> Sequence[ResultT]:
+        """The results for a few uint8 images that are at this model's scale already."""
+        threshold = self._check_call(threshold)
+        return self._answer([self.prepare(image) for image in images], threshold)
 
     def predict(
         self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
@@ -99,7 +112,7 @@ class Model(nn.Module, Generic[ResultT]):
         threshold = self._check_call(threshold)
         if track:
             raise InputError(f"--track follows boxes, and a {self.config.kind} gives none")
-        for batch in read_batches(pictures, self.prepare, self.batch):
+        for batch in read_batches(pictures, self.prepare, self.pixel_range, self.batch):
             images = [item.ready for item in batch if isinstance(item, Item)]
             results = iter(self._answer(images, threshold) if images else [])
             for item in batch:
@@ -122,13 +135,13 @@ class Model(nn.Module, Generic[ResultT]):
 
     def draw(self, image: Picture, result: ResultT | None = None) -> Image.Image:
         """The image with its result, and whatever this kind of model can add to that."""
-        image = as_image(image)
-        return (result or self([image])[0]).draw(image)
+        image = as_image(image, self.pixel_range)
+        return (result or self.answer_scaled([image])[0]).draw(image)
 
     def explain(self, image: Picture, result: ResultT | None = None) -> Explanation:
         """Pictures that show why the model answers as it does, by title and caption."""
-        image = as_image(image)
-        return self._explain(image, result or self([image])[0])
+        image = as_image(image, self.pixel_range)
+        return self._explain(image, result or self.answer_scaled([image])[0])
 
     @property
     def is_fitted(self) -> bool:
@@ -149,10 +162,12 @@ class Model(nn.Module, Generic[ResultT]):
             self._data = read_listing(self.run_folder, self.sample)
         return self._data
 
-    def _adopt(self, network: nn.Module, seen: NDArray | None = None) -> None:
+    def _adopt(
+        self, network: nn.Module, seen: NDArray | None = None, pixel_range: Scale = None
+    ) -> None:
         """Become a trained model. This comes last in `fit`, so that a failure changes nothing."""
         self.network = network.to(self.device).eval()
-        self.seen = seen
+        self.seen, self.pixel_range = seen, pixel_range
         self.run_folder = self._data = None
 
     # Each kind of model supplies the rest.

@@ -1,5 +1,7 @@
 """Image files of every format, depth and orientation, whole or damaged."""
 
+import io
+
 import imagecodecs
 import numpy as np
 import pillow_heif
@@ -138,6 +140,20 @@ def test_a_stack_is_not_taken_for_its_first_page(tmp_path, suffix):
     with pytest.raises(InputError, match="holds 3 pages"):
         read_image(tmp_path / f"a.{suffix}")
     assert torch.equal(list(read_pages(tmp_path / f"a.{suffix}"))[2], COLOUR.roll(2, 1))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}], ids=str
+)
+def test_a_jpeg_opens_without_its_end_marker_but_with_nothing_else_missing(options):
+    file = io.BytesIO()
+    to_pil(noise(3, 16, 32)).save(file, "JPEG", quality=30, **options)
+    jpeg, whole = file.getvalue(), read_image(file)
+    for missing in 1, 2:
+        assert torch.equal(read_image(io.BytesIO(jpeg[:-missing])), whole)
+    for kept in range(jpeg.index(b"\xff\xda"), len(jpeg) - 2):
+        with pytest.raises(InputError, match=r"damaged|not an image"):
+            read_image(io.BytesIO(jpeg[:kept]))
 
 
 def test_a_thumbnail_is_not_a_page(tmp_path):
