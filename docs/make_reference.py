@@ -25,9 +25,9 @@ GROUPS = {
 }
 # Public in Python's eyes, but only there for a subclass or the package to call.
 PLUMBING = {
-    "answer", "as_table", "but", "draw_on", "facts", "find", "find_objects",
+    "add_remarks", "answer", "as_table", "but", "draw_on", "facts", "find", "find_objects",
     "fit_annotated", "fit_crops", "forward", "missing_data", "move_to", "of", "outcomes", "prepare",
-    "require_fitted", "restore", "save", "split", "without_copies", "without_seen",
+    "require_fitted", "restore", "save",
 }  # fmt: skip
 # Only the bases explain these, for those who write a subclass.
 HOOKS = {"build", "check_count", "fit_with", "raw_scores", "settings"}

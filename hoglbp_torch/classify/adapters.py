@@ -81,7 +81,11 @@ def parameters_of(name: str) -> dict[str, inspect.Parameter]:
 
 def fit_parameters(kind: Any) -> dict[str, inspect.Parameter]:
     """The arguments of a listed class's `fit` that a config may set. A `Feature` has none."""
-    return {} if _is_subclass(kind, Feature) or not hasattr(kind, "fit") else settings_of(kind.fit)
+    if _is_subclass(kind, Feature) or not hasattr(kind, "fit"):
+        return {}
+    parameters = settings_of(kind.fit)
+    parameters.pop("groups", None)  # these are the samples'; only a constructor's is a setting
+    return parameters
 
 
 def _arguments_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from hoglbp_torch.features.resize import resize
 from hoglbp_torch.kernels.dispatch import is_differentiated
 from hoglbp_torch.learners.products import gram
 from hoglbp_torch.learners.ridge import MOST_IN_MEMORY, USUAL_GAIN, solve_dual, targets_of
-from hoglbp_torch.learners.validation import balanced_accuracy, calibrate, fold_rows, spread_sample
+from hoglbp_torch.learners.validation import balanced_accuracy, calibrate, make_folds, spread_sample
 
 _LEAST_SIDE, _MOST_SIDE = 48, 128  # of a square with the working size's area
 _MOST_PIXELS = 400_000_000  # of all the training images together
@@ -136,7 +136,12 @@ def candidates(size: tuple[int, int]) -> list[Ingredient]:
 
 
 def choose_features(
-    crops: Crops, labels: Tensor, seed: int, backend: Backend, progress: Progress
+    crops: Crops,
+    labels: Tensor,
+    groups: Tensor | None,
+    seed: int,
+    backend: Backend,
+    progress: Progress,
 ) -> Blend:
     """Weigh the candidates by how ridge regression on their blend does on held-out images."""
     rows = spread_sample(labels, _MOST_IMAGES, _MOST_CLASSES)
@@ -151,7 +156,9 @@ def choose_features(
         batches = images.split(100 if images.is_cpu else _MOST_IMAGES)
         vectors.append(torch.cat([layer(batch).flatten(1) for batch in batches]))
 
-    weights = _weigh(tried, vectors, labels[rows].unique(return_inverse=True)[1])
+    classes = labels[rows].unique(return_inverse=True)[1]
+    validation = _CrossValidation(classes, None if groups is None else groups[rows])
+    weights = _weigh(tried, vectors, validation)
     lengths = [each.shape[1] for each in vectors]
     most_inputs = _MOST_INPUTS if len(labels) > MOST_IN_MEMORY else math.inf
     for ingredient, weight in zip(tried, _pruned(weights, lengths, most_inputs), strict=True):
@@ -164,7 +171,9 @@ def choose_features(
     return blend
 
 
-def _weigh(tried: list[Ingredient], vectors: list[Tensor], labels: Tensor) -> list[float]:
+def _weigh(
+    tried: list[Ingredient], vectors: list[Tensor], validation: "_CrossValidation"
+) -> list[float]:
     """A weight for each ingredient. Their spreads and their accuracies are filled in."""
     products, starts = [], []
     for ingredient, own in zip(tried, vectors, strict=True):
@@ -175,8 +184,7 @@ def _weigh(tried: list[Ingredient], vectors: list[Tensor], labels: Tensor) -> li
         # A feature that is the same for all these images would only magnify noise in others.
         starts.append(ingredient.weight if spread > _LEAST_SPREAD else 0.0)
 
-    weights = torch.tensor(starts, device=labels.device) + 1e-6
-    validation = _CrossValidation(labels)
+    weights = torch.tensor(starts, device=vectors[0].device) + 1e-6
     if len(validation.tested):
         for ingredient, own in zip(tried, products, strict=True):
             ingredient.accuracy = round(validation.accuracy(own), 4)
@@ -197,13 +205,12 @@ def _pruned(weights: list[float], lengths: list[int], most_inputs: float) -> lis
 class _CrossValidation:
     """Cross-validates ridge regression, given the Gram matrix of the images' vectors."""
 
-    def __init__(self, labels: Tensor) -> None:
+    def __init__(self, labels: Tensor, groups: Tensor | None) -> None:
         self.counts = labels.bincount()
         self.targets = targets_of(labels, len(self.counts))
-        self.folds = fold_rows(labels, folds=4)
+        self.folds, is_tested = make_folds(labels, 4, groups)
         self.sizes = self.counts[labels] / self.counts.float().mean()
-        # A class's only image cannot be recognised once it is held out.
-        self.tested = (self.counts[labels] > 1).nonzero()[:, 0]
+        self.tested = is_tested.nonzero()[:, 0]
         self.truths = labels[self.tested]
         self.is_even = bool(self.counts.min() == self.counts.max())
 

@@ -23,6 +23,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.classes import Labelled
+from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
 from hoglbp_torch.data.names import Label, plain_labels
 from hoglbp_torch.features.feature import Feature
@@ -86,6 +87,7 @@ class Classifier(Model[Verdict]):
         labels: Iterable[Label] | None = None,
         progress: Progress = silent,
         test: tuple[Pictures, Iterable[Label] | None] | None = None,
+        groups: Groups | None = None,
     ) -> Self:
         """Learn from images and their labels, afresh.
 
@@ -94,11 +96,14 @@ class Classifier(Model[Verdict]):
             labels: a name or a whole number for each. Samples bring their own.
             test: images and labels whose accuracy `progress` gets in each epoch of a perceptron.
                 They change nothing.
+            groups: each image's group, or a regular expression that finds it in the path. Where
+                training holds images out to tune itself, a group stays on one side.
         """
         request = self._request
         images, labels = _paired(images, labels)
         config = self.config if request.config else request.config_for(set(labels))
         classes, _ = request.classes_for(labels, config)
+        numbers = group_numbers(images, config.groups if groups is None else groups)
 
         features = build_features(config, self.backend, request.features)
         size = auto.choose_size(images) if config.size == "auto" else config.size
@@ -111,13 +116,14 @@ class Classifier(Model[Verdict]):
         if test and may_watch:
             test_images, test_labels = _paired(*test)
             watched = Crops(test_images, size, features, self.backend, progress), test_labels
-        return self.fit_crops(config, crops, labels, progress, watched)
+        return self.fit_crops(config, crops, labels, numbers, progress, watched)
 
     def fit_crops(
         self,
         config: ClassifierConfig,
         crops: Crops,
         labels: Sequence[Label],
+        groups: Sequence[int] | None,
         progress: Progress,
         test: tuple[Crops, Sequence[Label]] | None,
     ) -> Self:
@@ -125,14 +131,16 @@ class Classifier(Model[Verdict]):
         device, own_learner = self.device, self._request.learner
         classes, positive = self._request.classes_for(labels, config)
         targets = _class_numbers(labels, classes, device)
-        features = self._fitted_features(config, crops, targets, progress)
+        options = FitOptions(seed=config.seed, progress=progress)
+        if groups is not None:
+            options.groups = targets.new_tensor(groups)
+        features = self._fitted_features(config, crops, targets, options)
 
         first_vector = crops.take([0]).vectors(features, device, progress)
         outputs = len(classes) if positive is None else 1
         sizes = Sizes(first_vector.shape[1], len(classes), outputs)
         network = build_network(config, features, crops.size, sizes, own_learner).to(device)
 
-        options = FitOptions(seed=config.seed, progress=progress)
         if own_learner is None or listed_name(type(own_learner), LEARNERS):
             options.settings = config.fit_settings()
         if test and isinstance(network.learner, Perceptron):
@@ -159,17 +167,19 @@ class Classifier(Model[Verdict]):
         return self
 
     def _fitted_features(
-        self, config: ClassifierConfig, crops: Crops, targets: Tensor, progress: Progress
+        self, config: ClassifierConfig, crops: Crops, targets: Tensor, options: FitOptions
     ) -> Joined:
-        own = self._request.features
+        own, seed, progress = self._request.features, options.seed, options.progress
         features = build_features(config, self.backend, own).to(self.device)
         for name, layer in list(features.items()):
             assert isinstance(layer, Feature)
             if name == "auto":
-                layer = auto.choose_features(crops, targets, config.seed, self.backend, progress)
+                layer = auto.choose_features(
+                    crops, targets, options.groups, seed, self.backend, progress
+                )
             else:
                 key = layer if own else (name, str(config.table(name)), self.backend)
-                layer = crops.fitted(layer, key, config.seed, progress)
+                layer = crops.fitted(layer, key, seed, progress)
             features[name] = layer
         return features
 

@@ -20,10 +20,10 @@ from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.learners.perceptron import Perceptron
 from hoglbp_torch.pictures import drawing
-from hoglbp_torch.task.report import Judgement, Report
+from hoglbp_torch.task.report import Judgement, Report, image_table
 from hoglbp_torch.task.result import Result
 
-_MOST_LISTED = 50  # of more images, only the mistakes are listed
+_MOST_CLASSES = 10  # in a table
 _MOST_DRAWN = 32
 
 Pairs = list[tuple[Labelled, Result]]
@@ -55,7 +55,7 @@ def assess(
     accuracy, balanced = sum(right) / len(right), confusion.balanced_accuracy()
     metrics = {"count": len(samples), "accuracy": accuracy, "balanced_accuracy": balanced}
 
-    text = _image_table(pairs)
+    text = _image_table(pairs, right)
     if dataset.synthetic:
         text.append(line(f"Synthetic check: {sum(right)} of {len(right)} drawings told apart"))
     else:
@@ -115,35 +115,42 @@ class _Confusion:
         return float(np.mean(self.counts.diagonal()[sizes > 0] / sizes[sizes > 0]))
 
     def as_table(self) -> RenderableType:
-        """The whole matrix if it fits a screen, and otherwise each class's commonest mistake."""
-        fits = len(self.verdicts) <= 10
-        rows = []
-        for number, (name, row) in enumerate(zip(self.classes, self.counts, strict=True)):
-            mistakes = np.where(np.arange(len(row)) == number, 0, row)
-            worst = f"{self.verdicts[mistakes.argmax()]} ({mistakes.max()})"
-            cells = list(row) if fits else [row.sum(), worst if mistakes.any() else ""]
-            share = f"{row[number] / row.sum():.1%}" if row.any() else "-"
-            rows.append([name, *cells, share])
-        if fits:
+        """The whole matrix if it fits a screen, and otherwise the worst classes' usual mistakes."""
+        sizes = self.counts.sum(axis=1)
+        recalls = self.counts.diagonal() / sizes.clip(min=1)
+        shares = [f"{each:.1%}" if size else "-" for each, size in zip(recalls, sizes, strict=True)]
+        if len(self.verdicts) <= _MOST_CLASSES:
+            lines = zip(self.classes, self.counts, shares, strict=True)
+            rows = [[name, *counts, share] for name, counts, share in lines]
             return table(["True \\ verdict", *self.verdicts, "Right"], rows)
-        return table(["Class", "Images", "Most taken for", "Right"], rows)
+
+        tested = [number for number in np.argsort(recalls, kind="stable") if sizes[number]]
+        rows = []
+        for number in tested[:_MOST_CLASSES]:
+            mistakes = self.counts[number].copy()
+            mistakes[number] = 0
+            usual = (
+                f"{self.verdicts[mistakes.argmax()]} ({mistakes.max()})" if mistakes.any() else ""
+            )
+            rows.append([self.classes[number], sizes[number], usual, shares[number]])
+        footnote = (
+            f"The worst {len(rows)} of {len(tested):,} classes."
+            if len(tested) > len(rows)
+            else None
+        )
+        return table(["Class", "Images", "Most taken for", "Right"], rows, footnote=footnote)
 
 
 def _is_right(sample: Labelled, result: Result) -> bool:
     return sample.label == str(result["label"])
 
 
-def _image_table(pairs: Pairs) -> list[RenderableType]:
-    """A row for each image if they are few, and otherwise for each mistake."""
-    are_few = len(pairs) <= _MOST_LISTED
+def _image_table(pairs: Pairs, right: list[bool]) -> list[RenderableType]:
     rows = []
-    for sample, result in pairs:
-        remark = "" if _is_right(sample, result) else "wrong"
-        if are_few or remark:
-            score = f"{result['score']:.4f}"
-            rows.append([sample.file, sample.label, result["label"], score, remark])
-    header = ["Image" if are_few else "Mistake", "True class", "Verdict", "Output", ""]
-    return [table(header, rows, labels=3), ""] if rows else []
+    for (sample, result), is_right in zip(pairs, right, strict=True):
+        score, remark = f"{result['score']:.4f}", "" if is_right else "wrong"
+        rows.append([sample.file, sample.label, result["label"], score, remark])
+    return image_table(["Image", "True class", "Verdict", "Output", ""], rows, right, labels=3)
 
 
 def _plots(confusion: _Confusion, pairs: Pairs) -> dict[str, Image.Image]:

@@ -23,8 +23,11 @@ from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data import names
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
 from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.groups import sample_groups
+from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.inputs import prepared
+from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.learners.perceptron import History
@@ -80,10 +83,10 @@ class ClassifierTrainer:
             return crops.take([self.rows[sample.file] for sample in samples])
 
         digests = dict(zip(self.rows, crops.fingerprints()["digest"].tolist(), strict=True))
-        dataset = self.dataset.split(config, _label, digests)
+        dataset = split(self.dataset, config, _label, digests)
         self._introduce(dataset)
         train = crops_of(dataset.train)
-        dataset = dataset.without_seen(crops_of(dataset.test).fingerprints(), train.fingerprints())
+        dataset = without_seen(dataset, crops_of(dataset.test).fingerprints(), train.fingerprints())
         test = crops_of(dataset.test)
         labels = [sample.label for sample in dataset.train]
         watched = (test, [sample.label for sample in dataset.test]) if dataset.test else None
@@ -96,7 +99,8 @@ class ClassifierTrainer:
                 curves.setdefault(name.replace("_", " "), []).append(value)
 
         model = Classifier(config, self.classes, self.positive, self.backend).to(self.device)
-        model.fit_crops(config, train, labels, record, watched)
+        groups = sample_groups(dataset.train, config.groups)
+        model.fit_crops(config, train, labels, groups, record, watched)
         trained = Trained(model, dataset, _results(model, test, progress))
         trained.text = _what_it_chose(model)
 
@@ -116,7 +120,7 @@ class ClassifierTrainer:
         """All the images at this config's size. "auto" goes by the training images alone."""
         size = config.size
         if size == "auto":
-            size = choose_size(self.dataset.split(config, _label).train)
+            size = choose_size(split(self.dataset, config, _label).train)
         if self.crops is None or self.crops.size != size:
             samples = self.dataset.train + self.dataset.test
             self.crops = Crops(samples, size, self.features, self.backend, progress)

@@ -21,7 +21,7 @@ from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.learner import FitOptions, Learner, Sizes
 from hoglbp_torch.learners.perceptron import Perceptron
 from hoglbp_torch.learners.projections import LDA, Standardise
-from hoglbp_torch.learners.validation import calibrate, class_weights, ordered_folds, rarities
+from hoglbp_torch.learners.validation import calibrate, class_weights, make_folds, rarities
 
 Size = tuple[int, int]  # a height and a width
 
@@ -94,15 +94,17 @@ class Network(nn.Module):
     def _find_shifts(self, vectors: Tensor, labels: Tensor, options: FitOptions) -> Tensor | None:
         """A learner scores a rare class's new samples too low. Cross-validation shows how far."""
         counts = labels.bincount()
-        tested = counts[labels] > 1  # a class's only sample cannot be held out
+        folds, tested = make_folds(labels, 3, options.groups)
         if labels[tested].unique().numel() < 2:
             return None
 
-        folds = ordered_folds(labels, 3)
-        quiet = replace(options, progress=silent, test=None)
         log_odds = vectors.new_zeros(len(labels), len(counts))
-        for fold in folds[tested].unique():
-            held = tested & (folds == fold)
+        for rows in folds:
+            held = tested & torch.zeros_like(tested).index_fill(0, rows, True)
+            if not held.any():
+                continue
+            groups = None if options.groups is None else options.groups[~held]
+            quiet = replace(options, groups=groups, progress=silent, test=None)
             twin = Network(self.size, Joined(), deepcopy(self.steps), deepcopy(self.learner))
             twin._fit(vectors[~held], labels[~held], True, quiet)
             with torch.no_grad():

@@ -60,6 +60,8 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--test-share", type=float, metavar="X", help="share to hold out; 0 trains on everything")
     add("--split", choices=["random", "ordered"], help="ordered holds out the last files")
     add("--folds", type=int, metavar="K", help="cross-validate over all the images")
+    meaning = "a regular expression; paths with the same match stay on one side of every split"
+    add("--groups", metavar="PATTERN", help=meaning)
     add("--repeats", type=_count, metavar="N", help="repeat with so many seeds")
     add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
     add("--effort", type=float, metavar="X", help="train a detector X times as long, to do better")
@@ -91,7 +93,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, videos, or folders")
     add("--json", action="store_true", help="print one JSON object for each image or frame")
     add("--draw", type=Path, metavar="DIR", help="save each input with its results drawn on")
-    add("--track", action="store_true", help="give each object in a video an id, and count them")
+    add("--track", action="store_true", help="count the objects in a video; --json gives their ids")
     add("--crop", type=Path, metavar="DIR", help="save each object, in a folder for its class")
     add("--classify", metavar="RUN", help="name each box with this classifier")
     add("--classify-threshold", type=_share, metavar="T", help="below this, a box is unknown")

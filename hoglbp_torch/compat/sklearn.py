@@ -20,6 +20,7 @@ from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
 from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError, needs_extra
+from hoglbp_torch.data.groups import Groups
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import HOGLBP, Joined
@@ -118,7 +119,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.config, self.feature, self.learner, self.size = config, feature, learner, size
         self.hidden, self.settings, self.seed, self.device = hidden, settings, seed, device
 
-    def fit(self, X: Pictures, y: ArrayLike) -> Self:
+    def fit(self, X: Pictures, y: ArrayLike, groups: Groups | None = None) -> Self:
+        """Learn afresh. `groups` is as for `Classifier.fit`."""
         given = {"size": self.size, "perceptron.hidden": self.hidden, "seed": self.seed}
         changes = {key: value for key, value in given.items() if value is not None}
         settings = {**(self.settings or {}), **changes}
@@ -126,7 +128,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             self.config, feature=self.feature, learner=self.learner, settings=settings
         )
         classes, numbers = np.unique(y, return_inverse=True)
-        self.model_ = model.to(check_device(self.device)).fit(_pictures(X), numbers.ravel())
+        model.to(check_device(self.device))
+        self.model_ = model.fit(_pictures(X), numbers.ravel(), groups=groups)
         self.classes_ = classes
         return self
 

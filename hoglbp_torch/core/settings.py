@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, Literal, Self, TypeVar, cast, get_args, get_origin
@@ -47,6 +48,8 @@ class Config(Settings, frozen=True, tag_field="kind"):
         split: "ordered" holds out the last files of each class, and "random" any.
         folds: cross-validate in so many parts.
         fold: the one part to test on, from 1. Without it, each takes its turn.
+        groups: a regular expression. Images whose paths give the same match stay on one side of
+            every split.
     """
 
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
@@ -54,10 +57,13 @@ class Config(Settings, frozen=True, tag_field="kind"):
     split: Literal["random", "ordered"] = "random"
     folds: Annotated[int, Meta(ge=2, le=1000)] | None = None
     fold: Annotated[int, up_to(1000)] | None = None
+    groups: str | None = None
 
     def __post_init__(self) -> None:
         if self.fold and self.fold > (self.folds or 0):
             raise ValueError(f"fold ({self.fold}) must not be above folds")
+        if self.groups is not None:
+            check_pattern(self.groups)
 
     @property
     def kind(self) -> str:
@@ -127,6 +133,19 @@ def check_setting(name: str, value: Any, annotation: Any) -> Any:
     elif type(None) in get_args(annotation):
         reason += "; leave it out for none"
     raise InputError(f"{name} = {value!r}: {reason}")
+
+
+def check_pattern(pattern: str) -> None:
+    """Refuse a pattern for groups that is not a regular expression."""
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"groups '{pattern}' is not a regular expression ({error.msg}): "
+            r"write one such as 'person\d+'"
+        ) from None
+    if not pattern:
+        raise InputError(r"groups is empty: give a regular expression such as 'person\d+'")
 
 
 def _plain(value: Any) -> Any:

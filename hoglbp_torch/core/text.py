@@ -33,9 +33,16 @@ def line(text: str) -> Text:
     return Text(printable(text))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> Table:
+def table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    labels: int = 1,
+    footnote: str | None = None,
+) -> Table:
     """The first `labels` columns are aligned left and the others, for numbers, right."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    if footnote:
+        result.caption, result.caption_justify = line(footnote), "left"
     for index, title in enumerate(header):
         side: Literal["left", "right"] = "left" if index < labels else "right"
         result.add_column(line(title), justify=side, overflow="fold")

@@ -1,29 +1,22 @@
-"""Samples with their true answers, data sets of them, and splits into training and test images."""
+"""Samples with their true answers, and data sets of them."""
 
 import hashlib
 import json
-import random
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
-from numpy.typing import NDArray
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
-from hoglbp_torch.core.progress import log
-from hoglbp_torch.core.settings import Config
-from hoglbp_torch.core.text import count_notes, counted_noun
+from hoglbp_torch.core.text import counted_noun
 from hoglbp_torch.data.encoded_masks import EncodedMask
-from hoglbp_torch.data.fingerprints import originals
 
 PARTS = ("train", "validation", "test")
 LISTING = "data.json"  # the file in which a run folder lists its data
 
-Group = list[int]  # the indices of identical samples, which stay on one side of a split
-Stratum = list[Group]
 Outline = list[float]  # x, y, x, y, ...
 
 
@@ -171,6 +164,7 @@ class Dataset(msgspec.Struct, Generic[S]):
     synthetic: bool = False
     notes: list[str] = []
     scored: list[str] = []  # the classes that testing is confined to, if any
+    possible_copies: list[str] = []  # the test files that may be copies of training images
     trained_on: list[str] = []  # the training files' digests, which survive renaming
 
     def __post_init__(self) -> None:
@@ -217,55 +211,12 @@ class Dataset(msgspec.Struct, Generic[S]):
             )
         return self.but(test=checked)
 
-    def without_seen(self, fingerprints: NDArray, seen: NDArray) -> "Dataset[S]":
-        """Leave out the test images whose `fingerprints` are among those `seen` in training."""
-        return self.without_copies((originals(fingerprints, seen) >= 0).tolist())
-
-    def without_copies(self, is_copy: Sequence[bool]) -> "Dataset[S]":
-        """The data without the test images that were trained on, which would flatter a model."""
-        copies = [sample.file for sample, drop in zip(self.test, is_copy, strict=True) if drop]
-        if copies:
-            log.warning(*count_notes({"Left out of the test: images that were trained on": copies}))
-        kept = [sample for sample, drop in zip(self.test, is_copy, strict=True) if not drop]
-        return self.but(test=kept)
-
     def save(self, folder: Path) -> None:
         listing = msgspec.structs.asdict(self)
         listing["train"] = [sample.as_listed() for sample in self.train]
         listing["test"] = [sample.as_listed() for sample in self.test]
         with atomic_file(folder / LISTING) as file:
             file.write(json.dumps(listing, indent=1).encode())
-
-    def split(
-        self,
-        config: Config,
-        stratum: Callable[[S], Hashable],
-        contents: Mapping[str, Hashable] | None = None,
-    ) -> "Dataset[S]":
-        """Split the data for one run, which tests on a fold, the test part or a held-out share.
-
-        The samples of each `stratum` are divided in the same proportion. Files with equal
-        `contents`, which by default are their bytes, stay on one side.
-        """
-        if not config.folds and (self.test or not config.test_share):
-            return self.but(notes=[])
-        samples = self.train + self.test
-        keys = [contents[each.file] if contents else file_digest(each.path) for each in samples]
-        seed = config.seed if config.split == "random" else None
-        groups = strata(list(map(stratum, samples)), keys, seed)
-        groups = [_with_checked(stratum, samples) for stratum in groups]
-        notes = []
-        if config.folds:
-            held = fold(groups, config.fold or 1, config.folds)
-        else:
-            held = hold_out(groups, config.test_share)
-            share = f"{config.test_share:.0%} of each class"
-            note = f"The data has no test part, so {share} is held out ({config.split} split)."
-            which = "images" if all(each.is_checked for each in samples) else "checked images"
-            notes.append(note if held else f"There are too few {which} to hold any out for a test.")
-        train = [sample for index, sample in enumerate(samples) if index not in held]
-        test = [samples[index] for index in sorted(held) if samples[index].is_checked]
-        return self.but(train=train, test=test, notes=notes)
 
 
 def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
@@ -286,45 +237,3 @@ def read_listing(folder: Path, sample: type[Sample]) -> Dataset | None:
 
 def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-
-
-def strata(
-    labels: Sequence[Hashable], contents: Sequence[Hashable], seed: int | None
-) -> list[Stratum]:
-    """For each label, its groups of identical samples. They are shuffled if there is a `seed`."""
-    groups: dict[Hashable, Group] = defaultdict(list)
-    for index, content in enumerate(contents):
-        groups[content].append(index)
-    by_label: dict[Hashable, Stratum] = defaultdict(list)
-    for group in groups.values():
-        by_label[labels[group[0]]].append(group)
-    if seed is not None:
-        rng = random.Random(seed)
-        for stratum in by_label.values():
-            rng.shuffle(stratum)
-    return list(by_label.values())
-
-
-def _with_checked(stratum: Stratum, samples: Sequence[Sample]) -> Stratum:
-    """The groups that can be scored. A model's own labels would flatter it."""
-    return [group for group in stratum if any(samples[index].is_checked for index in group)]
-
-
-def hold_out(strata: list[Stratum], share: float) -> set[int]:
-    """The indices in the last `share` of each stratum: at least one group, but never them all."""
-    held: set[int] = set()
-    for stratum in strata:
-        count = min(max(int(share * len(stratum) + 0.5), 1), len(stratum) - 1)
-        held.update(*stratum[len(stratum) - count :])
-    return held
-
-
-def fold(strata: list[Stratum], number: int, folds: int) -> set[int]:
-    """The indices in fold `number`, counted from 1. A stratum's only group is never held out."""
-    held: set[int] = set()
-    for offset, stratum in enumerate(each for each in strata if len(each) > 1):
-        piece = number - 1
-        if len(stratum) < folds:  # small strata take turns, so that they do not miss the same folds
-            piece = (piece + offset) % folds
-        held.update(*stratum[piece * len(stratum) // folds : (piece + 1) * len(stratum) // folds])
-    return held

@@ -1,98 +1,125 @@
-"""Recognise an image under another name or in another format, without keeping its pixels."""
+"""Describe an image in 192 bytes, by which `copies.py` knows it after compression or resizing."""
 
 import hashlib
 import zlib
 from collections.abc import Sequence
-from functools import cache
-from itertools import pairwise
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_GRID = 8  # cells along each side of an image
-_SKETCH_LENGTH = 24
-_QUERIES_AT_A_TIME = 256
-_RUNNER_UP_RATIO = 3  # a copy is this many times nearer to its original than to any other image
+GRID = 8  # cells along each side of an image, for the sketch
+SKETCH_LENGTH = 24
+_PROBES = 32  # along each side of an image, for the grain
+GRAIN_BITS = _PROBES * _PROBES
 
-# The digest is a checksum of the exact pixels, and the side is the square root of their number.
-# The sketch is a random projection of the grid's mean colours. It is too short to draw the image
-# from, but it preserves the distances between grids.
-FINGERPRINT = np.dtype([("digest", "<u8"), ("side", "<f2"), ("sketch", "<f2", _SKETCH_LENGTH)])
+_BLUR = 0.4  # the deviation of a cell's or a probe's Gaussian window, in steps between two
+_LEAST_BANDS = 4 * _PROBES  # a taller image's rows are first added up in bands, for speed
+_FLAT = 1e-3  # in grey levels; a smaller response is only rounding
+_LUMA = torch.tensor([0.299, 0.587, 0.114], dtype=torch.float32, device="cpu")
+
+FINGERPRINT = np.dtype(
+    [
+        ("digest", "<u8"),  # a checksum of the exact pixels
+        ("side", "<f2"),  # the square root of their number
+        ("tint", "<f2", 2),  # the mean red and the mean blue, less the mean green
+        # A random projection of the grid's grey levels. It preserves the distances between grids.
+        ("sketch", "<f2", SKETCH_LENGTH),
+        # The sign of the finest diagonal detail at each probe. Where a scene is plain, that is the
+        # sensor's noise, which a copy inherits and a second photo of the same scene does not.
+        ("grain", "u1", GRAIN_BITS // 8),
+        ("strength", "<f2"),  # the median size of that detail, in grey levels
+    ]
+)
 
 
-def fingerprint(image: Tensor) -> tuple[int, float, NDArray]:
+def fingerprint(image: Tensor) -> tuple:
     """The fields of `FINGERPRINT` for a uint8 C x H x W image."""
-    pixels = np.ascontiguousarray(image.cpu().numpy())
+    pixels = plain_pixels(image)
     channels, height, width = pixels.shape
-    if channels == 3 and _is_grey(pixels[:, ::16]) and _is_grey(pixels):  # a few rows go first
-        pixels = pixels[:1]
-    digest = zlib.crc32(pixels.data, width) << 32 | zlib.adler32(pixels.data)
+    band = max(height // _LEAST_BANDS, 1)
+    bands = torch.from_numpy(_band_means(pixels, band))
 
-    bands = _bands(height)
-    sums = np.stack([pixels[:, rows].sum(axis=1, dtype=np.uint32) for rows in bands], axis=1)
-    counts = np.array([[rows.stop - rows.start] for rows in bands], np.float32)
-    cell_means = (sums / counts).astype(np.float32) @ _averaging_matrix(width) - 128
-    grid = np.broadcast_to(cell_means, (3, _GRID, _GRID)).reshape(-1)
-    return digest, (height * width) ** 0.5, grid @ _projection()
+    tint = np.zeros(2)
+    grey = bands[0]
+    if channels == 3:
+        red, green, blue = bands.mean(dim=(1, 2)).tolist()
+        tint = np.array([red - green, blue - green])
+        grey = (_LUMA @ bands.flatten(1)).view_as(grey)
+
+    responses = (_windows(height, band) @ grey @ _windows(width, 1).T).numpy()
+    sketch = responses[:GRID, :GRID].reshape(-1) @ projection(GRID * GRID)
+    detail = responses[GRID:, GRID:].reshape(-1)
+    strength = np.partition(np.abs(detail), GRAIN_BITS // 2)[GRAIN_BITS // 2]
+    return (
+        digest(pixels),
+        (height * width) ** 0.5,
+        tint,
+        sketch,
+        np.packbits(detail > _FLAT),
+        strength,
+    )
 
 
 def as_fingerprints(records: Sequence[tuple]) -> NDArray:
     return np.array(records, FINGERPRINT)
 
 
-def originals(queries: NDArray, known: NDArray) -> NDArray:
-    """For each query, the index of the known image that it is a copy of, or else -1.
+def plain_pixels(image: Tensor) -> NDArray:
+    """The image as a contiguous array. A grey one has one channel, however it was stored."""
+    pixels = np.ascontiguousarray(image.cpu().numpy())
+    if len(pixels) == 3 and _is_grey(pixels[:, ::16]) and _is_grey(pixels):  # a few rows go first
+        return pixels[:1]
+    return pixels
 
-    A copy has the same pixels. Or it differs no more than compression would make it, and is far
-    nearer than any other image. That last rule keeps a fixed camera's frames from being copies.
-    """
-    digests, indices = np.unique(known["digest"], return_index=True)
-    if not len(digests):
-        return np.full(len(queries), -1)
-    places = np.searchsorted(digests, queries["digest"]).clip(max=len(digests) - 1)
-    found = np.where(digests[places] == queries["digest"], indices[places], -1)
-    if len(digests) < 2:
-        return found
 
-    sketches = torch.from_numpy(known["sketch"][indices].astype(np.float32))
-    for start in range(0, len(queries), _QUERIES_AT_A_TIME):
-        rows = slice(start, start + _QUERIES_AT_A_TIME)
-        batch = torch.from_numpy(queries["sketch"][rows].astype(np.float32))
-        two_nearest = torch.cdist(batch, sketches).topk(2, largest=False).indices
-        # The two distances are computed again, because cdist is imprecise near 0.
-        nearest, runner_up = (sketches[two_nearest] - batch[:, None]).norm(dim=2).numpy().T
-        # The tolerance is in grey levels. A small image has fewer pixels to average noise over.
-        tolerance = 0.35 + (55 / queries["side"][rows]) ** 2
-        is_copy = (nearest > 0) & (nearest < tolerance) & (nearest < runner_up / _RUNNER_UP_RATIO)
-        found[rows] = np.where((found[rows] < 0) & is_copy, indices[two_nearest[:, 0]], found[rows])
-    return found
+def digest(pixels: NDArray) -> int:
+    return zlib.crc32(pixels.data, pixels.shape[2]) << 32 | zlib.adler32(pixels.data)
+
+
+@cache
+def projection(inputs: int) -> NDArray:
+    """Random signs. They come from a hash, because a generator may change between releases."""
+    size = inputs * SKETCH_LENGTH
+    bits = np.array([hashlib.sha256(b"%d" % index).digest()[0] % 2 for index in range(size)])
+    return (2 * bits - 1).reshape(inputs, SKETCH_LENGTH).astype(np.float32) / size**0.5
 
 
 def _is_grey(pixels: NDArray) -> bool:
     return bool((pixels[:1] == pixels[1:]).all())
 
 
-@cache
-def _bands(side: int) -> list[slice]:
-    """The pixels of each of the grid's rows or columns. None is empty."""
-    starts = [band * side // _GRID for band in range(_GRID + 1)]
-    return [slice(start, max(end, start + 1)) for start, end in pairwise(starts)]
+def _band_means(pixels: NDArray, band: int) -> NDArray:
+    """C x bands x W: the mean of every `band` rows, less mid grey. Rows left over are dropped."""
+    channels, height, width = pixels.shape
+    rows = pixels[:, : height - height % band].reshape(channels, -1, band, width)
+    means = rows.sum(axis=2, dtype=np.uint16 if band <= 256 else np.uint32).astype(np.float32)
+    means /= band
+    means -= 128
+    return means
 
 
-@cache
-def _averaging_matrix(side: int) -> NDArray:
-    weights = np.zeros((side, _GRID), np.float32)
-    for band, columns in enumerate(_bands(side)):
-        weights[columns, band] = 1 / (columns.stop - columns.start)
-    return weights
+@lru_cache(maxsize=256)
+def _windows(side: int, band: int) -> Tensor:
+    """Each band's weight in the grid's cells and then in the probes, along one side of an image.
 
+    The windows are smooth, and are placed by shares of the side. A resized copy therefore gives
+    nearly the same responses, whatever filter made it.
+    """
+    edges = torch.arange(0, side + 1, band, dtype=torch.float64, device="cpu") / side
 
-@cache
-def _projection() -> NDArray:
-    """Random signs. They come from a hash, because a generator may change between releases."""
-    inputs = 3 * _GRID * _GRID
-    size = inputs * _SKETCH_LENGTH
-    bits = np.array([hashlib.sha256(b"%d" % index).digest()[0] % 2 for index in range(size)])
-    return (2 * bits - 1).reshape(inputs, _SKETCH_LENGTH).astype(np.float32) / size**0.5
+    def offsets(count: int, margin: float) -> Tensor:
+        centres = torch.arange(count, device="cpu")[:, None] + margin
+        return (edges * (count - 1 + 2 * margin) - centres) / _BLUR
+
+    def means(offsets: Tensor) -> Tensor:
+        areas = torch.special.ndtr(offsets).diff()
+        return areas / areas.sum(dim=1, keepdim=True)
+
+    # A probe is a Gaussian's derivative. Its weights add up to 0, so brightness does not move it.
+    probes = offsets(_PROBES, margin=1)
+    slopes = (-(probes**2) / 2).exp().diff()
+    slopes -= means(probes) * slopes.sum(dim=1, keepdim=True)
+    return torch.cat([means(offsets(GRID, margin=0.5)), slopes / 2]).float()

@@ -17,7 +17,7 @@ from hoglbp_torch.core.text import count_notes, line, table
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset
 from hoglbp_torch.data.images import read_image
-from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.data.screening import read_test
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.detect.detector_config import DetectorConfig
@@ -46,8 +46,8 @@ def test_set(
         listed = ", ".join(classes[:MOST_LISTED])
         raise InputError(f"the model knows {listed}, but not {unknown[0]}")
 
-    sizes = read_ahead(lambda sample: read_image(sample).shape[1:], dataset.test)
-    test = checked_boxes(dataset.test, list(sizes), class_of, model.config)
+    dataset, sizes = read_test(dataset, lambda sample: read_image(sample).shape[1:])
+    test = checked_boxes(dataset.test, sizes, class_of, model.config)
     if not any(sample.boxes for sample in test):
         missing = ", ".join((wanted or classes)[:MOST_LISTED])
         remedy = f": give --class with one of {', '.join(present[:MOST_LISTED])}" if present else ""

@@ -11,7 +11,9 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes, counted_noun
 from hoglbp_torch.data.dataset import Boxed, Dataset
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
+from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.detect.detector_config import DetectorConfig
@@ -62,8 +64,8 @@ class DetectorTrainer:
         _summarise(model, scenes + crops)
 
         assert model.seen is not None
-        dataset = dataset.without_seen(test_fingerprints, model.seen)
-        results = TASK.test(model, dataset, None, progress)
+        dataset = without_seen(dataset, test_fingerprints, model.seen)
+        dataset, results = TASK.test(model, dataset, None, progress)
         return Trained(model, dataset, results, plots=model.network.plots(model.classes))
 
     def _split(self, config: DetectorConfig) -> Dataset[Boxed]:
@@ -74,7 +76,7 @@ class DetectorTrainer:
             rarest = min(sample.labels, key=lambda name: (counts[name], name), default=None)
             return sample.is_crop, rarest
 
-        return self.dataset.split(config, stratum)
+        return split(self.dataset, config, stratum)
 
     def _learnable_classes(self, dataset: Dataset[Boxed], config: DetectorConfig) -> dict[str, str]:
         """The class of each label, for the chosen classes that the training part shows."""

@@ -16,6 +16,7 @@ from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.data.fingerprints import fingerprint
+from hoglbp_torch.data.groups import group_numbers
 from hoglbp_torch.data.inputs import Picture, as_image
 from hoglbp_torch.data.names import Label, in_order, plain_labels
 from hoglbp_torch.data.streams import read_ahead
@@ -39,6 +40,7 @@ class Scene:
     classes: Sequence[str] = ()  # the names of all the classes that are being learnt
     is_crop: bool = False
     fingerprint: tuple = ()
+    group: int | None = None  # scenes of one group are held out together
 
     @cached_property
     def objects(self) -> list[Annotation]:
@@ -169,6 +171,7 @@ def read_scenes(
     scenes: list[Scene] = []
     skipped: Skipped = defaultdict(list)
     total = len(images) + len(crops)
+    groups = group_numbers([*images, *crops], config.groups) if config.groups else None
     reading = counted(read_ahead(read_with_fingerprint, range(total)), total, "Reading", progress)
     for index, (image, record) in enumerate(reading):
         decoded_bytes -= image.numel()
@@ -178,7 +181,9 @@ def read_scenes(
         own = [crop_annotation(size, config)] if is_crop else annotations[index]
         kept = [each for each in own if each.ignore or each.label in name_of]
         kept = [each._replace(label=name_of.get(each.label, each.label)) for each in kept]
-        scene = Scene(reader, size, kept, classes, is_crop, record)
+        scene = Scene(
+            reader, size, kept, classes, is_crop, record, groups[index] if groups else None
+        )
 
         faults = _faults(scene)
         for fault in faults[faults != ""]:

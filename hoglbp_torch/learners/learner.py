@@ -28,6 +28,7 @@ class FitOptions:
 
     settings: Mapping[str, Any] = field(default_factory=dict)  # the config's arguments for `fit`
     weights: Tensor | None = None  # for each sample, if the classes are uneven
+    groups: Tensor | None = None  # for each sample, if some must be held out together
     seed: int = 0
     progress: Progress = silent
     test: tuple[Tensor, Tensor] | None = None  # vectors and labels to watch, but not to learn from

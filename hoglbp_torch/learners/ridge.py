@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Auto, Count, Positive, checked
 from hoglbp_torch.learners import validation
 from hoglbp_torch.learners.learner import Classes, FitOptions, Learner, check_labels, check_vectors
 from hoglbp_torch.learners.products import dense, gram, weighted_sums
-from hoglbp_torch.learners.validation import Calibration, fold_rows, places_in_class, spread_sample
+from hoglbp_torch.learners.validation import Calibration, last_samples, make_folds, spread_sample
 
 MOST_IN_MEMORY = 6000  # samples; more are taken in batches, and memory stays flat
 USUAL_GAIN = 12.0
@@ -79,15 +80,21 @@ class Ridge(Learner):
         labels: Tensor,
         weights: Tensor | None = None,
         progress: Progress = silent,
+        groups: Tensor | None = None,
     ) -> Self:
         """Learn from N vectors and their classes' numbers.
 
         Args:
             weights: how much each sample counts. By default, all alike.
+            groups: a number for each sample. Samples with the same number are held out together.
         """
         labels = check_labels(labels, len(vectors), len(self.bias), self.bias.device)
         weights = torch.ones_like(labels) if weights is None else weights
-        samples = _Samples(vectors, labels, weights.to(self.bias), self.weight)
+        if groups is not None:
+            groups = torch.as_tensor(groups, device=labels.device)
+            if groups.shape != labels.shape:
+                raise InputError(f"there are {len(labels)} vectors but {groups.numel()} groups")
+        samples = _Samples(vectors, labels, weights.to(self.bias), groups, self.weight)
         penalty = samples.best_penalty() if self.penalty == "auto" else self.penalty
         if len(labels) <= MOST_IN_MEMORY:
             weight, bias, held_out, rows = samples.solve_at_once(penalty)
@@ -104,7 +111,7 @@ class Ridge(Learner):
         return self
 
     def fit_with(self, vectors: Vectors, labels: Tensor, options: FitOptions) -> Self:
-        return self.fit(vectors, labels, options.weights, options.progress)
+        return self.fit(vectors, labels, options.weights, options.progress, options.groups)
 
     @property
     def suggested_threshold(self) -> float | None:
@@ -116,11 +123,10 @@ def _probabilities(logits: Tensor, none: Tensor) -> Tensor:
 
 
 def _calibrated(outputs: Tensor, labels: Tensor, counts: Tensor) -> tuple[Calibration, float]:
-    """The calibration, and the threshold. A class's only sample cannot be held out."""
-    rows = (counts[labels] > 1).nonzero()[:, 0]
-    if not len(rows):
-        return Calibration(USUAL_GAIN, torch.zeros_like(outputs[0]), validation.NEVER), 0.0
-    rows = rows[spread_sample(labels[rows], min(3000, 300_000 // len(counts)))]
+    """The calibration and the threshold, from the outputs for held-out samples."""
+    if not len(labels):
+        return Calibration(USUAL_GAIN, outputs.new_zeros(len(counts)), validation.NEVER), 0.0
+    rows = spread_sample(labels, min(3000, 300_000 // len(counts)))
     rows = rows[:: len(rows) * len(counts) // 300_000 + 1]
     calibration = validation.calibrate(outputs[rows], labels[rows], counts, USUAL_GAIN)
 
@@ -161,8 +167,11 @@ def _cholesky(matrix: Tensor) -> Tensor:
 class _Samples:
     """The training vectors, fetched on demand, centred, and scaled to a length of about 1."""
 
-    def __init__(self, vectors: Vectors, labels: Tensor, weights: Tensor, like: Tensor) -> None:
-        self.vectors, self.labels, self.weights, self.like = vectors, labels, weights, like
+    def __init__(
+        self, vectors: Vectors, labels: Tensor, weights: Tensor, groups: Tensor | None, like: Tensor
+    ) -> None:
+        self.vectors, self.labels, self.weights = vectors, labels, weights
+        self.groups, self.like = groups, like
         self.targets = targets_of(labels, len(like)).to(like)
         self.chosen = spread_sample(labels, _CHOOSING_SAMPLES, most_classes=_CHOOSING_SAMPLES // 4)
         sample = check_vectors(vectors[self.chosen], like)
@@ -179,12 +188,14 @@ class _Samples:
         labels, targets = self.labels[self.chosen], self.targets[self.chosen]
         counts = labels.bincount()[labels]
         products = gram(self.sample)
-        folds = fold_rows(labels, _FOLDS)
-        importance = ((counts > 1) / counts.sqrt())[:, None]  # so that the classes count alike
+        folds = make_folds(
+            labels, _FOLDS, None if self.groups is None else self.groups[self.chosen]
+        )
+        importance = (folds.is_tested / counts.sqrt())[:, None]  # so that the classes count alike
 
         def agreement(penalty: float) -> float:
             slack = penalty * counts / counts.float().mean()
-            _, held_out = solve_dual(products, targets, slack, folds)
+            _, held_out = solve_dual(products, targets, slack, folds.rows)
             got = (held_out - held_out.mean(dim=0)) * importance
             wanted = (targets - targets.mean(dim=0)) * importance
             return functional.cosine_similarity(got.flatten(), wanted.flatten(), dim=0).item()
@@ -192,23 +203,22 @@ class _Samples:
         return max(_PENALTIES, key=agreement)
 
     def solve_at_once(self, penalty: float) -> _Solution:
-        rows = torch.arange(len(self.labels), device=self.labels.device)
-        vectors = self.take(rows)
-        folds = fold_rows(self.labels, 2 * _FOLDS)
+        vectors = self.take(torch.arange(len(self.labels), device=self.labels.device))
+        folds = make_folds(self.labels, 2 * _FOLDS, self.groups)
         slack = penalty / self.weights
-        coefficients, held_out = solve_dual(gram(vectors), self.targets, slack, folds)
-        return weighted_sums(coefficients.T, vectors), coefficients.sum(dim=0), held_out, rows
+        coefficients, held_out = solve_dual(gram(vectors), self.targets, slack, folds.rows)
+        rows = folds.is_tested.nonzero()[:, 0]
+        return weighted_sums(coefficients.T, vectors), coefficients.sum(dim=0), held_out[rows], rows
 
     def solve_in_batches(self, penalty: float, progress: Progress) -> _Solution:
         """Use the normal equations. Each class's last samples are tested before they are added."""
-        counts = self.labels.bincount()[self.labels]
-        spared = (counts * _BATCH // len(counts)).clamp(min=1) * (counts > 1)
-        is_held = places_in_class(self.labels) >= counts - spared
+        total = len(self.labels)
+        is_held = last_samples(self.labels, _BATCH, self.groups)
         inputs = self.like.shape[1] + 1  # the last is the intercept's
         products = self.like.new_zeros(inputs, inputs)
         sums = self.like.new_zeros(inputs, len(self.like))
         # Rounding in these long sums grows with their length, and must not outweigh the penalty.
-        products.diagonal().fill_(penalty + 2e-6 * len(counts))
+        products.diagonal().fill_(penalty + 2e-6 * total)
 
         def add(rows: Tensor) -> None:
             roots = self.weights[rows, None].sqrt()
@@ -223,12 +233,13 @@ class _Samples:
 
         for number, rows in enumerate((~is_held).nonzero()[:, 0].split(_BATCH)):
             add(rows)
-            progress("Training", number * _BATCH + len(rows), len(counts))
+            progress("Training", number * _BATCH + len(rows), total)
         held = is_held.nonzero()[:, 0]
         before = solution()
-        outputs = []
-        for rows in held.split(_BATCH):
-            outputs.append(self.take(rows) @ before[:, :-1].T + before[:, -1])
+        outputs = self.like.new_empty(len(held), len(self.like))
+        for start in range(0, len(held), _BATCH):
+            rows = held[start : start + _BATCH]
+            outputs[start : start + _BATCH] = self.take(rows) @ before[:, :-1].T + before[:, -1]
             add(rows)
         after = solution()
-        return after[:, :-1], after[:, -1], torch.cat(outputs), held
+        return after[:, :-1], after[:, -1], outputs, held

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core.group_splits import NO_FOLD, group_folds, group_hold_out
+
 NEVER = -1e4  # the logit of an answer that is never given
 _STRANGER_WEIGHT = 0.1  # of a sample of no known class, where one of a known class weighs 1
 _EVEN = 1.5  # classes within this ratio of each other are treated as the same size
@@ -35,11 +37,33 @@ def ordered_folds(labels: Tensor, folds: int) -> Tensor:
     return (runs + labels * (counts < folds)) % folds  # small classes take turns
 
 
-def fold_rows(labels: Tensor, folds: int) -> list[Tensor]:
-    """The samples in each of the `ordered_folds` that has any."""
-    numbers = ordered_folds(labels, folds)
-    folds_rows = numbers.argsort(stable=True).split(numbers.bincount().tolist())
-    return [rows for rows in folds_rows if len(rows)]
+class Folds(NamedTuple):
+    rows: list[Tensor]  # the samples in each fold that has any
+    is_tested: Tensor  # for each sample, whether its class is still known once its fold is out
+
+
+def make_folds(labels: Tensor, folds: int, groups: Tensor | None) -> Folds:
+    """Folds of whole `groups` or, without those, of neighbouring samples."""
+    if groups is None:
+        numbers = ordered_folds(labels, folds)
+        rows = numbers.argsort(stable=True).split(numbers.bincount().tolist())
+        is_tested = labels.bincount()[labels] > 1
+    else:
+        numbers = labels.new_tensor(group_folds(labels.tolist(), groups.tolist(), folds, seed=None))
+        rows = [(numbers == fold).nonzero()[:, 0] for fold in range(folds)]
+        is_tested = numbers != NO_FOLD
+    return Folds([each for each in rows if len(each)], is_tested)
+
+
+def last_samples(labels: Tensor, most: int, groups: Tensor | None) -> Tensor:
+    """Whether each sample is among the last of its class. About `most` are, in whole groups."""
+    if groups is not None:
+        share = most / len(labels)
+        is_held = group_hold_out(labels.tolist(), groups.tolist(), share, seed=None)
+        return torch.tensor(is_held, device=labels.device)
+    counts = labels.bincount()[labels]
+    spared = (counts * most // len(labels)).clamp(min=1) * (counts > 1)
+    return places_in_class(labels) >= counts - spared
 
 
 def spread_sample(labels: Tensor, most: int, most_classes: int | None = None) -> Tensor:

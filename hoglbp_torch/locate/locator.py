@@ -15,6 +15,7 @@ from hoglbp_torch.core.configs import as_config
 from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import as_fingerprints
+from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, prepared
 from hoglbp_torch.data.masks import Masked
@@ -64,6 +65,7 @@ class Locator(BoxModel[Located]):
         masks: Sequence[Mask] | None = None,
         distances: Sequence[Distances] | None = None,
         progress: Progress = silent,
+        groups: Groups | None = None,
     ) -> Self:
         """Learn from photos, afresh.
 
@@ -71,11 +73,15 @@ class Locator(BoxModel[Located]):
             images: paths, images, or the samples of a data set, which bring the rest with them.
             masks: for each photo, a path or an H x W array that is not 0 on the object.
             distances: for each photo, the distance of each of its objects.
+            groups: each photo's group, or a regular expression that finds it in the path. Where
+                training holds photos out to tune itself, a group stays on one side.
         """
-        photos = read_photos(list(each_picture(images)), masks, distances, self.config, progress)
+        pictures = list(each_picture(images))
+        numbers = group_numbers(pictures, self.config.groups if groups is None else groups)
+        photos = read_photos(pictures, masks, distances, self.config, progress)
         balances = self.config.colour.balance and show_white(photos)
         network = ColourModel(self.config.colour, self.backend, balances).to(self.device)
-        self.ranker, self.record = fit_locator(self.config, network, photos, progress)
+        self.ranker, self.record = fit_locator(self.config, network, photos, numbers, progress)
         self._adopt(network, as_fingerprints([photo.fingerprint for photo in photos]))
         return self
 

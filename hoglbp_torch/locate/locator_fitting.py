@@ -181,7 +181,11 @@ def match_objects(found: NDArray, truth: NDArray) -> NDArray:
 
 
 def fit_locator(
-    config: LocatorConfig, network: ColourModel, photos: list[Photo], progress: Progress
+    config: LocatorConfig,
+    network: ColourModel,
+    photos: list[Photo],
+    groups: Sequence[int] | None,
+    progress: Progress,
 ) -> tuple[Ranker, TrainingRecord]:
     """Fit the colour model in place, and return the rest."""
     objects = concatenate([photo.objects for photo in photos])
@@ -193,7 +197,8 @@ def fit_locator(
     _, elongations = objects.spread()
     ranker = Ranker(config, ratio, direction=float(np.angle(np.sign(elongations).sum()) / 2))
 
-    maps = _cross_validated_maps(network, photos, config.seed, progress)
+    folds = [group % _FOLDS for group in groups or range(len(photos))]
+    maps = _cross_validated_maps(network, photos, folds, config.seed, progress)
     inside, outside = _fit_colours(network, photos, config.seed, progress)
     ranker.weights = _fit_score(ranker, photos, maps)
     curve, sizes = _validate(ranker, photos, maps)
@@ -226,17 +231,18 @@ def _fit_colours(
 
 
 def _cross_validated_maps(
-    network: ColourModel, photos: list[Photo], seed: int, progress: Progress
+    network: ColourModel, photos: list[Photo], folds: list[int], seed: int, progress: Progress
 ) -> list[NDArray]:
-    """Each photo's table entries under colours learnt without it, so that mistakes show."""
+    """Each photo's table entries under colours learnt without its fold, so that mistakes show."""
     maps = {}
     for fold in counted(range(_FOLDS), _FOLDS, "Cross-validating the colours", progress):
-        others = [photo for index, photo in enumerate(photos) if index % _FOLDS != fold]
+        others = [photo for index, photo in enumerate(photos) if folds[index] != fold]
         has_object = any(len(photo.inside) for photo in others)
         has_background = any(len(photo.outside) for photo in others)
         _fit_colours(network, others if has_object and has_background else photos, seed, silent)
-        for index in range(fold, len(photos), _FOLDS):
-            maps[index] = network.entries(photos[index].colours[None], step=1)[0].cpu().numpy()
+        for index, photo in enumerate(photos):
+            if folds[index] == fold:
+                maps[index] = network.entries(photo.colours[None], step=1)[0].cpu().numpy()
     return [maps[index] for index in range(len(photos))]
 
 

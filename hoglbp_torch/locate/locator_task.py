@@ -15,10 +15,13 @@ from torch import Tensor, nn
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.core.text import line, table
+from hoglbp_torch.core.text import line
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
+from hoglbp_torch.data.groups import sample_groups
+from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.data.screening import read_test, without_seen
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.colour import Lab, YCbCr
 from hoglbp_torch.locate.colour_model import convert_colours
@@ -30,10 +33,9 @@ from hoglbp_torch.locate.mask_classes import with_one_class
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import charts, drawing
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
-from hoglbp_torch.task.report import Judgement, Report
+from hoglbp_torch.task.report import Judgement, Report, image_table
 
 _INKS = ("#c8322b", "#6b7280", "#d99a1c", "#2563c9", "#8b3fc7", "#1a7f4b")
-_MAX_LISTED = 50  # of more photos than this, only those with mistakes are listed
 _MAX_DRAWN = 24
 _MAX_DEPTH_ERROR = 0.3  # as a share of the distance; the page calls a larger error wrong
 
@@ -58,7 +60,7 @@ class LocatorTrainer:
 
     def train(self, config: LocatorConfig, progress: Progress, on_picture: OnPicture) -> Trained:
         self.dataset = with_one_class(self.dataset, config.classes)  # once for a whole sweep
-        dataset = self.dataset.split(config, lambda sample: bool(sample.distances))
+        dataset = split(self.dataset, config, lambda sample: bool(sample.distances))
         checked, records = [], []
         for sample, image in read_ahead(check_photo, dataset.test):  # so a bad file stops it early
             checked.append(sample)
@@ -67,7 +69,10 @@ class LocatorTrainer:
             log.info(note)
         log.info(f"{len(dataset.train):,} training and {len(dataset.test):,} test photos.")
 
-        model = Locator(config, self.backend).to(self.device).fit(dataset.train, progress=progress)
+        model = Locator(config, self.backend).to(self.device)
+        model.fit(
+            dataset.train, progress=progress, groups=sample_groups(dataset.train, config.groups)
+        )
         plots = {
             "colours-lab": _colour_chart(model, Lab(), "a", "b"),
             "colours-ycbcr": _colour_chart(model, YCbCr(), "Cb", "Cr"),
@@ -78,8 +83,9 @@ class LocatorTrainer:
             log.info("There is no distances.csv, so this model gives no depths.")
 
         assert model.seen is not None
-        dataset = dataset.but(test=checked).without_seen(as_fingerprints(records), model.seen)
-        return Trained(model, dataset, TASK.test(model, dataset, None, progress), plots=plots)
+        dataset = without_seen(dataset.but(test=checked), as_fingerprints(records), model.seen)
+        dataset, results = TASK.test(model, dataset, None, progress)
+        return Trained(model, dataset, results, plots=plots)
 
 
 def _colour_chart(model: Locator, space: nn.Module, x_label: str, y_label: str) -> Image.Image:
@@ -133,8 +139,10 @@ def test_set(
     model: Locator, dataset: Dataset[Masked], chosen: Sequence[str], threshold: float | None
 ) -> Dataset:
     """The data with one class as the object, once each test photo and mask has been checked."""
+    dataset, _ = read_test(dataset, lambda sample: sample.read_mask().shape)  # classes need them
     dataset = with_one_class(dataset, chosen or model.config.classes)
-    return dataset.but(test=[sample for sample, _ in read_ahead(check_photo, dataset.test)])
+    dataset, checked = read_test(dataset, lambda sample: check_photo(sample)[0])
+    return dataset.but(test=checked)
 
 
 def assess(
@@ -164,14 +172,9 @@ def assess(
     recall = found / objects if objects else 1.0
     error = float(np.mean(errors)) if errors else None
     metrics = {"count": len(results), "precision": precision, "recall": recall, "depth_mae": error}
-    listed = [
-        [sample.file, *row.values()]
-        for sample, row, is_right in zip(samples, rows, right, strict=True)
-        if len(rows) <= _MAX_LISTED or not is_right
-    ]
+    listed = [[sample.file, *row.values()] for sample, row in zip(samples, rows, strict=True)]
     text: list[RenderableType] = [
-        table(["Photo", "Found", "False boxes", "Depth (m)"], listed),
-        "",
+        *image_table(["Photo", "Found", "False boxes", "Depth (m)"], listed, right),
         line(f"Recall: {recall:.1%} ({found:,} of {objects:,} objects)"),
         line(f"Precision: {precision:.1%} ({found:,} of {boxes:,} boxes)" if boxes else "No boxes"),
     ]

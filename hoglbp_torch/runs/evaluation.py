@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import RenderableType
 
 from hoglbp_torch.core.devices import Device
@@ -12,20 +13,27 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend, Share, checked
 from hoglbp_torch.core.text import plain_text, table
+from hoglbp_torch.data.copies import Copies
 from hoglbp_torch.data.dataset import Dataset, file_digest
-from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
+from hoglbp_torch.data.fingerprints import FINGERPRINT, as_fingerprints, fingerprint
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.marks import MARK_FIELD, SEAL, Kind, Mark, own_file, require_replaceable
-from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.data.old_fingerprints import OLD_FINGERPRINT, find_old_copies, old_fingerprint
+from hoglbp_torch.data.screening import (
+    read_test,
+    without_copies,
+    without_seen,
+    without_trained_groups,
+)
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.model_files import ModelSource, model_source, open_model, shipped_names
-from hoglbp_torch.runs.sweeps import Sweep, comparison_table
+from hoglbp_torch.runs.sweeps import Sweep, comparison_table, experiment_of
 from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
-from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.report import MOST_LISTED, Report
 
 
 class AllSeenError(InputError):
@@ -49,7 +57,15 @@ class Comparison:
 
     @property
     def text(self) -> list[RenderableType]:
-        """Each image's outcome under every experiment, and then each experiment's figures."""
+        """Each experiment's figures. If they share a few images, each one's outcome comes first."""
+        trials = [(experiment_of(name), metrics) for name, metrics in self.metrics.items()]
+        files = {sample.file for report in self.reports.values() for sample in report.samples}
+        are_repeats = any(experiment_of(name) != name for name in self.reports)
+        if are_repeats or len(files) > MOST_LISTED:
+            return [comparison_table(trials)]
+        return [self._outcomes(), "* a mistake", "", comparison_table(trials)]
+
+    def _outcomes(self) -> RenderableType:
         truths: dict[str, str] = {}
         cells: dict[tuple[str, str], str] = {}
         for name, report in self.reports.items():
@@ -60,8 +76,7 @@ class Comparison:
             [file, truth, *(cells.get((file, name), "") for name in self.reports)]
             for file, truth in truths.items()
         ]
-        images = table(["Image", "Truth", *self.reports], rows, labels=2)
-        return [images, "* a mistake", "", comparison_table(list(self.metrics.items()))]
+        return table(["Image", "Truth", *self.reports], rows, labels=2)
 
     def __str__(self) -> str:
         return plain_text(self.text)
@@ -117,8 +132,8 @@ def evaluate(
 
         log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
         task = task_of(opened.config.kind)
-        results = task.test(opened, dataset, threshold, progress)
-        reports[experiment] = task.assess(opened, dataset, results, threshold)
+        dataset, results = task.test(opened, dataset, threshold, progress)
+        reports[experiment] = task.report(opened, dataset, results, threshold)
         if dataset.synthetic:
             log.warning(
                 "These images are synthetic, so the figures say nothing about accuracy on photos."
@@ -154,14 +169,14 @@ def find_test_data(
     dataset = read_dataset(data, model.config.kind)
     for note in dataset.notes:
         log.warning(note)
+    is_own_data = recorded is not None and recorded.root == dataset.root
     if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
         recorded.move_to(dataset.root)
     dataset = dataset.for_scoring()
-    knows_its_images = model.seen is not None or (recorded and recorded.trained_on)
-    if not knows_its_images and name not in shipped_names():
-        log.warning(f"{name} does not record its training images, so they cannot be left out.")
     if not include_seen:
-        dataset = _unseen(model, dataset)
+        dataset = _unseen(model, name, dataset)
+        if recorded and is_own_data and model.config.groups:
+            dataset = without_trained_groups(dataset, recorded.train, model.config.groups)
     if not dataset.test:
         raise AllSeenError(
             f"{name} was trained on every one of these images: give others, "
@@ -170,14 +185,28 @@ def find_test_data(
     return task.test_set(model, dataset, classes, threshold)
 
 
-def _unseen(model: Model, dataset: Dataset) -> Dataset:
-    """The data without those of its test images that the model learnt from."""
+def _unseen(model: Model, name: str, dataset: Dataset) -> Dataset:
+    """The data without the test images that the model learnt from, as far as it can tell."""
+    if model.seen is not None and model.seen.dtype == FINGERPRINT:
+        dataset, records = read_test(dataset, lambda sample: fingerprint(read_image(sample)))
+        return without_seen(dataset, as_fingerprints(records), model.seen)
+
+    too_old = f"{name} is from an earlier release, and cannot recognise"
     if model.seen is not None:
-        records = read_ahead(lambda sample: fingerprint(read_image(sample)), dataset.test, 16)
-        return dataset.without_seen(as_fingerprints(list(records)), model.seen)
+        log.warning(f"{too_old} all resized or grey copies of its training images.")
+        dataset, records = read_test(dataset, lambda sample: old_fingerprint(read_image(sample)))
+        copies = find_old_copies(np.array(records, OLD_FINGERPRINT), model.seen)
+        return without_copies(dataset, copies)
+
     # Before format 3, only the run folder knew them, and only by their bytes.
     if model.data and (digests := set(model.data.trained_on)):
-        return dataset.without_copies([file_digest(each.path) in digests for each in dataset.test])
+        log.warning(f"{too_old} training images that were saved again.")
+        is_same = [
+            each.path.is_file() and file_digest(each.path) in digests for each in dataset.test
+        ]
+        return without_copies(dataset, Copies(np.array(is_same), np.zeros(len(is_same), bool)))
+    if name not in shipped_names():
+        log.warning(f"{name} does not record its training images, so they cannot be left out.")
     return dataset
 
 

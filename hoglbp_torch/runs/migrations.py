@@ -6,7 +6,7 @@ from torch import Tensor
 
 from hoglbp_torch.core.settings import flattened
 
-FORMAT = 3
+FORMAT = 4
 
 Table = dict[str, Any]
 Tensors = dict[str, Tensor]

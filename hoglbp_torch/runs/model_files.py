@@ -18,6 +18,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import FINGERPRINT
+from hoglbp_torch.data.old_fingerprints import OLD_FINGERPRINT
 from hoglbp_torch.runs.folders import MODEL_FILE, newest_run
 from hoglbp_torch.runs.migrations import FORMAT, migrated
 from hoglbp_torch.runs.sweeps import Run, Sweep
@@ -27,7 +28,8 @@ from hoglbp_torch.task.model import Model
 ModelSource = Model | Run | str | Path  # a string is a path, or the name of a shipped model
 
 _SHIPPED = Path(__file__).parents[1] / "pretrained"
-_SEEN = "seen"
+# The tensor that holds the training images' fingerprints. Its name says of which kind they are.
+_SEEN = {FINGERPRINT: "fingerprints", OLD_FINGERPRINT: "seen"}
 _HEADER_KEY = "hoglbp"  # a single key, since safetensors writes several in no fixed order
 
 
@@ -39,7 +41,7 @@ def save(model: Model, path: str | Path) -> None:
         for name, tensor in model.state_dict().items()
     }
     if model.seen is not None:
-        tensors[_SEEN] = torch.from_numpy(model.seen.copy().view(np.uint8))
+        tensors[_SEEN[model.seen.dtype]] = torch.from_numpy(model.seen.copy().view(np.uint8))
     header = {"format": FORMAT, "config": model.config.settings(), "facts": model.facts()}
     if str(_rebuilt(header, "the model", model.backend).network) != str(model.network):
         raise InputError(
@@ -62,8 +64,9 @@ def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") 
     device = check_device(device)
     header, tensors = migrated(*_read(path))
     model = _rebuilt(header, path, backend)
-    if _SEEN in tensors:
-        model.seen = tensors.pop(_SEEN).numpy().view(FINGERPRINT)
+    for kind, name in _SEEN.items():
+        if name in tensors:
+            model.seen = tensors.pop(name).numpy().view(kind)
     model.load_state_dict(tensors)
     if path.name == MODEL_FILE:
         model.run_folder = path.parent.absolute()

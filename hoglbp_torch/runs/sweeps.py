@@ -1,5 +1,6 @@
 """Runs, and sweeps of them: every combination of some settings, over several seeds or folds."""
 
+import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import plain_text, table
 from hoglbp_torch.task.model import Model
-from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.report import REMARKS, Report
 
 
 @dataclass(repr=False)
@@ -120,6 +121,11 @@ def _repetitions(config: Config, repeats: int) -> list[dict[str, int]]:
     return [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
 
 
+def experiment_of(trial: str) -> str:
+    """A trial's name without its seed and its fold."""
+    return re.sub(r"(^|-)(seed-\d+-fold|seed|fold)-\d+$", "", trial)
+
+
 def comparison_table(trials: Sequence[tuple[str, dict[str, Any]]]) -> RenderableType:
     """A line for each experiment. `trials` has each trial's experiment and its metrics."""
     items = [item for _, metrics in trials for item in metrics.items()]
@@ -127,6 +133,7 @@ def comparison_table(trials: Sequence[tuple[str, dict[str, Any]]]) -> Renderable
     lines = []
     for experiment in dict.fromkeys(name for name, _ in trials):
         own = [metrics for name, metrics in trials if name == experiment]
+        own = [dict.fromkeys(REMARKS, 0) | metrics for metrics in own]
         figures = [_summary(key, [metrics.get(key) for metrics in own]) for key in columns]
         lines.append([experiment or "all", *figures])
     titles = [key.replace("_", " ").capitalize() for key in columns]

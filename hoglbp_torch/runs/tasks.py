@@ -13,7 +13,7 @@ from hoglbp_torch.task.protocol import Task
 _PACKAGES = {"classifier": "classify", "detector": "detect", "locator": "locate"}
 
 # The settings that `train` has options for. An option is named without its setting's table.
-_DATA = "test_share", "split", "folds", "seed", "size", "positive", "classes"
+_DATA = "test_share", "split", "folds", "groups", "seed", "size", "positive", "classes"
 _SEARCH = "smallest", "largest", "step", "scale_step"
 _PERCEPTRON = "perceptron.learning_rate", "perceptron.tolerance", "perceptron.max_epochs"
 _SETTINGS = *_DATA, *_SEARCH, *_PERCEPTRON, "augment.mirror", "network.effort"

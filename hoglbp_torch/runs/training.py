@@ -141,7 +141,7 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
 
         report = None
         if dataset.test:
-            report = task_of(trial.config.kind).assess(model, dataset, trained.results, None)
+            report = task_of(trial.config.kind).report(model, dataset, trained.results, None)
             metrics |= report.metrics
             plots |= report.plots
             if dataset.synthetic:

@@ -11,6 +11,8 @@ from rich.console import RenderableType
 from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.core.settings import Backend, Config
 from hoglbp_torch.data.dataset import Dataset
+from hoglbp_torch.data.items import Failure
+from hoglbp_torch.data.screening import UNUSABLE, without_unusable
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
 from hoglbp_torch.task.result import Result
@@ -58,7 +60,21 @@ class Task:
 
     def test(
         self, model: Model, dataset: Dataset, threshold: float | None, progress: Progress
-    ) -> list[Result]:
-        """The results that `assess` needs."""
-        results = model.stream(dataset.test, 0 if self.ranks else threshold)
-        return list(counted(results, len(dataset.test), "Testing", progress))
+    ) -> tuple[Dataset, list[Result]]:
+        """The test images that can be used, and their results, which `assess` needs."""
+        threshold = 0 if self.ranks else threshold
+        outcomes = model.outcomes(enumerate(dataset.test), threshold, track=False, refine=None)
+        answers = (each.error if isinstance(each, Failure) else each[1] for each in outcomes)
+        return without_unusable(dataset, counted(answers, len(dataset.test), "Testing", progress))
+
+    def report(
+        self, model: Model, dataset: Dataset, results: Sequence[Result], threshold: float | None
+    ) -> Report:
+        """What `assess` gives, with the counts of images that bear on how far to trust it."""
+        report = self.assess(model, dataset, results, threshold)
+        tested = {sample.file for sample in dataset.test}
+        report.add_remarks(
+            possible_copies=len(tested.intersection(dataset.possible_copies)),
+            unusable=len(dataset.left_out.get(UNUSABLE, [])),
+        )
+        return report

@@ -9,10 +9,19 @@ from numpy.typing import NDArray
 from PIL import Image
 from rich.console import RenderableType
 
-from hoglbp_torch.core.text import counted_noun, plain_text
+from hoglbp_torch.core.text import counted_noun, line, plain_text, table
 from hoglbp_torch.data.dataset import Sample
 from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED
 from hoglbp_torch.task.result import Result
+
+MOST_LISTED = 50  # of more test images, only the first few mistakes are listed
+_MOST_MISTAKES = 10
+
+# The metrics that count doubtful test images, which a report has only if there are any.
+REMARKS = {
+    "possible_copies": "Scored, but possibly copies of training images",
+    "unusable": "Not scored, as missing or unusable",
+}
 
 _STATES = {FALSE_ALARM: "false", IGNORED: "ignored"}
 
@@ -71,8 +80,30 @@ class Report:
         """Charts and the worst mistakes, by name. They are drawn when first asked for."""
         return self.draw_plots()
 
+    def add_remarks(self, **counts: int) -> None:
+        """Put any of the `REMARKS` that apply into the metrics and the text."""
+        for key, count in counts.items():
+            if count:
+                self.metrics[key] = count
+                self.text.append(line(f"{REMARKS[key]}: {counted_noun(count, 'image')}"))
+
     def __str__(self) -> str:
         return plain_text(self.text)
 
     def __repr__(self) -> str:
         return f"<Report {self.metrics}>"
+
+
+def image_table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[bool], labels: int = 1
+) -> list[RenderableType]:
+    """A row for each test image if they are few, and otherwise for the first few mistakes."""
+    if len(rows) <= MOST_LISTED:
+        return [table(header, rows, labels), ""]
+    mistakes = [row for row, is_right in zip(rows, right, strict=True) if not is_right]
+    if not mistakes:
+        return []
+    more = len(mistakes) - _MOST_MISTAKES
+    footnote = f"And {more:,} more; evaluate --csv FILE saves every image's outcome."
+    header = ["Mistake", *header[1:]]
+    return [table(header, mistakes[:_MOST_MISTAKES], labels, footnote if more > 0 else None), ""]

@@ -4,7 +4,7 @@ import pytest
 
 from hoglbp_torch import InputError, read_dataset
 from hoglbp_torch.data.classes import choose_classes, match_classes
-from hoglbp_torch.data.dataset import fold, hold_out, strata
+from hoglbp_torch.data.holding_out import fold, hold_out, strata
 
 
 def read(root, folders, positive=""):

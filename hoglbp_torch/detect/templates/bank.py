@@ -1,6 +1,8 @@
 """The templates as a detector's method: for each class, size, train and calibrate a set."""
 
 import math
+from collections.abc import Hashable
+from itertools import compress
 from operator import itemgetter
 from typing import Any, Self, cast
 
@@ -10,6 +12,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.group_splits import group_hold_out
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.augmentation import with_background
@@ -167,16 +170,34 @@ def _without_misfits(scenes: list[Scene], templates: Templates, skipped: Skipped
 
 def _hold_out(scenes: list[Scene], config: DetectorConfig) -> tuple[list[Scene], list[Scene]]:
     """The scenes to learn from, and a share of those with and without objects to calibrate on."""
-    groups = SceneGroups.of(scenes)
-    with_objects = groups.annotated if len(groups.annotated) > 1 else groups.crops
-    rng = np.random.default_rng(config.seed)
+    kinds = SceneGroups.of(scenes)
+    with_objects = kinds.annotated if len(kinds.annotated) > 1 else kinds.crops
+    share = config.template.validation_share
     held: set[Scene] = set()
-    for group in with_objects, groups.empty:
-        wanted = math.ceil(config.template.validation_share * len(group))
-        count = min(wanted, len(group) - 1, _MOST_HELD_OUT)
-        held.update(group[index] for index in rng.permutation(len(group))[:count])
+    if share and any(scene.group is not None for scene in scenes):
+        held = _held_groups(scenes, with_objects + kinds.empty, share, config.seed)
+    else:
+        rng = np.random.default_rng(config.seed)
+        for kind in with_objects, kinds.empty:
+            count = min(math.ceil(share * len(kind)), len(kind) - 1, _MOST_HELD_OUT)
+            held.update(kind[index] for index in rng.permutation(len(kind))[:count])
     learning = [scene for scene in scenes if scene not in held]
     return learning, [scene for scene in scenes if scene in held]
+
+
+def _held_groups(
+    scenes: list[Scene], candidates: list[Scene], share: float, seed: int
+) -> set[Scene]:
+    """All the scenes of some groups, which hold about `share` of the candidates."""
+
+    def group_of(scene: Scene) -> Hashable:
+        return scene if scene.group is None else scene.group  # a collage has no group
+
+    share = min(share, 2 * _MOST_HELD_OUT / max(len(candidates), 1))
+    groups = list(map(group_of, candidates))
+    have_objects = [bool(scene.objects) for scene in candidates]
+    chosen = set(compress(groups, group_hold_out(have_objects, groups, share, seed)))
+    return {scene for scene in scenes if group_of(scene) in chosen}
 
 
 def _best_threshold(method: Method, scenes: list[Scene], job: TrainingJob) -> float:
