@@ -39,6 +39,7 @@ from .learners.svm import LinearSVM as LinearSVM
 from .locate.located import Located as Located
 from .locate.locator import Locator as Locator
 from .page.server import view as view
+from .runs.confirmation import confirm as confirm
 from .runs.evaluation import Comparison as Comparison
 from .runs.evaluation import evaluate as evaluate
 from .runs.exporting import export as export

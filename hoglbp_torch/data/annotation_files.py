@@ -2,12 +2,16 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data import paths
 from hoglbp_torch.data.formats import registry, yolo
 from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
+from hoglbp_torch.data.formats.yolo_marks import TreeRecords
+from hoglbp_torch.data.marks import Kind, Mark
 from hoglbp_torch.data.names import polarity_of
 from hoglbp_torch.data.pairing import image_at_path, image_of_file
 from hoglbp_torch.data.paths import file_name, folder_of, stem_of, with_slashes
@@ -19,17 +23,22 @@ WITHOUT_OBJECTS = "Files that annotate no objects"
 READABLE = "COCO, Pascal VOC, YOLO, LabelMe, CVAT's XML or CSV"
 
 _BINARY_SUFFIXES = (".tfrecord", ".record", ".mat", ".pts")
-_NOT_ANNOTATIONS = re.compile(r"(readme|licen[cs]e|requirements|distances)\b", re.IGNORECASE)
+_NOT_ANNOTATIONS = re.compile(
+    r"(readme|licen[cs]e|requirements)\b.*(?<=\.txt)|distances\b.*", re.IGNORECASE
+)
 _OTHER_COCO_TASK = re.compile(r"(person_keypoints|stuff|panoptic|captions)(?=_\w+\.json$)")
 _IMAGE_NAME = re.compile(r"[^\s\"'<>,;/\\]{1,200}" + paths.IMAGE_SUFFIX_PATTERN, re.IGNORECASE)
 _KEPT_CHARACTERS = 1_000_000  # of a file in an unknown format
+_NUMBER_OR_WORD = re.compile(r"(\d[\d.]*(?:e[-+]?\d+)?)|[^\W\d]\w*", re.IGNORECASE)
+_MANY_NUMBER_FILES = 10  # so many are labels, even if most images have none
 
 
 class AnnotationIndex:
     """The annotations in a data folder, by image.
 
     Attributes:
-        records: for each image, a record from each file that describes it.
+        records: for each image, a record from each of the user's files that describes it.
+        model_labelled: for each image, a record by a model that nobody has changed or confirmed.
         unreadable: the files that seem to annotate objects in an unknown format.
     """
 
@@ -38,7 +47,10 @@ class AnnotationIndex:
         self.projects = yolo.read_projects(tree)
         self.splits = Splits(tree, self.projects)
         self.records: dict[str, list[ImageRecord]] = defaultdict(list)
+        self.model_labelled: dict[str, ImageRecord] = {}
         self.unreadable: list[str] = []
+        self._yolo_records = TreeRecords(tree)
+        self._yolo_marks: dict[str, tuple[Mark, str]] = {}  # a mark, and the file that holds it
         self._yolo_texts: dict[str, str] = {}
         self._unknown_texts: dict[str, str] = {}
 
@@ -66,7 +78,22 @@ class AnnotationIndex:
 
     @property
     def format_names(self) -> str:
-        return " and ".join(dict.fromkeys(record.format.name for record in self.all_records))
+        models = [
+            record for image, record in self.model_labelled.items() if image not in self.records
+        ]
+        return " and ".join(dict.fromkeys(each.format.name for each in self.all_records + models))
+
+    def require_no_number_files(self) -> None:
+        """Stop if the images have files of numbers, which are labels of some unknown kind."""
+        tree = self.tree
+        known = self.splits.files | {record.file for record in self.all_records}
+        unknown = [
+            file for file in tree.others if file not in known and file not in self._yolo_marks
+        ]
+        files = [file for file in unknown if _is_named_for_an_image(tree, file)]
+        files = [file for file in files if _holds_numbers(Path(tree.path(file)))]
+        if len(files) > 1 and len(files) >= min(len(tree.images) / 2, _MANY_NUMBER_FILES):
+            raise self.unreadable_error(files[0])
 
     def unreadable_error(self, file: str) -> InputError:
         text = self._unknown_texts.get(file, "")
@@ -80,13 +107,17 @@ class AnnotationIndex:
 
     def _read(self, file: str) -> None:
         tree = self.tree
-        if _NOT_ANNOTATIONS.match(file_name(file)) and not tree.with_stem(stem_of(file)):
+        is_about_the_data = _NOT_ANNOTATIONS.fullmatch(file_name(file))
+        if is_about_the_data and not tree.with_stem(stem_of(file)):
             return
         instances_file = _OTHER_COCO_TASK.sub("instances", file)
-        if instances_file != file and instances_file in tree.others:
+        if instances_file != file and tree.has(instances_file):
             tree.left_out["COCO files for other tasks than finding objects"].append(file)
             return
         text = read_text(tree.path(file))
+        if file.endswith(".txt") and (found := self._yolo_records.find(file, text)):
+            self._yolo_texts[file], self._yolo_marks[file] = text, found
+            return
         with naming(tree.path(file)):
             format, records = registry.read_records(file, text)
 
@@ -101,6 +132,14 @@ class AnnotationIndex:
 
     def _add(self, record: ImageRecord, file: str, format: Format) -> None:
         record.file, record.format = file, format
+        if record.mark and record.mark.kind is Kind.FRAME:
+            self.tree.left_out["Results for the frames of videos"].append(
+                f"{record.name} in {file}"
+            )
+            return
+        if record.is_model_labelled:
+            self._add_model_labelled(record)
+            return
         image = self._image_of(record)
         if image is None:
             orphan = file if format.is_per_image else f"{record.name} in {file}"
@@ -119,6 +158,19 @@ class AnnotationIndex:
             )
         earlier.annotations += record.annotations
 
+    def _add_model_labelled(self, record: ImageRecord) -> None:
+        """Nothing that a model wrote may stop the user's own labels from being read."""
+        image = None
+        with suppress(InputError):
+            image = self._image_of(record)
+        if image is None:
+            reason = "Model-labelled boxes that match no one image"
+            self.tree.left_out[reason].append(
+                f"{record.name} in {record.file}".removeprefix(" in ")
+            )
+        elif image not in self.model_labelled or record.format.is_per_image:
+            self.model_labelled[image] = record  # a file of its own is the one that tools show
+
     def _image_of(self, record: ImageRecord) -> str | None:
         tree, file = self.tree, record.file
         if record.format is registry.LABELME:  # the image and its file may have been renamed
@@ -136,29 +188,38 @@ class AnnotationIndex:
         """Read a project's files together, since only all of its rows tell outlines from poses."""
         labels = self._take_yolo_labels()
         folders = dict.fromkeys(map(folder_of, labels))
-        projects = {folder: yolo.project_of(folder, self.projects) for folder in folders}
+        projects = yolo.nearest_projects(folders, self.projects)
         by_project: dict[yolo.Project, dict[str, yolo.Rows]] = defaultdict(dict)
         for file, text in labels.items():
             with naming(self.tree.path(file)):
                 by_project[projects[folder_of(file)]][file] = yolo.read_rows(text)
 
         for project, files in by_project.items():
+            users_files = [file for file in files if not self._is_models(file)]
             is_pose = project.is_pose
             if is_pose is None:
                 with naming(self.tree.path(folder_of(next(iter(files))))):
-                    is_pose = yolo.are_poses(files.values())
+                    is_pose = yolo.are_poses(files[file] for file in users_files)
                 if is_pose:
-                    self.tree.remarks["Rows read as a box and then keypoints"] += files
+                    self.tree.remarks["Rows read as a box and then keypoints"] += users_files
             for file, rows in files.items():
-                with naming(self.tree.path(file)):
-                    record = yolo.as_record(rows, project.names, is_pose)
+                mark, mark_file = self._yolo_marks.get(file, (None, ""))
+                with naming(self.tree.path(file)):  # no model here writes poses
+                    record = yolo.as_record(
+                        rows, project.names, is_pose and not self._is_models(file)
+                    )
+                record.mark, record.mark_file = mark, mark_file
                 self._add(record, file, registry.YOLO)
+
+    def _is_models(self, file: str) -> bool:
+        return file in self._yolo_marks and self._yolo_marks[file][0].kind is Kind.MODEL_LABELLED
 
     def _take_yolo_labels(self) -> dict[str, str]:
         """The text of each YOLO label file. Rows of numbers in other places become unknown."""
         tree = self.tree
-        folders = {folder_of(file) for file in self._yolo_texts if image_of_file(tree, file)}
-        labels = {}
+        unmarked = (file for file in self._yolo_texts if not self._is_models(file))
+        folders = {folder_of(file) for file in unmarked if image_of_file(tree, file)}
+        labels = {file: self._yolo_texts[file] for file in self._yolo_marks}
         for file, text in (self._yolo_texts | self._unknown_texts).items():
             folder = folder_of(file)
             is_among_labels = folder in folders or "labels" in folder.lower().split("/")
@@ -179,3 +240,19 @@ class AnnotationIndex:
         # A table's first column may name its images without their extensions.
         names += [re.split(r"[,;\s]", line)[0] for line in text[:5000].splitlines()[1:]]
         return any(self.tree.named(name) for name in names if not name.isdecimal())
+
+
+def _is_named_for_an_image(tree: Tree, file: str) -> bool:
+    """As `a.txt`, `a.jpg.txt`, `a_points.txt` and `gt_a.txt` are for `a.jpg`."""
+    stem = stem_of(file)
+    shorter = re.sub(r"[-_.][^-_.]*$", "", stem), re.sub(r"^[^-_.]*[-_.]", "", stem)
+    return any(map(tree.with_stem, (stem, *shorter)))
+
+
+def _holds_numbers(path: Path) -> bool:
+    """Whether the file is text with more numbers than words."""
+    if not path.is_file() or path.stat().st_size > _KEPT_CHARACTERS:
+        return False
+    start = read_text(path)[:2000]
+    numbers = _NUMBER_OR_WORD.findall(start)  # a word gives ""
+    return "\0" not in start and sum(map(bool, numbers)) > len(numbers) / 2

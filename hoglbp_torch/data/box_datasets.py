@@ -15,6 +15,8 @@ from hoglbp_torch.data.paths import folder_of, joined
 from hoglbp_torch.data.tree import Tree
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
+_NOTHING_FOUND = "Images in which a model found nothing, and that nobody has checked"
+_OVERRULED = "Model-labelled boxes of images that you have labelled yourself"
 _WITHOUT_AREA = "Points, lines and tags, which outline no object"
 _FEWEST_UNFINISHED = 10  # empty images at the end of an export, for it to count as half done
 _BACKGROUND_ONE_IN = 5  # at most one in so many of a folder's images may be implied background
@@ -25,12 +27,17 @@ _TAKEN_AS_UPRIGHT = "Images with an EXIF rotation, whose boxes were taken as upr
 
 def read_scenes(index: AnnotationIndex) -> Dataset[Boxed]:
     samples = annotated_samples(index)
+    if not samples and index.model_labelled:
+        raise InputError(
+            f"the model found nothing in {index.tree.root}, and nobody has checked that: "
+            "draw some boxes"
+        )
     if not samples:
         raise InputError(
             f"{index.tree.root} has neither box annotations ({READABLE}) nor a positives/ folder"
         )
     for sample in samples:  # a detector uses only the boxes
-        sample.annotations = [each._replace(outlines=()) for each in sample.annotations]
+        sample.annotations = [each._replace(outlines=(), masks=()) for each in sample.annotations]
     scorable = [sample for sample in samples if sample.boxes]
     return index.splits.dataset(samples, scorable, "detector", index.format_names or "crops")
 
@@ -46,6 +53,7 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
     samples = []
     for image in tree.images:
         folder, records = folder_of(image), index.records.get(image)
+        models_record = index.model_labelled.get(image)
         sample = Boxed(file=image, part=part_in(folder))
         if records and image not in unfinished:
             sample.annotations = _agreed_annotations(tree, image, records)
@@ -56,11 +64,16 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
         elif polarity_in(folder) != "negative" and image not in background:
             sample.is_crop = polarity_in(folder) == "positive" and folder not in scene_folders
             if not sample.is_crop:
-                tree.left_out[_UNLABELLED].append(image)
-                continue
+                if not models_record or not models_record.annotations:
+                    tree.left_out[_NOTHING_FOUND if models_record else _UNLABELLED].append(image)
+                    continue
+                sample.annotations = _agreed_annotations(tree, image, [models_record])
+                sample.is_checked = False
+        if models_record and sample.is_checked:
+            tree.left_out[_OVERRULED].append(image)
 
         listed_part = index.splits.part_of(image, default=sample.part)
-        if listed_part or records:
+        if listed_part or records or not sample.is_checked:
             sample.part = listed_part
         else:  # lists name only the scenes, so they do not leave crops and background out
             sample.part = sample.part or "train"
@@ -96,9 +109,11 @@ def _require_usable(index: AnnotationIndex) -> None:
 
 def _unify_spellings(index: AnnotationIndex) -> None:
     """Give classes that differ only in case their commonest spelling."""
-    counts = Counter(each.label for record in index.all_records for each in record.annotations)
-    usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
-    for record in index.all_records:
+    usual: dict[str, str] = {}
+    for records in index.model_labelled.values(), index.all_records:  # the user's spelling wins
+        counts = Counter(each.label for record in records for each in record.annotations)
+        usual |= {label.casefold(): label for label, _ in reversed(counts.most_common())}
+    for record in *index.all_records, *index.model_labelled.values():
         for place, annotation in enumerate(record.annotations):
             if (label := usual[annotation.label.casefold()]) != annotation.label:
                 record.annotations[place] = annotation._replace(label=label)
@@ -111,7 +126,8 @@ def _not_yet_labelled(index: AnnotationIndex) -> set[str]:
     """
     exports = defaultdict(list)
     for image, records in index.records.items():
-        if records[0].format in (registry.COCO, registry.CVAT, registry.IMGLAB):
+        is_export = records[0].format in (registry.COCO, registry.CVAT, registry.IMGLAB)
+        if is_export and not records[0].mark:  # a user has changed or confirmed one with a mark
             exports[records[0].file].append(image)
     unfinished: set[str] = set()
     for images in exports.values():
@@ -147,6 +163,9 @@ def _implied_background(index: AnnotationIndex) -> set[str]:
     unlabelled = defaultdict(list)
     for image in tree.images:
         folder = folder_of(image)
+        models_record = index.model_labelled.get(image)
+        if models_record and models_record.format.is_per_image:
+            continue  # its label file says that it is still to be checked
         is_in_yolo_set = folder in yolo_folders and image in index.splits.listed
         if image not in index.records and (is_in_yolo_set or folder in box_list_folders):
             unlabelled[folder].append(image)
@@ -206,9 +225,14 @@ def _in_pixels(tree: Tree, image: str, record: ImageRecord, shape: StoredShape) 
     annotations = []
     for annotation in record.annotations:
         box, *outlines = map(converted, [annotation.box, *annotation.outlines])
+        masks = annotation.masks
         if needs_turning:
             box = bounds(box)  # the turn may have swapped its corners
-        annotations.append(annotation._replace(box=box, outlines=outlines))
+            masks = [
+                mask._replace(box=bounds(converted(mask.box)), orientation=shape.orientation)
+                for mask in masks
+            ]
+        annotations.append(annotation._replace(box=box, outlines=outlines, masks=masks))
     return annotations
 
 
@@ -236,5 +260,8 @@ def _has_name(annotation: Annotation) -> bool:
 
 
 def _detail(annotations: list[Annotation]) -> int:
-    """A score in which class names count most, then ignore flags, and then outlines."""
-    return sum(4 * _has_name(each) + 2 * each.ignore + bool(each.outlines) for each in annotations)
+    """A score in which class names count most, then ignore flags, and then outlines or masks."""
+    return sum(
+        4 * _has_name(each) + 2 * each.ignore + bool(each.outlines or each.masks)
+        for each in annotations
+    )

@@ -70,6 +70,14 @@ def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
     return splits.dataset(samples, samples, "classifier", "class folders")
 
 
+def has_class_folders(tree: Tree) -> bool:
+    try:
+        labels = {each.label for each in _Layout(tree).class_folders("").values()}
+    except InputError:
+        return False
+    return sum(not names.is_part_name(label) for label in labels) > 1
+
+
 def _is_mask(tree: Tree, image: str) -> bool:
     """Whether the image is named like `a_mask.png`, and lies beside an image called `a`."""
     match = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))

@@ -42,6 +42,12 @@ class EncodedMask(NamedTuple):
         # A mask that was dragged in LabelMe may be a pixel off its box's size.
         return np.array(upright(picture).resize((width, height)))
 
+    def bounds(self) -> list[float]:
+        """The box of the object's own pixels."""
+        x1, y1, x2, y2 = Image.fromarray(self.pixels()).getbbox() or (0, 0, 0, 0)
+        left, top = self.box[:2]
+        return [left + x1, top + y1, left + x2, top + y2]
+
     def _decoded(self, height: int, width: int) -> NDArray:
         if self.encoding == "png":
             png = io.BytesIO(base64.b64decode(self.code))

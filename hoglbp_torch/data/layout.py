@@ -6,7 +6,7 @@ from pathlib import Path
 from hoglbp_torch.core.errors import InputError, require_choice
 from hoglbp_torch.data.annotation_files import WITHOUT_OBJECTS, AnnotationIndex
 from hoglbp_torch.data.box_datasets import read_scenes
-from hoglbp_torch.data.classes import read_classes
+from hoglbp_torch.data.classes import has_class_folders, read_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import find_masks, read_masked
 from hoglbp_torch.data.names import polarity_in
@@ -42,8 +42,22 @@ def read_dataset(folder: Data, kind: str | None = None) -> Dataset:
     has_only_crops = set(map(polarity_in, tree.image_folders)) == {"positive"}
     if kind == "detector" or index.is_about_objects or has_only_crops:
         return read_scenes(index)
+    index.require_no_number_files()
+    if index.model_labelled and not _are_results_beside_classes(index):
+        return read_scenes(index)
     tree.left_out[WITHOUT_OBJECTS] += sorted({record.file for record in index.all_records})
+    models_files = {record.file for record in index.model_labelled.values()}
+    tree.left_out["Model-labelled boxes, which a classifier does not use"] += sorted(models_files)
     return read_classes(tree, index.splits)
+
+
+def _are_results_beside_classes(index: AnnotationIndex) -> bool:
+    """A table of predictions does not change what class folders are for.
+
+    A label file for each image does, since that is how the labelling of boxes starts.
+    """
+    is_labelling = any(each.format.is_per_image for each in index.model_labelled.values())
+    return not is_labelling and has_class_folders(index.tree)
 
 
 def _read_classes_only(tree: Tree) -> Dataset:

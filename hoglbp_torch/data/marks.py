@@ -31,7 +31,7 @@ class Kind(StrEnum):
     RESULTS = "results"  # a table of scores or of a classifier's answers
     FRAME = "frame"  # a table's row about a video's frame
     MODEL_LABELLED = "model-labelled"  # one image's boxes
-    CONFIRMED = "confirmed"  # the same, once a user has said that they are right
+    CHECKED = "checked"  # what a user has changed or confirmed since
     NAMES = "names"  # YOLO's list of class names
     COPIED_NAMES = "copied-names"  # such a list that only repeats the user's own
 
@@ -45,6 +45,13 @@ class Mark(NamedTuple):
 
     def __str__(self) -> str:
         return ":".join(filter(None, [MAKER[1], *self]))
+
+    def given(self, content: str) -> "Mark":
+        """The mark as it stands, given a digest of what the file says now."""
+        return self if content == self.content else self.as_checked()
+
+    def as_checked(self) -> "Mark":
+        return self._replace(kind=Kind.CHECKED)
 
 
 _DIGITS = 16  # of a digest

@@ -3,12 +3,13 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
@@ -16,11 +17,20 @@ from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data.annotation_files import AnnotationIndex
 from hoglbp_torch.data.box_datasets import annotated_samples
-from hoglbp_torch.data.dataset import Boxed, Dataset, Outline, Sample
+from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset, Outline, Sample
+from hoglbp_torch.data.encoded_masks import EncodedMask
+from hoglbp_torch.data.formats.yolo_marks import FolderRecord
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
 from hoglbp_torch.data.names import part_in, part_of, words
-from hoglbp_torch.data.paths import file_name, folded, folder_of, is_within, stem_of, with_slashes
+from hoglbp_torch.data.paths import (
+    file_name,
+    folded,
+    folder_of,
+    folders_above,
+    stem_of,
+    with_slashes,
+)
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.table import find_header, read_table
 from hoglbp_torch.data.tree import Tree
@@ -35,15 +45,19 @@ _MASK_ENDINGS = ("", "_mask", "-mask", ".mask", "_label", "_gt")  # after the ph
 _PHOTO = re.compile("image|file|filename|name|photo")  # this and the next match a column's title
 _DISTANCE = re.compile("(metres|meters|distance|depth)(m|metres|meters)?")
 _METRES = re.compile(r"(\+?\d*[.,]?\d+(?:e[-+]?\d+)?)\s*m?", re.IGNORECASE)
+_GAP = r"""[\s:;,|"'()\[\]]+"""  # between the fields of a line, as CVAT or a spreadsheet writes it
+_COLOUR = _GAP.join([r"(\d{1,3})"] * 3)
+_NAME_AND_COLOUR = re.compile(rf"(.+?[)\]]?){_GAP}{_COLOUR}(?!{_GAP}\d|\d)")
 
 
 class Masked(Sample):
-    """A photo with a mask file, or with outlines."""
+    """A photo with a mask file, or with the outlines and painted masks of a label file."""
 
     mask: str = ""
     distances: list[float] | None = None
     outlines: list[list[Outline]] = []  # the pieces of each object
-    labels: list[str] = []  # the class of each outlined object, or "" for a void region
+    painted: list[list[EncodedMask]] = []  # likewise
+    labels: list[str] = []  # the class of each such object, or "" for a void region
     # The mask's values that are the object, once they are chosen. If empty, each is one object.
     values: list[int] | None = None
 
@@ -63,20 +77,36 @@ class Masked(Sample):
     def read_mask(self) -> NDArray:
         """An H x W mask: VOID, 0 on the background, and on objects 1 or a number for each."""
         if not self.mask:
-            return self._filled_outlines()
+            with naming(self.path):
+                return self._filled_shapes()
         mask = read_mask(self.mask_path)
         if not self.values:
             return mask
         return np.where(mask == VOID, VOID, np.isin(mask, self.values)).astype(np.int32)
 
-    def _filled_outlines(self) -> NDArray:
+    def with_only(self, classes: Collection[str | None]) -> Self:
+        """A copy with the objects of these classes alone, and the void regions."""
+        kept = [shapes for shapes in self._shapes() if not shapes[0] or shapes[0] in classes]
+        labels, outlines, painted = ([shapes[field] for shapes in kept] for field in range(3))
+        return replace(self, labels=labels, outlines=outlines, painted=painted)
+
+    def _shapes(self) -> Iterable[tuple[str, list[Outline], list[EncodedMask]]]:
+        """Each object's class, outlines and masks. Older run folders list no masks."""
+        painted = self.painted or [[] for _ in self.labels]
+        return zip(self.labels, self.outlines, painted, strict=True)
+
+    def _filled_shapes(self) -> NDArray:
         canvas = Image.new("I", stored_shape(self).upright_size)
-        for number, (pieces, label) in enumerate(zip(self.outlines, self.labels, strict=True), 1):
-            for piece in pieces:
+        for number, (label, outlines, masks) in enumerate(self._shapes(), start=1):
+            value = number if label else VOID
+            for outline in outlines:
                 # An outline runs along pixel edges, but Pillow also fills its last row and column.
-                points = np.reshape(piece, (-1, 2))
+                points = np.reshape(outline, (-1, 2))
                 points = np.minimum(points, points.max(axis=0) - 1).round()
-                ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), number if label else VOID)
+                ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), value)
+            for mask in masks:
+                corner = round(mask.box[0]), round(mask.box[1])
+                ImageDraw.Draw(canvas).bitmap(corner, Image.fromarray(mask.pixels()), value)
         return np.array(canvas)
 
 
@@ -91,9 +121,9 @@ def read_masked(index: AnnotationIndex) -> Dataset[Masked]:
     if masks:
         splits, format = Splits(tree, masks=True), "masks"
         samples = _pair_with_masks(tree, masks, splits)
-    elif index.is_about_objects:
+    elif index.is_about_objects or index.model_labelled:
         splits, format = index.splits, index.format_names
-        samples = [_with_outlines(tree, sample) for sample in annotated_samples(index)]
+        samples = _with_shapes(tree, annotated_samples(index))
     else:
         raise InputError(f"{tree.root} needs photos in images/ and a mask for each in masks/")
     _add_distances(tree, samples)
@@ -174,32 +204,54 @@ def _pair_with_masks(tree: Tree, masks: dict[str, list[str]], splits: Splits) ->
     return samples
 
 
-def _with_outlines(tree: Tree, boxed: Boxed) -> Masked:
-    if boxed.is_crop or not all(each.outlines or each.ignore for each in boxed.annotations):
-        raise InputError(
-            f"{tree.path(boxed.file)} has an object without an outline, and a colour locator needs "
-            "polygons or masks: draw those, or train a detector"
-        )
-    sample = Masked(file=boxed.file, part=boxed.part, root=tree.real_root)
-    for annotation in boxed.annotations:
+def _with_shapes(tree: Tree, scenes: list[Boxed]) -> list[Masked]:
+    samples = []
+    for scene in scenes:
+        if not scene.is_crop and all(_has_shape(each) or each.ignore for each in scene.annotations):
+            samples.append(_as_masked(scene, tree.real_root))
+        elif not scene.is_checked:
+            tree.left_out["Model-labelled boxes, which outline no object"].append(scene.file)
+        else:
+            raise InputError(
+                f"{tree.path(scene.file)} has an object without an outline, and a colour locator "
+                "needs polygons or masks: draw those, or train a detector"
+            )
+    if not samples:
+        raise InputError(f"{tree.root} has no outlines, which a colour locator needs: draw some")
+    return samples
+
+
+def _has_shape(annotation: Annotation) -> bool:
+    return bool(annotation.outlines or annotation.masks)
+
+
+def _as_masked(scene: Boxed, root: str) -> Masked:
+    sample = Masked(file=scene.file, part=scene.part, root=root, is_checked=scene.is_checked)
+    for annotation in scene.annotations:
         x1, y1, x2, y2 = annotation.box
-        sample.outlines.append(list(annotation.outlines) or [[x1, y1, x2, y1, x2, y2, x1, y2]])
+        rectangle = [x1, y1, x2, y1, x2, y2, x1, y2]
+        sample.outlines.append(list(annotation.outlines) if _has_shape(annotation) else [rectangle])
+        sample.painted.append(list(annotation.masks))
         sample.labels.append("" if annotation.ignore else annotation.label or "object")
     return sample
 
 
 def _add_distances(tree: Tree, samples: list[Masked]) -> None:
     """Give each photo its distances from the nearest `distances.csv` above it."""
-    files = [file for file in tree.others if file_name(file).lower() == "distances.csv"]
-    tables = {file: read_distances(tree.path(file)) for file in files}
+    found = (file for file in tree.others if file_name(file).lower() == "distances.csv")
+    files = {folder_of(file): file for file in found}
+    tables = {file: read_distances(tree.path(file)) for file in files.values()}
     for sample in samples:
-        above = [file for file in files if is_within(sample.file, folder_of(file))]
+        above = [files[folder] for folder in folders_above(sample.file) if folder in files]
         if not above:
             continue
-        nearest = max(above, key=len)
+        nearest = above[0]
         listed = _distances_of(sample.file, tables[nearest])
         sample.distances = [distance for distance in listed if 0 < distance < math.inf]
         is_complete = len(sample.distances) == len(listed) > 0
+        if not listed and not sample.is_checked:  # nobody has measured it, either
+            sample.distances = None
+            continue
         if not is_complete and (sample.read_mask() > 0).any():  # an empty photo needs no distance
             problem = "is not a number above 0" if listed else "is missing"
             raise InputError(f"{tree.path(nearest)}: the distance for {sample.file} {problem}")
@@ -239,16 +291,27 @@ def _distances_of(photo: str, table: dict[str, list[DistanceRow]]) -> list[float
 
 
 def class_names(root: str) -> dict[int, str]:
-    """The class of each mask value, from a plain list or from CVAT's `label:r,g,b` lines."""
+    """The class of each mask value, from a plain list or from lines like CVAT's `label:r,g,b`."""
     found: dict[int, str] = {}
     for name in "class_names.txt", "classes.txt", "labelmap.txt":
-        if not Path(root, name).is_file():
+        path = Path(root, name)
+        if not path.is_file() or FolderRecord(path.parent).unchanged_kind(path):
             continue
-        lines = filter(None, map(str.strip, read_text(Path(root, name)).splitlines()))
-        rows = [line.split(":") for line in lines if not line.startswith(("#", "__ignore__"))]
+        rows = _names_and_colours(read_text(path))
         first_value = 0 if rows and "background" in rows[0][0].lower() else 1
-        for value, (label, *fields) in enumerate(rows, start=first_value):
+        for value, (label, colour) in enumerate(rows, start=first_value):
             found[value] = label
-            if fields and re.fullmatch(r"\d+,\d+,\d+", fields[0]):
-                found[colour_value(*map(int, fields[0].split(",")))] = label
+            if colour is not None:
+                found[colour] = label
     return found
+
+
+def _names_and_colours(text: str) -> list[tuple[str, int | None]]:
+    """Where lines give colours, one without a colour is a title or a header."""
+    lines = [line.strip(" \t\"',;|") for line in text.split("\n")]
+    lines = [line for line in lines if line and not line.startswith(("#", "__ignore__"))]
+    rows: list[tuple[str, int | None]] = []
+    for match in filter(None, map(_NAME_AND_COLOUR.match, lines)):
+        name, *channels = match.groups()
+        rows.append((name, colour_value(*map(int, channels))))
+    return rows or [(line.partition("::")[0], None) for line in lines]

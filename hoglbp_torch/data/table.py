@@ -47,8 +47,12 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _as_titles(cells: list[str]) -> list[str]:
+    return list(map(as_title, cells))
+
+
+def as_title(cell: str) -> str:
     """Titles are compared in lower case, and without punctuation."""
-    return [re.sub(r"[\W_]+", "", cell.casefold()) for cell in cells]
+    return re.sub(r"[\W_]+", "", cell.casefold())
 
 
 def as_csv(rows: Iterable[Iterable[object]], is_start: bool = True) -> bytes:

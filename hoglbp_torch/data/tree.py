@@ -53,7 +53,8 @@ class Tree:
         # Images are listed under their stem and their name, both alone and with their folder.
         self._by_stem: dict[str | tuple[str, str], list[str]] = defaultdict(list)
         self._by_name: dict[str | tuple[str, str], list[str]] = defaultdict(list)
-        self._by_folder_name: dict[object, dict[str, list[str]]] = {}
+        self._by_folder_name: dict[object, dict[str, set[str]]] = {}
+        self._folders_and_others: set[str] = set()
         self._folders_by_real_path: dict[str, str] = {}
         self._walk("")
 
@@ -63,6 +64,10 @@ class Tree:
     def relative(self, path: str | Path) -> str:
         """The path relative to the root, with its links resolved. It may start with `..`."""
         return Path(os.path.relpath(os.path.realpath(path), self.real_root)).as_posix()
+
+    def has(self, path: str) -> bool:
+        """Whether the listing has a folder of this path, or a file that is no image."""
+        return path in self._folders_and_others
 
     def with_stem(self, stem: str, folder: str | None = None) -> list[str]:
         """The images with this stem and any extension, in one folder or in any."""
@@ -74,13 +79,13 @@ class Tree:
             return self.with_stem(name, folder)
         return self._by_name.get(_key(name, folder), [])
 
-    def by_folder_name(self, stem: str) -> dict[str, list[str]]:
+    def by_folder_name(self, stem: str) -> dict[str, set[str]]:
         """The images with this stem, under the folded name of each folder in their paths."""
         if _key(stem) not in self._by_folder_name:
-            groups = self._by_folder_name[_key(stem)] = defaultdict(list)
+            groups = self._by_folder_name[_key(stem)] = defaultdict(set)
             for image in self.with_stem(stem):
-                for name in set(folded(folder_of(image)).split("/")):
-                    groups[name].append(image)
+                for name in folded(folder_of(image)).split("/"):
+                    groups[name].add(image)
         return self._by_folder_name[_key(stem)]
 
     def include(self, path: Path) -> str:
@@ -97,6 +102,14 @@ class Tree:
     def is_unsorted_crop(self, image: str, folder_name: str) -> bool:
         """Whether the image is a crop, and the folder's name is the class that a model gave it."""
         return image in self.crops and self.crops[image].content == digest(folder_name)
+
+    def unsorted_crops(self) -> list[str]:
+        """The crops that still lie under the class that a model gave them."""
+        return [
+            crop
+            for crop in self.crops
+            if any(self.is_unsorted_crop(crop, name) for name in folder_of(crop).split("/"))
+        ]
 
     def require_images(self) -> None:
         if not self.images:
@@ -115,6 +128,7 @@ class Tree:
             return
         self._folders_by_real_path[real] = folder
         self.folders.append(folder)
+        self._folders_and_others.add(folder)
         subfolders, files = _list_folder(Path(real))
         if _is_our_run(Path(real), subfolders, files):
             subfolders = [name for name in subfolders if name not in _RUN_CONTENTS]
@@ -139,6 +153,7 @@ class Tree:
             self._add_image(file)
         else:
             self.others.append(file)
+            self._folders_and_others.add(file)
             if file.lower().endswith(paths.UNUSABLE_SUFFIXES):
                 self.left_out["Videos, and pictures of a kind that cannot be read"].append(file)
 

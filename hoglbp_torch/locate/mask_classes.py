@@ -38,15 +38,22 @@ def with_one_class(dataset: Dataset[Masked], chosen: Sequence[str] | None) -> Da
                 f"locator learns one: give --class with one of {', '.join(classes[:30])}, "
                 "or several to join"
             )
+        wanted.add("+".join(chosen or []))  # what a locator of them all calls its objects
     values = [value for value, name in class_of.items() if name in wanted]
 
     def narrow(sample: Masked) -> Masked:
-        rows = [row for row, label in enumerate(sample.labels) if label in wanted or not label]
-        outlines = [sample.outlines[row] for row in rows]
-        labels = [sample.labels[row] for row in rows]
-        return replace(sample, outlines=outlines, labels=labels, values=values)
+        return replace(sample.with_only(wanted), values=values)
 
     return dataset.but(train=list(map(narrow, dataset.train)), test=list(map(narrow, dataset.test)))
+
+
+def object_name(samples: Sequence[Masked]) -> str | None:
+    """What the data calls its one class, once `with_one_class` has chosen it."""
+    found = {name for sample in samples for name in sample.names}
+    if values := samples[0].values:
+        named = class_names(samples[0].root)
+        found |= {named[value] for value in values if value in named}
+    return "+".join(names.in_order(found)) or None
 
 
 def as_boxed(dataset: Dataset[Masked]) -> Dataset[Boxed]:
@@ -63,7 +70,7 @@ def as_boxed(dataset: Dataset[Masked]) -> Dataset[Boxed]:
             mask = replace(sample, values=values, labels=labels).read_mask()
             for corners in true_objects(mask, count).boxes.tolist():
                 annotations.append(Annotation(name, corners))
-        return Boxed(file=sample.file, part=sample.part, annotations=annotations)
+        return Boxed(annotations, file=sample.file, part=sample.part, is_checked=sample.is_checked)
 
     train = list(read_ahead(boxed, dataset.train))
     return dataset.but(train=train, test=list(read_ahead(boxed, dataset.test)))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import line, plain_text, table
 from hoglbp_torch.data.classes import Labelled
-from hoglbp_torch.data.dataset import PARTS, Boxed, Dataset
+from hoglbp_torch.data.dataset import PARTS, Boxed, Dataset, Sample
 from hoglbp_torch.data.images import read_image, to_pil
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.names import in_order
@@ -47,15 +47,27 @@ class Inspection:
     def text(self) -> list[RenderableType]:
         dataset = self.dataset
         samples = dataset.train + dataset.test
-        parts = [part for part in (*PARTS, None) if any(each.part == part for each in samples)]
-        counts = Counter((name, sample.part) for sample in samples for name in sample.names)
+        checked = [sample for sample in samples if sample.is_checked]
+        parts = [part for part in (*PARTS, None) if any(each.part == part for each in checked)]
+        unit = "Images" if dataset.kind == "classifier" else "Objects"
+        columns = {
+            part.title() if part else unit: _class_counts(
+                each for each in checked if each.part == part
+            )
+            for part in parts
+        }
+        if len(checked) < len(samples):
+            columns["Unchecked"] = _class_counts(each for each in samples if not each.is_checked)
         sizes = _box_sizes(samples)
         rows = [
-            [name or _UNNAMED, *(f"{counts[name, part]:,}" for part in parts), *sizes.get(name, [])]
+            [
+                name or _UNNAMED,
+                *(f"{own[name]:,}" for own in columns.values()),
+                *sizes.get(name, []),
+            ]
             for name in in_order(dataset.classes)
         ]
-        unit = "Images" if dataset.kind == "classifier" else "Objects"
-        header = ["Class", *(part.title() if part else unit for part in parts)]
+        header = ["Class", *columns]
         if sizes:
             header += ["Smallest", "Median", "Largest"]
         text: list[RenderableType] = [line(f"{dataset.summary} They suit a {dataset.kind}.")]
@@ -98,6 +110,8 @@ def inspect(
 def _row(sample: Labelled | Boxed) -> dict[str, Any]:
     part = "val" if sample.part == "validation" else sample.part
     row: dict[str, Any] = {"image": os.fspath(sample), "part": part}
+    if not sample.is_checked:
+        row["checked"] = False
     if isinstance(sample, Labelled):
         return row | {"label": sample.label}
     row["boxes"] = sample.boxes
@@ -107,6 +121,10 @@ def _row(sample: Labelled | Boxed) -> dict[str, Any]:
     if sample.is_crop:
         row["crop"] = True
     return row
+
+
+def _class_counts(samples: Iterable[Sample]) -> Counter[str]:
+    return Counter(name for sample in samples for name in sample.names)
 
 
 def _box_sizes(samples: list[Labelled | Boxed]) -> dict[str, list[str]]:
@@ -132,7 +150,13 @@ def _remarks(dataset: Dataset) -> list[str]:
         "Boxes that are neither object nor background": sum(len(each.ignored) for each in boxed),
     }
     remarks = [f"{name}: {count:,}." for name, count in counts.items() if count]
-    if not dataset.test:
+    unchecked = sum(not each.is_checked for each in dataset.train)
+    checked = len(dataset.train) + len(dataset.test) - unchecked
+    if unchecked:
+        remarks.append(f"Checked images: {checked:,}. Model-labelled and unchecked: {unchecked:,}.")
+    if not checked:
+        remarks.append("No image can be scored until you correct or confirm its labels.")
+    elif not dataset.test:
         remarks.append("There is no test part, so training holds some images out.")
     elif any(each.part == "validation" for each in dataset.train):
         remarks.append("The validation part is trained on, and the test part is scored.")

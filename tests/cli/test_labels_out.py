@@ -11,7 +11,7 @@ from globox import AnnotationSet
 from PIL import Image
 from pycocotools.coco import COCO
 
-from hoglbp_torch import inspect, load, predict_files, read_image
+from hoglbp_torch import confirm, inspect, load, predict_files, read_image
 from hoglbp_torch.data.images import to_pil
 from tests.helpers import portrait
 
@@ -61,6 +61,7 @@ def assert_same(boxes, expected, tolerance):
 @pytest.mark.parametrize("format", OUT)
 def test_labels_read_back_here(hoglbp, photos, format):
     write(hoglbp, format, photos)
+    confirm(photos)
     dataset = inspect(photos).dataset
     scenes = [*dataset.train, *dataset.test]
     assert {name for scene in scenes for name in scene.names} == {"face"}

@@ -1,11 +1,16 @@
 """Each format's own rules. Unless a test says otherwise, a cat is at [10, 20, 50, 80]."""
 
+import base64
+import io
 import json
 
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
+from pycocotools import mask as coco_masks
 
 from hoglbp_torch import InputError, read_dataset
+from hoglbp_torch.data import pairing
 from tests.data.annotated import (
     CAT,
     IMAGE,
@@ -265,3 +270,139 @@ def test_outlines_serve_the_locator(tmp_path):
     write(tmp_path, {"a.jpg": IMAGE, "a.json": labelme(shape("polygon", corners))})
     [sample] = read_dataset(tmp_path, "locator").train
     assert list(Image.fromarray(sample.read_mask() > 0).getbbox()) == CAT
+
+
+RING = np.zeros((100, 200), bool)
+RING[20:80, 10:50] = True
+RING[30:40, 15:30] = False
+
+
+def runs(pixels):
+    """The lengths of background and object by turns."""
+    changes = np.flatnonzero(np.diff(pixels, prepend=False))
+    return np.diff([0, *changes, len(pixels)]).tolist()
+
+
+def coco_mask(counts, **fields):
+    content = json.loads(coco("a.jpg"))
+    mask = {"segmentation": {"counts": counts, "size": [100, 200]}}
+    content["annotations"] = [content["annotations"][0] | mask | fields]
+    return content
+
+
+def painted_files():
+    patch, png = RING[20:80, 10:50], io.BytesIO()
+    Image.fromarray(patch.astype(np.uint8)).save(png, "PNG")
+    code = {"mask": base64.b64encode(png.getvalue()).decode()}
+    place = 'left="10" top="20" width="40" height="60"'
+    packed = coco_masks.encode(np.asfortranarray(RING.astype(np.uint8)))["counts"].decode()
+    return [
+        ("a.json", labelme(shape("mask", [[10, 20], [49, 79]]) | code)),
+        ("a.xml", cvat(f'<mask label="cat" {place} rle="{str(runs(patch.ravel()))[1:-1]}"/>')),
+        ("c.json", json.dumps(coco_mask(runs(RING.T.ravel()), iscrowd=1))),
+        ("c.json", json.dumps(coco_mask(packed, bbox=[]))),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), painted_files(), ids=["labelme", "cvat", "coco", "packed"]
+)
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_painted_mask_is_read_to_the_pixel(tmp_path, name, text, is_turned):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6 if is_turned else 1
+    Image.new("RGB", (200, 100)).save(write(tmp_path, {name: text}) / "a.jpg", exif=exif)
+    [sample] = read_dataset(tmp_path, "locator").train
+    sample = sample.from_listed(json.loads(json.dumps(sample.as_listed())) | {"root": sample.root})
+    expected = np.rot90(RING, -1) if is_turned else RING
+    np.testing.assert_array_equal(sample.read_mask(), expected)
+    assert boxes(read_dataset(tmp_path)) == {"a.jpg": [list(Image.fromarray(expected).getbbox())]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_crowd"),
+    [
+        ({}, True),
+        ({"attributes": {"occluded": False}}, False),
+        ({"attributes": {"is_crowd": 1}}, True),
+    ],
+)
+def test_cvats_brush_is_no_crowd_but_cocos_own_is(tmp_path, fields, is_crowd):
+    content = coco_mask(runs(RING.T.ravel()), iscrowd=1, **fields)
+    content["annotations"].append(json.loads(coco("a.jpg"))["annotations"][1])
+    [sample] = read(tmp_path, {"a.jpg": IMAGE, "c.json": json.dumps(content)}).train
+    assert sample.ignored == ([CAT] if is_crowd else [])
+
+
+def test_a_damaged_mask_names_its_photo(tmp_path):
+    write(tmp_path, {"a.jpg": IMAGE, "c.json": json.dumps(coco_mask([5, 5]))})
+    with pytest.raises(InputError, match=r"a\.jpg: an object's mask is damaged"):
+        read_dataset(tmp_path, "locator").train[0].read_mask()
+
+
+@pytest.mark.parametrize("folder", ["images/{}", "{}", "{}_images"])
+def test_a_coco_file_belongs_to_the_folder_of_its_subset(tmp_path, folder):
+    categories = {"day": 17, "day_2": 3, "Night shift": 17, "train_a": 3, "train_b": 17}
+    files = {}
+    for subset, category in categories.items():
+        files |= photos(folder.format(subset), "a")
+        files[f"annotations/instances_{subset}.json"] = coco("a.jpg", category=category)
+    first_labels = {sample.file: sample.labels[0] for sample in read(tmp_path, files).train}
+    names = {17: "cat", 3: "dog"}
+    assert first_labels == {
+        f"{folder.format(key)}/a.jpg": names[categories[key]] for key in categories
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels/d%C3%A9j%C3%A0%20vu.txt", ROW),
+        ("labels/90fbb0c7__déjà vu.txt", ROW),
+        ("result.json", coco("images\\1/90fbb0c7-déjà vu.jpg")),
+        ("result.json", coco("/data/local-files/?d=d%C3%A9j%C3%A0%20vu.jpg")),
+        ("result.json", coco("https://example.org/déjà vu.jpg?key=a/b")),
+        ("license-plates.json", coco("déjà vu.jpg")),
+    ],
+)
+def test_names_as_tools_write_them(tmp_path, name, text):
+    dataset = read(tmp_path, photos("images", ["déjà vu", "other"]) | {name: text})
+    assert [sample.boxes[0] for sample in dataset.train] == [CAT]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("{folder}/{stem}.txt", "2\n10 20\n50 80"),
+        ("{folder}/{stem}.txt", "1.0e+01 2.0e+01 5.0e+01"),
+        ("{folder}/{stem}.jpg.cat", "9 175 160 239 162"),
+        ("{folder}/{stem}.json", "[[10, 20, 50, 80]]"),
+        ("truth/gt_{stem}.txt", "10,20,50,20,50,80,10,80,cat"),
+    ],
+)
+def test_files_of_unknown_numbers_never_make_folders_into_classes(tmp_path, name, text):
+    files = photos("monday", "ab") | photos("tuesday", "cd")
+    for folder, stem in (file.removesuffix(".jpg").split("/") for file in list(files)):
+        files[name.format(folder=folder, stem=stem)] = text
+    with pytest.raises(InputError, match="in a format that cannot be read"):
+        read(tmp_path, files)
+    assert read_dataset(tmp_path, "classifier").classes == ["monday", "tuesday"]
+
+
+MANY_FOLDERS = {
+    "beside": {"{}/a.jpg": IMAGE, "{}/a.txt": ROW, "{}/classes.txt": "cat"},
+    "parallel": {"all/photos/{}/a.jpg": IMAGE, "all/truth/{}/a.xml": voc()},
+    "by path": {"{}/images/a.jpg": IMAGE, "{}/c.json": coco("D:/old/a.jpg")},
+    "by subset": {"images/{}/a.jpg": IMAGE, "annotations/instances_{}.json": coco("a.jpg")},
+}
+
+
+@pytest.mark.parametrize("layout", MANY_FOLDERS.values(), ids=MANY_FOLDERS)
+def test_a_label_is_not_compared_with_all_of_many_namesakes(tmp_path, monkeypatch, layout):
+    counts, best = [], pairing._best
+    monkeypatch.setattr(
+        pairing, "_best", lambda *given: counts.append(len(given[2])) or best(*given)
+    )
+    files = {name.format(f"s{n}"): text for n in range(12) for name, text in layout.items()}
+    assert [sample.boxes[0] for sample in read(tmp_path, files).train] == [CAT] * 12
+    assert max(counts) == 1

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 import hoglbp_torch as hl
-from hoglbp_torch.data.mask_values import VOID, read_mask
-from hoglbp_torch.data.masks import read_distances
+from hoglbp_torch.data.mask_values import VOID, colour_value, read_mask
+from hoglbp_torch.data.masks import class_names, read_distances
 
 MASK = np.zeros((24, 32), bool)
 MASK[8:16, 8:24] = True
@@ -106,3 +106,15 @@ def test_classes_are_kept_apart(tmp_path):
         hl.train(data, out=tmp_path / "run")
     run = hl.train(data, out=tmp_path / "run", classes="2", test_share=0)
     assert run.model.predict(data / "images/0.png")[0]["boxes"].tolist() == [[40, 20, 60, 40]]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["{}:{},{},{}::", "{};{};{};{}", '"{}:{}","{}","{}::"', "{}\t{} {} {}", "{} : ({}, {}, {})"],
+)
+def test_a_label_map_keeps_its_colours_however_it_was_saved(tmp_path, line):
+    rows = [("background", 0, 0, 0), ("cap: size 2 (red)", 128, 0, 64)]
+    lines = ["# label:color_rgb:parts:actions", "name r g b", *(line.format(*row) for row in rows)]
+    (tmp_path / "labelmap.txt").write_text("\n".join(lines))
+    names = class_names(str(tmp_path))
+    assert names[colour_value(128, 0, 64)] == names[1] == "cap: size 2 (red)"

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.dataset import Annotation, Outline
+from hoglbp_torch.data.encoded_masks import EncodedMask
 from hoglbp_torch.data.formats.records import (
     ImageRecord,
     bounds,
@@ -25,8 +26,9 @@ from hoglbp_torch.data.formats.records import (
     polygon,
     rotated_box,
 )
+from hoglbp_torch.data.marks import MARK_FIELD, mark_in
 from hoglbp_torch.data.paths import IMAGE_SUFFIX_PATTERN, is_image
-from hoglbp_torch.data.table import find_header, read_table
+from hoglbp_torch.data.table import as_title, find_header, read_table
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -46,6 +48,7 @@ _CLASS_TITLES = (
     *("class", "classname", "label", "labelname", "category", "categoryname", "name", "classid"),
 )
 _SUBSET_TITLES = ("split", "subset", "set", "part")
+_MARK_TITLE = as_title(MARK_FIELD)
 _TWO_CORNERS = (
     ("xmin", "ymin", "xmax", "ymax"),
     ("x1", "y1", "x2", "y2"),
@@ -62,6 +65,7 @@ _NOT_WORD = re.compile(r"[-+\d.,]+e[-+]?\d+|true|false", re.IGNORECASE)  # thoug
 def read_coco(content: Json) -> list[ImageRecord]:
     labels = _by_id(content, "categories", lambda category: class_name(category["name"]))
     records = _by_id(content, "images", _coco_image)
+    has_only_crowds = all(parse_flag(item.get("iscrowd")) for item in content["annotations"])
     for item in content["annotations"]:
         image, category = str(item["image_id"]), str(item["category_id"])
         place = f"annotation {item.get('id', '')}"
@@ -70,11 +74,24 @@ def read_coco(content: Json) -> list[ImageRecord]:
         if category not in labels:
             raise InputError(f"{place} has category_id {category}, which is not listed")
         annotation = _coco_object(item, labels[category], place)
-        is_crowd = parse_flag(item.get("iscrowd"))
+        is_crowd = _is_crowd(item, has_only_crowds)
         if is_crowd or parse_flag(item.get("ignore")):
             annotation = annotation._replace(ignore=True, is_crowd=is_crowd)
         records[image].annotations.append(annotation)
     return list(records.values())
+
+
+def _is_crowd(item: Json, has_only_crowds: bool) -> bool:
+    """COCO gave only its crowds a mask, so some tools set `iscrowd` on every mask that is painted.
+
+    CVAT is one, and it is known by the `attributes` that it adds.
+    """
+    if isinstance(item.get("segmentation"), dict):
+        if isinstance(attributes := item.get("attributes"), dict):
+            return parse_flag(attributes.get("is_crowd") or attributes.get("iscrowd"))
+        if has_only_crowds:
+            return False
+    return parse_flag(item.get("iscrowd"))
 
 
 def _by_id(content: Json, key: str, read: Callable[[Json], T]) -> dict[str, T]:
@@ -89,24 +106,40 @@ def _by_id(content: Json, key: str, read: Callable[[Json], T]) -> dict[str, T]:
 
 def _coco_image(image: Json) -> ImageRecord:
     name = str(image["file_name"])
-    return ImageRecord([], name, parse_size(image.get("width"), image.get("height")))
+    size = parse_size(image.get("width"), image.get("height"))
+    return ImageRecord([], name, size, mark=mark_in(image.get(MARK_FIELD)))
 
 
 def _coco_object(item: Json, label: str, place: str) -> Annotation:
-    outlines = []
-    if isinstance(item.get("segmentation"), list):  # otherwise it is a run-length code
-        for piece in item["segmentation"]:
+    segmentation = item.get("segmentation")
+    outlines, masks = [], []
+    if isinstance(segmentation, dict) and segmentation.get("counts"):
+        masks.append(_coco_mask(segmentation))
+    elif isinstance(segmentation, list):
+        for piece in segmentation:
             if isinstance(piece, list) and len(piece) >= 6 and len(piece) % 2 == 0:
                 outlines.append([parse_number(each, f"segmentation of {place}") for each in piece])
     if outlines and not item.get("bbox"):
         return polygon(label, *outlines)
+    if masks and not item.get("bbox"):
+        return Annotation(label, masks[0].bounds(), masks=masks)
     if not isinstance(item["bbox"], list) or len(item["bbox"]) != 4:
         raise InputError(f"bbox of {place} must be four numbers")
     box = from_corner(*[parse_number(value, f"bbox of {place}") for value in item["bbox"]])
     attributes = item.get("attributes")  # CVAT adds these
-    if isinstance(attributes, dict) and attributes.get("rotation") and not outlines:
+    if isinstance(attributes, dict) and attributes.get("rotation") and not (outlines or masks):
         return rotated_box(label, box, parse_number(attributes["rotation"], f"rotation of {place}"))
-    return Annotation(label, box, outlines=outlines)
+    return Annotation(label, box, outlines=outlines, masks=masks)
+
+
+def _coco_mask(segmentation: Json) -> EncodedMask:
+    counts, size = segmentation["counts"], segmentation["size"]
+    box = [0, 0, *(parse_number(side, "a mask's size") for side in size[::-1])]
+    if len(box) != 4:
+        raise InputError("a mask's size must be its height and width")
+    if isinstance(counts, str):
+        return EncodedMask("packed columns", counts, box)
+    return EncodedMask("columns", " ".join(map(str, counts)), box)
 
 
 def read_labelme(content: Json) -> list[ImageRecord]:
@@ -119,6 +152,9 @@ def read_labelme(content: Json) -> list[ImageRecord]:
             skipped.append(kind)
             continue
         annotation = _labelme_shape(label, kind, points)
+        if kind == "mask" and shape.get("mask"):
+            mask = EncodedMask("png", str(shape["mask"]), annotation.box)
+            annotation = annotation._replace(masks=[mask])
         if label == "__ignore__":
             annotation = annotation._replace(label="", ignore=True, is_crowd=True)
         elif parse_flag(shape.get("difficult")):
@@ -126,7 +162,11 @@ def read_labelme(content: Json) -> list[ImageRecord]:
         objects.append((shape.get("group_id"), annotation))
     name = str(content.get("imagePath") or "")
     size = parse_size(content.get("imageWidth"), content.get("imageHeight"))
-    return [ImageRecord(merge_groups(objects), name, size, skipped_shapes=skipped)]
+    mark = mark_in(content.get(MARK_FIELD))
+    # The flag is LabelMe's own, and X-AnyLabeling has a field.
+    if mark and ((content.get("flags") or {}).get("checked") or content.get("checked")):
+        mark = mark.as_checked()
+    return [ImageRecord(merge_groups(objects), name, size, skipped_shapes=skipped, mark=mark)]
 
 
 def _labelme_shape(label: str, kind: str, points: Outline) -> Annotation:
@@ -148,12 +188,16 @@ def read_voc(root: Element) -> list[ImageRecord]:
     objects = [item for item in root.findall("object") if not parse_flag(item.findtext("deleted"))]
     size = parse_size(root.findtext("size/width"), root.findtext("size/height"))
     name = root.findtext("filename", "").strip()
-    return [ImageRecord(list(map(_voc_object, objects)), name, size)]
+    mark = mark_in(root.get(MARK_FIELD))
+    if mark and parse_flag(root.get("verified")):  # labelImg's word for it
+        mark = mark.as_checked()
+    return [ImageRecord(list(map(_voc_object, objects)), name, size, mark=mark)]
 
 
 def _voc_object(item: Element) -> Annotation:
     label = class_name(item.findtext("name"))
     rotated, corners = item.find("robndbox"), item.find("bndbox")
+    outline = [value for pt in item.findall("polygon/pt") for value in _child_numbers(pt, "x", "y")]
     if rotated is not None:  # roLabelImg writes these
         *centre_and_size, radians = _child_numbers(rotated, "cx", "cy", "w", "h", "angle")
         annotation = rotated_box(label, from_centre(*centre_and_size), math.degrees(radians))
@@ -164,9 +208,10 @@ def _voc_object(item: Element) -> Annotation:
             if attribute.findtext("name") == "rotation":
                 [degrees] = _child_numbers(attribute, "value")
         annotation = rotated_box(label, box, degrees)
-    elif item.find("polygon/pt") is not None:  # the LabelMe web tool writes these
-        points = [_child_numbers(point, "x", "y") for point in item.findall("polygon/pt")]
-        annotation = polygon(label, [value for point in points for value in point])
+        if outline:
+            annotation = annotation._replace(outlines=[outline])
+    elif outline:  # the LabelMe web tool writes these
+        annotation = polygon(label, outline)
     else:
         raise InputError(f"the object {label!r} has no <bndbox>")
     is_difficult = parse_flag(item.findtext("difficult"))
@@ -209,7 +254,8 @@ def _cvat_shape(label: str, shape: Element) -> Annotation | None:
         x, y, x_radius, y_radius = _attribute_numbers(shape, "cx", "cy", "rx", "ry")
         return ellipse(label, from_centre(x, y, 2 * x_radius, 2 * y_radius), degrees)
     if shape.tag == "mask":
-        return Annotation(label, _box_of(shape))
+        box, runs = _box_of(shape), shape.get("rle")
+        return Annotation(label, box, masks=[EncodedMask("rows", runs, box)] if runs else [])
     if shape.tag == "polygon":
         words = shape.get("points", "").replace(";", ",").split(",")
         if len(words) < 6 or len(words) % 2:
@@ -335,6 +381,7 @@ def read_csv(text: str) -> list[ImageRecord]:
         if name not in records:
             size = parse_size(row.get(width), row.get(height))
             records[name] = ImageRecord([], name, size, row.get(subset, ""))
+        records[name].mark = records[name].mark or mark_in(row.get(_MARK_TITLE))
         if any(row[column] for column in columns):  # otherwise the image shows no object
             values = [parse_number(row[key] or None, f"{key} in row {number}") for key in columns]
             box = values if has_corners else from_corner(*values)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.text import printable
 from hoglbp_torch.data.dataset import Annotation, Outline
+from hoglbp_torch.data.marks import Kind, Mark, digest
 
 Size = tuple[float, float]  # width, height
 
@@ -34,8 +36,24 @@ class ImageRecord:
     subset: str = ""  # the image's part of the data, if the file gives it
     is_relative: bool = False  # positions are fractions of the image's sides
     skipped_shapes: list[str] = field(default_factory=list)  # the type of each shape without area
+    mark: Mark | None = None  # if this package wrote the record
     file: str = ""  # this and `format` are set when the record is indexed
     format: Format = UNKNOWN
+    mark_file: str = ""  # the file that holds the mark, if it is another
+
+    @property
+    def is_model_labelled(self) -> bool:
+        """Whether a model made the record, and nobody has changed or confirmed it."""
+        return self.mark is not None and self.mark.kind is Kind.MODEL_LABELLED
+
+
+def content_of(annotations: Iterable[Annotation]) -> str:
+    """A digest of an image's objects. It is the same however a tool orders or spells them."""
+    objects = []
+    for each in annotations:
+        positions = [[round(100 * value) for value in own] for own in (each.box, *each.outlines)]
+        objects.append(f"{printable(each.label.strip())} {each.ignore} {positions}")
+    return digest("\n".join(sorted(objects)))
 
 
 def class_name(value: object) -> str:
@@ -127,11 +145,14 @@ def _fitted(shape: Sequence[tuple[float, float]], box: list[float], degrees: flo
 
 
 def merge_groups(shapes: Iterable[tuple[object, Annotation]]) -> list[Annotation]:
-    """Merge the outlines that share a class and a group id. Each shape follows its id, or None."""
+    """Merge the pieces that share a class and a group id. Each shape follows its id, or None."""
     objects: dict[object, Annotation] = {}
     for index, (group, shape) in enumerate(shapes):
-        key = (str(group), shape.label) if group is not None and shape.outlines else index
-        if key in objects:
-            shape = polygon(shape.label, *objects[key].outlines, *shape.outlines)
+        is_piece = group is not None and (shape.outlines or shape.masks)
+        key = (str(group), shape.label) if is_piece else index
+        if earlier := objects.get(key):
+            outlines, masks = [*earlier.outlines, *shape.outlines], [*earlier.masks, *shape.masks]
+            box = bounds(earlier.box + shape.box)
+            shape = Annotation(shape.label, box, outlines=outlines, masks=masks)
         objects[key] = shape
     return list(objects.values())

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.formats import readers, yolo
-from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
+from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord, content_of
 from hoglbp_torch.data.names import polarity_of
 from hoglbp_torch.data.paths import file_name, stem_of
 
@@ -62,11 +62,15 @@ def read_records(file: str, text: str) -> tuple[Format, list[ImageRecord]]:
     else:
         format, content = _text_format(file, text[:_SAMPLED_CHARACTERS]), text
     try:
-        return format, format.read(content) if format.read else []
+        records = format.read(content) if format.read else []
     except KeyError as error:
         raise InputError(f"the field {error} is missing") from None
     except (TypeError, AttributeError):
         raise InputError(f"it does not have the form of {format.name}") from None
+    for record in records:
+        if record.mark and record.is_model_labelled:
+            record.mark = record.mark.given(content_of(record.annotations))
+    return format, records
 
 
 def _parse_xml(text: str) -> tuple[Format, object]:

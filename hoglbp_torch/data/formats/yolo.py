@@ -19,8 +19,9 @@ from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.data.formats import records
 from hoglbp_torch.data.formats.records import ImageRecord, from_centre, numbered_lines, parse_number
-from hoglbp_torch.data.names import part_of
-from hoglbp_torch.data.paths import common_length, folder_of, is_within, stem_of, with_slashes
+from hoglbp_torch.data.formats.yolo_marks import FolderRecord
+from hoglbp_torch.data.marks import Kind
+from hoglbp_torch.data.paths import folder_of, folders_above, stem_of, with_slashes
 from hoglbp_torch.data.tree import Tree
 
 Rows = dict[str, list[float]]  # the numbers in each row, by its place, such as "line 3"
@@ -122,6 +123,7 @@ class Project:
     names: dict[int, str]  # of the classes, by their numbers
     is_pose: bool | None = None  # None if the file does not say
     places: list[tuple[str, str]] = field(default_factory=list)  # a part, and its folder or list
+    our_kind: Kind | None = None  # of a list of names that this package wrote, and nobody changed
 
 
 _NO_PROJECT = Project("", {})
@@ -143,47 +145,70 @@ def read_projects(tree: Tree) -> list[Project]:
         with naming(tree.path(files[0])):
             projects.append(_yaml_project(tree, files[0], contents[files[0]]))
     for file in tree.others:
-        if file.lower().endswith(_NAME_LISTS):
-            projects.append(Project(file, _read_name_list(tree.path(file))))
+        if project := _name_list(file, tree.path(file)):
+            projects.append(project)
     return projects
 
 
-def project_of(folder: str, projects: list[Project]) -> Project:
-    """The project nearest to a folder of labels. Two orders of the same classes are an error."""
-    own = {each for each in projects if stem_of(each.file) not in _DARKNET_LISTS}
-    above = {each for each in projects if is_within(f"{folder}/", folder_of(each.file))}
+def nearest_projects(folders: Iterable[str], projects: list[Project]) -> dict[str, Project]:
+    """The project of each folder of labels: the nearest above it, or else the nearest beside it.
 
-    def rank(project: Project) -> tuple[bool, bool, int]:
-        shared_folders = common_length(folder_of(project.file).split("/"), folder.split("/"))
-        return project in own, project in above, shared_folders
+    A list that this package wrote names only the labels below it.
+    """
+    darknets = [each for each in projects if stem_of(each.file) in _DARKNET_LISTS]
+    inside: dict[str, list[Project]] = defaultdict(list)
+    below: dict[str, Project] = {}
+    for project in projects:
+        if project in darknets:
+            continue
+        inside[folder_of(project.file)].append(project)
+        if not project.our_kind:
+            for place in folders_above(folder_of(project.file)):
+                below.setdefault(place, project)
 
-    best = max(projects, key=rank, default=_NO_PROJECT)
-    for other in projects:
-        is_rival = other in own and other in above and other.names != best.names
-        if is_rival and sorted(other.names.values()) == sorted(best.names.values()):
+    nearest = {}
+    for folder in folders:
+        places = folders_above(folder)
+        above = _without_copies([project for place in places for project in inside[place]])
+        beside = [below[place] for place in places if place in below]
+        nearest[folder] = [*above, *beside, *darknets, _NO_PROJECT][0]
+        if above and not above[0].our_kind:
+            _require_one_order([project for project in above if not project.our_kind])
+    return nearest
+
+
+def _without_copies(projects: list[Project]) -> list[Project]:
+    """The original may have changed since. A copy serves only if that is gone and it has names."""
+    originals = [each for each in projects if each.our_kind is not Kind.COPIED_NAMES]
+    return originals or [each for each in projects if not are_only_numbers(each.names)]
+
+
+def _require_one_order(projects: list[Project]) -> None:
+    first, *others = projects
+    classes = sorted(first.names.values())
+    for other in others:
+        if other.names != first.names and sorted(other.names.values()) == classes:
             raise InputError(
-                f"{best.file} and {other.file} number the classes differently: "
+                f"{first.file} and {other.file} number the classes differently: "
                 "give both the order that the labels use"
             )
-    return best
 
 
-def names_around(folder: Path) -> Project | None:
-    """The nearest class names, in a folder for labels or up to three folders above it."""
-    start = folder.absolute()
-    for place in [start, *start.parents[:3]]:
-        files = list(place.iterdir()) if place.is_dir() else []
-        for path in sorted(files, key=lambda path: path.stem != "data"):
-            if path.name.lower().endswith(_NAME_LISTS) and path.stem not in _DARKNET_LISTS:
-                return Project(str(path), _read_name_list(path))
-            if path.suffix in (".yaml", ".yml") and (content := _read_yaml(path)):
-                with naming(path):
-                    names = _class_names(content)
-                return Project(str(path), names) if names else None
-        is_inside_data = place.name.lower() in ("labels", "images") or part_of(place.name)
-        if place != start and not is_inside_data:
-            break  # anything further up belongs to other data
-    return None
+def are_only_numbers(names: Mapping[int, str]) -> bool:
+    return all(name == str(number) for number, name in names.items())
+
+
+def name_lists_in(folder: Path) -> list[Project]:
+    """The files in a folder that name classes, with `data.yaml` first."""
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    projects = []
+    for path in sorted(files, key=lambda path: path.stem != "data"):
+        if path.suffix in (".yaml", ".yml") and (content := _read_yaml(path)):
+            with naming(path):
+                projects.append(Project(str(path), _class_names(content)))
+        elif path.stem not in _DARKNET_LISTS and (project := _name_list(str(path), str(path))):
+            projects.append(project)
+    return [project for project in projects if project.names]
 
 
 def include_labels(tree: Tree, folder: Path) -> None:
@@ -194,8 +219,15 @@ def include_labels(tree: Tree, folder: Path) -> None:
         tree.include(labels)
 
 
-def _read_name_list(path: str | Path) -> dict[int, str]:
-    return dict(enumerate(map(str.strip, read_text(path).strip().splitlines())))
+def _name_list(file: str, path: str) -> Project | None:
+    """A plain list of names. The labels of `night_classes.jpg` only have the name of one."""
+    if not file.lower().endswith(_NAME_LISTS):
+        return None
+    text = read_text(path)
+    if not text.strip() or STARTS_WITH_ROW.match(text):
+        return None
+    names = dict(enumerate(map(str.strip, text.strip().split("\n"))))
+    return Project(file, names, our_kind=FolderRecord(Path(path).parent).unchanged_kind(Path(path)))
 
 
 def _read_yaml(path: str | Path) -> Yaml | None:
@@ -256,11 +288,10 @@ def _find_place(tree: Tree, yaml_folder: str, base: str, path: str) -> str | Non
         loses_its_part = end == "images" and "/" in path.strip("./")  # as `train/images` would
         if not loses_its_part:
             options += [posixpath.normpath(posixpath.join(yaml_folder, end)), end]
-    places = {*tree.folders, *(file for file in tree.others if file.endswith(".txt"))}
     for option in options:
         if option == ".":
             return ""
-        if option in places:
+        if tree.has(option):
             return option
 
     if not os.path.exists(as_written):  # noqa: PTH110

@@ -1,0 +1,87 @@
+"""Record that a user has looked at some model-labelled images, and found their labels right."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.files import atomic_file, read_text
+from hoglbp_torch.core.progress import log
+from hoglbp_torch.core.text import counted_noun
+from hoglbp_torch.data.annotation_files import AnnotationIndex
+from hoglbp_torch.data.formats.records import ImageRecord
+from hoglbp_torch.data.images import read_picture
+from hoglbp_torch.data.marks import MARK_PATTERN, Mark, write_png
+from hoglbp_torch.data.paths import folders_above, natural_order
+from hoglbp_torch.data.tree import Tree
+
+
+def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) -> list[str]:
+    """Do what `hoglbp confirm` does: make model-labelled images count as checked, and list them.
+
+    Args:
+        data: the folder that holds the images and their labels, as `train` takes it.
+        images: the images that you have checked, or folders of them. By default, all in `data`.
+    """
+    tree = Tree(Path(data))
+    index = AnnotationIndex(tree)
+    tree.require_images()
+    chosen = _chosen(tree, [images] if isinstance(images, str | Path) else images)
+    records = {
+        image: record
+        for image, record in index.model_labelled.items()
+        if image in chosen and image not in index.records
+    }
+    crops = [image for image in tree.unsorted_crops() if image in chosen]
+
+    for file, marks in _marks_by_file(records.values()).items():
+        _confirm_in_text(Path(tree.path(file)), marks)
+    for crop in crops:
+        _confirm_crop(Path(tree.path(crop)), tree.crops[crop])
+    confirmed = [tree.path(image) for image in sorted({*records, *crops}, key=natural_order)]
+    log.info(f"Confirmed {counted_noun(len(confirmed), 'model-labelled image')}.")
+    return confirmed
+
+
+def _chosen(tree: Tree, paths: Sequence[str | Path]) -> set[str]:
+    """The images at or under the paths, which may also be given from the data folder."""
+    under = defaultdict(list)
+    for image in tree.images:
+        for place in folders_above(image):
+            under[place].append(image)
+    chosen = set() if paths else set(tree.images)
+    for path in paths:
+        places = (os.path.relpath(each, tree.root) for each in (path, tree.root / path))
+        names = [Path(place).as_posix() if place != "." else "" for place in places]
+        found = next((under[name] for name in names if name in under), None)
+        if found is None:
+            raise InputError(f"{path} is not an image in {tree.root}, or a folder of some there")
+        chosen.update(found)
+    return chosen
+
+
+def _marks_by_file(records: Iterable[ImageRecord]) -> Mapping[str, list[Mark]]:
+    marks = defaultdict(list)
+    for record in records:
+        assert record.mark
+        marks[record.mark_file or record.file].append(record.mark)
+    return marks
+
+
+def _confirm_in_text(path: Path, marks: Collection[Mark]) -> None:
+    """Only the marks change, so every other field stays, whatever the format."""
+    checked = {str(mark): str(mark.as_checked()) for mark in marks}
+    text = MARK_PATTERN.sub(lambda match: checked.get(match[0], match[0]), read_text(path))
+    is_table = path.suffix.lower() == ".csv"
+    with atomic_file(path) as file:
+        file.write(text.encode("utf-8-sig" if is_table else "utf-8"))
+
+
+def _confirm_crop(path: Path, mark: Mark) -> None:
+    """Its mark no longer records a model's class."""
+    picture = read_picture(path, Image.Image.copy)
+    with atomic_file(path) as file:
+        write_png(picture, file, mark._replace(content=""))
