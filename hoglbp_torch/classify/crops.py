@@ -16,6 +16,8 @@ from hoglbp_torch.core.progress import Progress, counted, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import FINGERPRINT, fingerprint
 from hoglbp_torch.data.inputs import Picture, prepared
+from hoglbp_torch.data.pixel_range import PixelRange
+from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import batched, read_ahead
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.joined import Joined
@@ -64,9 +66,11 @@ class Crops:
         features: Joined,
         backend: Backend,
         progress: Progress,
+        pixel_range: PixelRange | None = None,
     ) -> None:
         has_colour, smallest = features.sees_colour, features.smallest
-        self.size = size
+        self.size, self.pixel_range = size, pixel_range
+        scaler = Scaler(pixel_range)
         self.rows = list(range(len(images)))
         self._pixels = torch.empty(len(images), 3 if has_colour else 1, *size, dtype=torch.uint8)
         self._fingerprints = np.empty(len(images), FINGERPRINT)
@@ -79,7 +83,9 @@ class Crops:
             return fit_to_size(image, size, smallest)
 
         def read(rows: list[int]) -> list[int]:
-            batch = stack([prepared(images[row], partial(prepare, row)) for row in rows])
+            batch = stack(
+                [prepared(images[row], partial(prepare, row), scaler.read) for row in rows]
+            )
             if not has_colour:
                 batch = as_grey(batch, backend=backend)
             self._pixels.numpy()[rows[0] : rows[-1] + 1] = batch.numpy()

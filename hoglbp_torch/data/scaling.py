@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain
 
 from torch import Tensor
 
@@ -26,18 +26,19 @@ def has_deep_pixels(pictures: Sequence[Picture]) -> bool:
     return any(_extent_of(pictures[index]) for index in range(0, len(pictures), step))
 
 
-def find_range(pictures: Sequence[Picture], progress: Progress = silent) -> PixelRange | None:
-    """The range that covers these pictures, or None for a set of 8 bits."""
-    if not has_deep_pixels(pictures):
+def find_range(*sets: Sequence[Picture], progress: Progress = silent) -> PixelRange | None:
+    """The range that covers some sets of pictures, or None if they have 8 bits."""
+    if not any(map(has_deep_pixels, sets)):
         return None
-    measuring = counted(read_ahead(_extent_of, pictures), len(pictures), "Measuring", progress)
-    extents = [extent for extent in measuring if extent]
-    return covering(extents)._replace(only_deep=len(extents) == len(pictures))
+    total = sum(map(len, sets))
+    measured = counted(read_ahead(_extent_of, chain(*sets)), total, "Measuring", progress)
+    extents = [extent for extent in measured if extent]
+    return covering(extents)._replace(only_deep=len(extents) == total)
 
 
-def training_range(pictures: Sequence[Picture], progress: Progress) -> PixelRange | None:
+def training_range(*sets: Sequence[Picture], progress: Progress) -> PixelRange | None:
     """`find_range`, which also tells the user."""
-    pixel_range = find_range(pictures, progress)
+    pixel_range = find_range(*sets, progress=progress)
     if pixel_range:
         log.info(f"{described(pixel_range)} The model keeps that range.")
     return pixel_range
@@ -59,7 +60,7 @@ class Scaler:
 
     def __init__(self, scale: Scale) -> None:
         self.scale = scale
-        self._warnings = count(1)
+        self.warnings: list[str] = []  # those that it has given
 
     def read(self, picture: Picture) -> Tensor:
         stored = as_stored(picture, self.scale)
@@ -95,13 +96,13 @@ class Scaler:
         return None
 
     def _warn(self, name: object, doubt: str | None) -> None:
-        if doubt is None:
+        if doubt is None or len(self.warnings) > _MOST_WARNINGS:
             return
-        number = next(self._warnings)
-        if number <= _MOST_WARNINGS:
-            log.warning(f"{name}: {doubt}.")
-        elif number == _MOST_WARNINGS + 1:
-            log.warning("More images are like these, and are not listed.")
+        warning = f"{name}: {doubt}."
+        if len(self.warnings) == _MOST_WARNINGS:
+            warning = "More images are like these, and are not listed."
+        self.warnings.append(warning)
+        log.warning(warning)
 
 
 def _read_stack(path: str, scale: Scale) -> Iterator[Frame]:

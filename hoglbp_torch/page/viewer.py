@@ -19,8 +19,9 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log, warnings_heard
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.images import read_picture, to_pil
-from hoglbp_torch.data.inputs import prepared
+from hoglbp_torch.data.inputs import Picture, prepared
 from hoglbp_torch.data.layout import Data
+from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.evaluation import AllSeenError, find_test_data
@@ -43,6 +44,7 @@ class _Answer(NamedTuple):
     image: Tensor  # no larger than its pictures need
     result: Result  # any boxes go down to a score of 0, so that the threshold can move
     sample: Sample | None  # None for an upload
+    warnings: Sequence[str] = ()  # about its pixels
 
 
 class Viewer:
@@ -107,7 +109,7 @@ class Viewer:
 
     def add_file(self, file: BinaryIO) -> str:
         key = secrets.token_hex(8) + "-upload"
-        self._remember(key, prepared(file, lambda image: self._answer(file.name, image, None)))
+        self._remember(key, self._read_and_answer(file, file.name, None))
         return key
 
     def show(self, key: str, threshold: float | None, pictures: bool) -> Json:
@@ -116,6 +118,7 @@ class Viewer:
         threshold = self._threshold(threshold)
         result = _above(answer.result, threshold)
         shown: Json = {"name": answer.name, "command": self._command(answer, threshold)}
+        shown["warning"] = " ".join(answer.warnings)
         shown["headline"], shown["table"] = result.as_table()
         if isinstance(result, Objects):
             shown["boxes"] = _as_boxes(result)
@@ -163,8 +166,13 @@ class Viewer:
             results = [_above(result, threshold) for result in results]
         return self.task.assess(self.model, self.dataset.but(test=samples), results, threshold)
 
+    def _read_and_answer(self, picture: Picture, name: str, sample: Sample | None) -> _Answer:
+        scaler = Scaler(self.model.pixel_range)
+        answer = prepared(picture, lambda image: self._answer(name, image, sample), scaler.read)
+        return answer._replace(warnings=scaler.warnings)
+
     def _answer(self, name: str, image: Tensor, sample: Sample | None) -> _Answer:
-        [result] = self.model([image], self._min_score)
+        [result] = self.model.answer_scaled([image], self._min_score)
         has_boxes = isinstance(result, Objects)
         kept = _shrunk(image, _PHOTO_SIDE) if has_boxes else self.model.prepare(image)
         return _Answer(name, image.shape[1:], kept, result, sample)
@@ -183,7 +191,7 @@ class Viewer:
             if not key.isdecimal() or int(key) >= len(self.samples):
                 raise InputError("That photo has been forgotten: choose it again.")
             sample = _require_present(self.samples[int(key)])
-            answer = prepared(sample, lambda image: self._answer(sample.file, image, sample))
+            answer = self._read_and_answer(sample, sample.file, sample)
         self._remember(key, answer)
         return answer
 

@@ -135,7 +135,7 @@ class Namer:
         self.threshold = suggested if threshold is None else threshold
 
     def __call__(self, item: Item, result: Objects) -> Objects:
-        image = item.whole()
+        image = item.whole_at(self.classifier.pixel_range)
         verdicts = [self._classify(image, corners) for corners in result["boxes"].numpy()]
         names = [each["label"] if each["label"] in self.classes else UNKNOWN for each in verdicts]
         labels = torch.tensor([self.classes.index(name) for name in names], dtype=torch.long)
@@ -148,7 +148,7 @@ class Namer:
         origin, size = np.tile(corners[:2], 2), np.tile(corners[2:] - corners[:2], 2)
         views = origin + size * self.framings
         crops = [resize(cut(image, view), self.classifier.size) for view in views]
-        return max(self.classifier(crops, self.threshold), key=_confidence)
+        return max(self.classifier.answer_scaled(crops, self.threshold), key=_confidence)
 
 
 def _confidence(verdict: Verdict) -> float:
@@ -167,8 +167,8 @@ def _usual_framing(finder: BoxModel, classifier: Classifier) -> NDArray | None:
     framings = []
     for sample in studied:
         try:
-            image = read_image(sample)
-            boxes = finder([image])[0]["boxes"].numpy()
+            image = read_image(sample, finder.pixel_range)
+            boxes = finder.answer_scaled([image])[0]["boxes"].numpy()
         except InputError:
             continue
         if len(boxes):

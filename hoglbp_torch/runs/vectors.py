@@ -21,6 +21,8 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.inputs import files_in, prepared
 from hoglbp_torch.data.marks import FEATURE_BLANKS, own_file, require_replaceable
+from hoglbp_torch.data.pixel_range import Scale
+from hoglbp_torch.data.scaling import Scaler, described, find_range
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
@@ -70,7 +72,7 @@ def write_features(
     require_replaceable(out)
     given = {"feature": feature, "size": size}
     changes = dict(settings or {}) | {key: value for key, value in given.items() if value}
-    chosen, layer, own_size = _choose_layer(config, model, changes, backend)
+    chosen, layer, own_size, scale = _choose_layer(config, model, changes, backend)
     gallery = Gallery(Path(draw), files, suffixes=["-magnitude", "-hog"]) if draw else None
     is_resizing = model is not None or config is not None or "size" in changes
     height, width = own_size if is_resizing else read_image(files[0]).shape[1:]
@@ -79,6 +81,9 @@ def write_features(
             f"{files[0]}: {height} x {width} is too small: "
             f"one block needs {layer.smallest} x {layer.smallest} pixels"
         )
+    if model is None and (scale := find_range(files, progress=progress)):
+        log.info(f"{described(scale)} For a trained run's range, give --model.")
+    scaler = Scaler(scale)
     hog = chosen.table("hog")
     strokes = HOG(hog["cell"], 1, hog["bins"], hog["voting"])
 
@@ -91,7 +96,7 @@ def write_features(
         return resize(image, (height, width))
 
     def read(batch: range) -> Tensor:
-        return stack([prepared(files[index], prepare) for index in batch])
+        return stack([prepared(files[index], prepare, scaler.read) for index in batch])
 
     def describe(batch: range) -> NDArray:
         crops = read(batch)
@@ -128,19 +133,19 @@ def _choose_layer(
     source: ModelSource | None,
     changes: dict[str, Any],
     backend: Backend,
-) -> tuple[ClassifierConfig, Joined, tuple[int, int]]:
-    """The config, the features and the size of image: a trained model's, or else new ones."""
+) -> tuple[ClassifierConfig, Joined, tuple[int, int], Scale]:
+    """The config, features, size and scale of a trained model, or else new ones."""
     if source is None:
         chosen = override(as_config(ClassifierConfig, config or "human"), changes)
         if chosen.size == "auto" or chosen.feature == "auto":
             raise InputError("auto needs labels to choose by: train with it, and give --model RUN")
-        return chosen, build_features(chosen, backend), chosen.size
+        return chosen, build_features(chosen, backend), chosen.size, None
     model = open_model(source, backend=backend)
     if not isinstance(model, Classifier):
         raise InputError(f"features needs a classifier, not a {model.config.kind}")
     if override(model.config, changes) != model.config:
         raise InputError("--model brings its own features and size: leave the other settings out")
-    return model.config, model.features, model.size
+    return model.config, model.features, model.size, model.pixel_range
 
 
 def _append(file: BinaryIO, path: Path, vectors: NDArray, rows: int) -> None:

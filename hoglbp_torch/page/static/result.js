@@ -56,6 +56,7 @@ export function showResult(answer) {
   $("result").hidden = false;
   $("source").textContent = answer.name;
   $("headline").textContent = answer.headline;
+  say("warning", answer.warning);
   const verdict = judgement?.is_right ? "Right" : "Wrong";
   say("verdict", judgement ? `${verdict}: ${judgement.summary}` : null);
   $("verdict").className = verdict.toLowerCase();
