@@ -103,7 +103,7 @@ class Classifier(Model[Verdict]):
         images, labels = _paired(images, labels)
         config = self.config if request.config else request.config_for(set(labels))
         classes, _ = request.classes_for(labels, config)
-        numbers = group_numbers(images, config.groups if groups is None else groups)
+        numbers = group_numbers(config.groups if groups is None else groups, images)
 
         features = build_features(config, self.backend, request.features)
         size = auto.choose_size(images) if config.size == "auto" else config.size

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from pathlib import PurePath
 
 from hoglbp_torch.core.errors import InputError
@@ -27,15 +28,15 @@ def sample_groups(samples: Sequence[Sample], pattern: str | None) -> list[int] |
     return _numbered([_match_of(pattern, each.file) for each in samples]) if pattern else None
 
 
-def group_numbers(pictures: Sequence[Picture], groups: Groups | None) -> list[int] | None:
-    """The number of each picture's group, from what a caller of `fit` gave."""
+def group_numbers(groups: Groups | None, *lists: Sequence[Picture]) -> list[int] | None:
+    """The number of the group of each picture in the lists, from what a caller gave to `fit`."""
     if groups is None:
         return None
     if isinstance(groups, str):
-        return _numbered(checked_matches(groups, list(map(_path_of, pictures))))
-    names = plain_labels(groups)
-    if len(names) != len(pictures):
-        raise InputError(f"there are {len(pictures):,} images but {len(names):,} groups")
+        return _numbered(checked_matches(groups, list(map(_path_of, chain(*lists)))))
+    names, count = plain_labels(groups), sum(map(len, lists))
+    if len(names) != count:
+        raise InputError(f"there are {count:,} images but {len(names):,} groups")
     return _numbered(names)
 
 

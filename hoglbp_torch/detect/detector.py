@@ -13,6 +13,7 @@ from hoglbp_torch.core.progress import Progress, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.dataset import Annotation, Boxed
 from hoglbp_torch.data.fingerprints import as_fingerprints
+from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
 from hoglbp_torch.data.names import Label, plain_labels
 from hoglbp_torch.detect.batch_search import RepeatedSearch, Search
@@ -68,6 +69,7 @@ class Detector(BoxModel[Detections]):
         *,
         ignored: Sequence[Any] | None = None,
         crops: Sequence[Picture] = (),
+        groups: Groups | None = None,
         progress: Progress = silent,
         on_picture: OnPicture | None = None,
     ) -> Self:
@@ -79,12 +81,19 @@ class Detector(BoxModel[Detections]):
             labels: each scene's K classes, as names or whole numbers. By default there is one.
             ignored: each scene's regions that are neither objects nor background.
             crops: images that each show one object, if there is one class.
+            groups: the group of each image and then of each crop, or a regular expression that
+                finds it in the path. Where training holds images out to tune itself, a group stays
+                on one side.
             on_picture: now and then gets a name, a picture of how training goes, and the step.
         """
         scenes, crops = as_sequence(images), as_sequence(crops)
+        numbers = group_numbers(self.config.groups if groups is None else groups, scenes, crops)
         if boxes is None and all(isinstance(scene, Boxed) for scene in scenes):
             samples = cast(Sequence[Boxed], scenes)
-            crops = [*crops, *(sample for sample in samples if sample.is_crop)]
+            crops = [*(sample for sample in samples if sample.is_crop), *crops]
+            if numbers:  # the crops among the samples move behind the scenes, with their groups
+                order = sorted(range(len(samples)), key=lambda index: samples[index].is_crop)
+                numbers[: len(order)] = [numbers[index] for index in order]
             scenes = samples = [sample for sample in samples if not sample.is_crop]
             annotations = [sample.annotations for sample in samples]
             labels = [sample.labels for sample in samples]
@@ -93,7 +102,9 @@ class Detector(BoxModel[Detections]):
 
         present = [] if labels is None else [name for own in labels for name in plain_labels(own)]
         class_of = choose_classes(set(present), len(crops) > 0, self.config)
-        return self.fit_annotated(scenes, annotations, crops, class_of, progress, on_picture)
+        return self.fit_annotated(
+            scenes, annotations, crops, class_of, numbers, progress, on_picture
+        )
 
     def fit_annotated(
         self,
@@ -101,6 +112,7 @@ class Detector(BoxModel[Detections]):
         annotations: Sequence[Sequence[Annotation]],
         crops: Sequence[Picture],
         class_of: Mapping[str, Label],
+        groups: Sequence[int] | None,
         progress: Progress,
         on_picture: OnPicture | None,
     ) -> Self:
@@ -109,7 +121,7 @@ class Detector(BoxModel[Detections]):
         method = METHODS[config.method]
         classes = list(dict.fromkeys(class_of.values()))
         scenes, skipped = read_scenes(
-            images, annotations, crops, class_of, config, method.decoded_bytes, progress
+            images, annotations, crops, class_of, groups, config, method.decoded_bytes, progress
         )
         job = TrainingJob(
             config, scenes, classes, skipped, self.device, self.backend, progress, on_picture

@@ -11,6 +11,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes, counted_noun
 from hoglbp_torch.data.dataset import Boxed, Dataset
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
+from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.screening import without_seen
@@ -60,7 +61,8 @@ class DetectorTrainer:
 
         model = Detector(config, self.backend).to(self.device)
         annotations = [sample.annotations for sample in scenes]
-        model.fit_annotated(scenes, annotations, crops, class_of, progress, on_picture)
+        groups = sample_groups(scenes + crops, config.groups)
+        model.fit_annotated(scenes, annotations, crops, class_of, groups, progress, on_picture)
         _summarise(model, scenes + crops)
 
         assert model.seen is not None

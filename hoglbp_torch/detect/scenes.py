@@ -16,7 +16,6 @@ from hoglbp_torch.core.progress import Progress, counted
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.data.fingerprints import fingerprint
-from hoglbp_torch.data.groups import group_numbers
 from hoglbp_torch.data.inputs import Picture, as_image
 from hoglbp_torch.data.names import Label, in_order, plain_labels
 from hoglbp_torch.data.streams import read_ahead
@@ -152,6 +151,7 @@ def read_scenes(
     annotations: Sequence[Sequence[Annotation]],
     crops: Sequence[Picture],
     class_of: Mapping[str, Label],
+    groups: Sequence[int] | None,
     config: DetectorConfig,
     decoded_bytes: int,
     progress: Progress,
@@ -171,7 +171,6 @@ def read_scenes(
     scenes: list[Scene] = []
     skipped: Skipped = defaultdict(list)
     total = len(images) + len(crops)
-    groups = group_numbers([*images, *crops], config.groups) if config.groups else None
     reading = counted(read_ahead(read_with_fingerprint, range(total)), total, "Reading", progress)
     for index, (image, record) in enumerate(reading):
         decoded_bytes -= image.numel()
@@ -181,9 +180,8 @@ def read_scenes(
         own = [crop_annotation(size, config)] if is_crop else annotations[index]
         kept = [each for each in own if each.ignore or each.label in name_of]
         kept = [each._replace(label=name_of.get(each.label, each.label)) for each in kept]
-        scene = Scene(
-            reader, size, kept, classes, is_crop, record, groups[index] if groups else None
-        )
+        group = groups[index] if groups else None
+        scene = Scene(reader, size, kept, classes, is_crop, record, group)
 
         faults = _faults(scene)
         for fault in faults[faults != ""]:

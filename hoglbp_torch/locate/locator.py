@@ -77,7 +77,7 @@ class Locator(BoxModel[Located]):
                 training holds photos out to tune itself, a group stays on one side.
         """
         pictures = list(each_picture(images))
-        numbers = group_numbers(pictures, self.config.groups if groups is None else groups)
+        numbers = group_numbers(self.config.groups if groups is None else groups, pictures)
         photos = read_photos(pictures, masks, distances, self.config, progress)
         balances = self.config.colour.balance and show_white(photos)
         network = ColourModel(self.config.colour, self.backend, balances).to(self.device)

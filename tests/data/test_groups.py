@@ -136,16 +136,15 @@ class Stop(Exception):
     """Ends training once it has made its split."""
 
 
-def test_templates_are_calibrated_on_whole_groups(moods, monkeypatch):
+def test_templates_are_calibrated_on_whole_groups(monkeypatch):
     def learn(miner, scenes, rounds):
         raise Stop(Counter(scene.group for scene in scenes))
 
     monkeypatch.setattr(bank.Miner, "learn", learn)
-    files = sorted(moods.glob("*/*"))
-    config = hl.read_config("template", {"groups": r"([a-z]+)_\d.png"})
+    images, boxes = noise(15, 1, 64, 64), [[[8, 8, 48, 48]]] * 15
     with pytest.raises(Stop) as stop:
-        hl.Detector(config).fit(files, [[[1, 1, 15, 15]]] * len(files))
-    assert list(stop.value.args[0].values()) == [8] * 5
+        hl.Detector("template").fit(images, boxes, groups=list(range(5)) * 3)
+    assert list(stop.value.args[0].values()) == [3] * 4
 
 
 def test_a_locator_is_cross_validated_on_whole_groups(monkeypatch):
