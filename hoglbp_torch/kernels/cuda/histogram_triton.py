@@ -231,4 +231,4 @@ def _bin_nearby_pixels(
 
     sums = _sums(upward, downward) + _sums(downward, upward)
     for k in tl.static_range(2 * BINS):
-        tl.store(out + k * cells.to(tl.int64) + cell, sums[k])
+        tl.store(out + k * tl.cast(cells, tl.int64) + cell, sums[k])
