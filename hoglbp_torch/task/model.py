@@ -36,7 +36,7 @@ Outcome = tuple[Item, ResultT] | Failure
 Refine = Callable[[Item, ResultT], ResultT] | None  # changes a result before it is tracked
 Numbered = Iterable[tuple[int, Picture]]  # pictures, each with its place among the inputs
 
-_MOST_PIXELS = 12_000_000  # in one batch on a device
+_MOST_PIXELS = 20_000_000  # in one batch on a device
 
 
 class Model(nn.Module, Generic[ResultT]):
