@@ -8,6 +8,7 @@ from .core.errors import InputError as InputError
 from .data.dataset import Dataset as Dataset
 from .data.images import read_image as read_image
 from .data.layout import read_dataset as read_dataset
+from .data.pixel_range import PixelRange as PixelRange
 from .detect.detections import Detections as Detections
 from .detect.detector import Detector as Detector
 from .features.colour import ColourHistogram as ColourHistogram

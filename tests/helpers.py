@@ -159,6 +159,18 @@ def write_video(path, images, times=None, codec="libx264", turn=0, mirror=False,
     return path
 
 
+def write_deep_video(path, frames):
+    """Losslessly, from H x W uint16 arrays."""
+    av = pytest.importorskip("av", reason="the video extra is not installed")
+    height, width = frames[0].shape
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", 10, width=width, height=height, pix_fmt="gray16le")
+        for levels in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(levels, "gray16le")))
+        container.mux(stream.encode())
+    return path
+
+
 def portrait(shift=0):
     """200 x 320, with one face, which is `shift` pixels further right."""
     from skimage.data import astronaut

@@ -26,6 +26,7 @@ from hoglbp_torch.data.classes import Labelled
 from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
 from hoglbp_torch.data.names import Label, plain_labels
+from hoglbp_torch.data.scaling import training_range
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
@@ -110,12 +111,14 @@ class Classifier(Model[Verdict]):
         if not request.features and request.learner is None:
             check_job(config, features, size, len(labels), len(classes))
 
-        crops = Crops(images, size, features, self.backend, progress)
+        pixel_range = training_range(images, progress=progress)
+        crops = Crops(images, size, features, self.backend, progress, pixel_range)
         watched = None
         may_watch = config.learner == "perceptron" or request.learner is not None
         if test and may_watch:
             test_images, test_labels = _paired(*test)
-            watched = Crops(test_images, size, features, self.backend, progress), test_labels
+            test_crops = Crops(test_images, size, features, self.backend, progress, pixel_range)
+            watched = test_crops, test_labels
         return self.fit_crops(config, crops, labels, numbers, progress, watched)
 
     def fit_crops(
@@ -159,7 +162,7 @@ class Classifier(Model[Verdict]):
             outputs = network.eval().scores(first_vector).shape[1]
         if outputs != len(classes) and (outputs, len(classes)) != (1, 2):
             raise InputError(f"the learner gives {outputs} scores for {len(classes)} classes")
-        self._adopt(network, crops.fingerprints())
+        self._adopt(network, crops.fingerprints(), crops.pixel_range)
         self.config, self.classes = config, classes
         self.positive = classes[1] if outputs == 1 else positive
         self.history = outcome if isinstance(outcome, History) else None
@@ -276,8 +279,9 @@ class Classifier(Model[Verdict]):
 
     def draw(self, image: Picture, result: Verdict | None = None) -> Image.Image:
         """The image with its verdict, beside training images of the class that it matched."""
-        image = as_image(image)
-        return explanation.beside_examples(image, result or self([image])[0], self.data)
+        image = as_image(image, self.pixel_range)
+        result = result or self.answer_scaled([image])[0]
+        return explanation.beside_examples(image, result, self.data)
 
     def _explain(self, image: Tensor, result: Verdict) -> Explanation:
         crop = self.prepare(image.cpu())

@@ -26,7 +26,8 @@ from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import stored_shape
-from hoglbp_torch.data.inputs import prepared
+from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.data.scaling import has_deep_pixels, training_range
 from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import Joined
@@ -104,7 +105,8 @@ class ClassifierTrainer:
         trained = Trained(model, dataset, _results(model, test, progress))
         trained.text = _what_it_chose(model)
 
-        example = prepared(dataset.train[labels.index(self.classes[-1])], model.prepare)
+        sample = dataset.train[labels.index(self.classes[-1])]
+        example = model.prepare(as_image(sample, model.pixel_range))
         for name, picture in feature_pictures(example, model.features).items():
             trained.plots[name.lower().replace(" ", "-")] = picture
         if history := model.history:
@@ -117,13 +119,16 @@ class ClassifierTrainer:
         return trained
 
     def _read(self, config: ClassifierConfig, progress: Progress) -> Crops:
-        """All the images at this config's size. "auto" goes by the training images alone."""
-        size = config.size
+        """All the images, at a size and a range that only the training images have a say in."""
+        size, pixel_range = config.size, None
         if size == "auto":
             size = choose_size(split(self.dataset, config, _label).train)
-        if self.crops is None or self.crops.size != size:
-            samples = self.dataset.train + self.dataset.test
-            self.crops = Crops(samples, size, self.features, self.backend, progress)
+        samples = self.dataset.train + self.dataset.test
+        if has_deep_pixels(samples):
+            train = split(self.dataset, config, _label).train
+            pixel_range = training_range(train, progress=progress)
+        if self.crops is None or (self.crops.size, self.crops.pixel_range) != (size, pixel_range):
+            self.crops = Crops(samples, size, self.features, self.backend, progress, pixel_range)
         return self.crops
 
     def _introduce(self, dataset: Dataset[Labelled]) -> None:

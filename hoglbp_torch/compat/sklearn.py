@@ -1,7 +1,7 @@
 """Layers and classifiers as scikit-learn's estimators.
 
 `X` holds images: an N x H x W or N x H x W x 3 array, or a list of arrays, PIL images or paths.
-Pixels are uint8, or floats in [0, 1].
+Pixels are uint8 or floats in [0, 1], or else uint16, for which `fit` chooses a range.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,8 +20,10 @@ from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
 from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError, needs_extra
+from hoglbp_torch.core.progress import silent
 from hoglbp_torch.data.groups import Groups
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture
+from hoglbp_torch.data.scaling import Scaler, training_range
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.joined import HOGLBP, Joined
 from hoglbp_torch.features.resize import resize
@@ -61,22 +63,25 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         self.layer_ = Joined(layers).to(check_device(self.device)).eval()
         height, width = self.size or as_image(images[0]).shape[1:]
         self.size_ = int(height), int(width)
+        self.pixel_range_ = training_range(images, progress=silent)
+        scaler = Scaler(self.pixel_range_)
         if self.layer_.learns:
-            self.layer_.fit(self._batch(images))
-        self._n_features_out = self._vectors(images[:1]).shape[1]  # the mixin names so many
+            self.layer_.fit(self._batch(images, scaler))
+        self._n_features_out = self._vectors(images[:1], scaler).shape[1]  # for the mixin's names
         return self
 
     def transform(self, X: Pictures) -> NDArray:
         check_is_fitted(self)
         step = _PIXELS_AT_A_TIME // (self.size_[0] * self.size_[1]) + 1
-        return np.concatenate([self._vectors(some) for some in batched(_pictures(X), step)])
+        scaler = Scaler(self.pixel_range_)
+        return np.concatenate([self._vectors(some, scaler) for some in batched(_pictures(X), step)])
 
     @torch.no_grad()
-    def _vectors(self, pictures: Sequence[Picture]) -> NDArray:
-        return self.layer_(self._batch(pictures).to(self.device)).cpu().numpy()
+    def _vectors(self, pictures: Sequence[Picture], scaler: Scaler) -> NDArray:
+        return self.layer_(self._batch(pictures, scaler).to(self.device)).cpu().numpy()
 
-    def _batch(self, pictures: Sequence[Picture]) -> Tensor:
-        images = [as_image(picture).cpu() for picture in pictures]
+    def _batch(self, pictures: Sequence[Picture], scaler: Scaler) -> Tensor:
+        images = [scaler.read(picture).cpu() for picture in pictures]
         for image in images:
             if self.size is None and image.shape[1:] != self.size_:
                 raise InputError(

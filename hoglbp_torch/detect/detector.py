@@ -16,6 +16,7 @@ from hoglbp_torch.data.fingerprints import as_fingerprints
 from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence
 from hoglbp_torch.data.names import Label, plain_labels
+from hoglbp_torch.data.scaling import training_range
 from hoglbp_torch.detect.batch_search import RepeatedSearch, Search
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
@@ -120,13 +121,23 @@ class Detector(BoxModel[Detections]):
         config = self.config
         method = METHODS[config.method]
         classes = list(dict.fromkeys(class_of.values()))
+        pixel_range = training_range(images, crops, progress=progress)
         scenes, skipped = read_scenes(
-            images, annotations, crops, class_of, groups, config, method.decoded_bytes, progress
+            images,
+            annotations,
+            crops,
+            class_of,
+            groups,
+            config,
+            method.decoded_bytes,
+            progress,
+            pixel_range,
         )
         job = TrainingJob(
             config, scenes, classes, skipped, self.device, self.backend, progress, on_picture
         )
-        self._adopt(method.fit(job), as_fingerprints([scene.fingerprint for scene in scenes]))
+        seen = as_fingerprints([scene.fingerprint for scene in scenes])
+        self._adopt(method.fit(job), seen, pixel_range)
         self.classes = classes
         self.skipped_ = {fault: where for fault, where in skipped.items() if where}
         return self

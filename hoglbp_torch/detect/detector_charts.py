@@ -11,6 +11,7 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.text import printable
 from hoglbp_torch.data.dataset import Boxed
 from hoglbp_torch.data.images import read_image, to_pil
+from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.detect.detections import LONGEST_NAME
 from hoglbp_torch.detect.matching import Case, ClassMatches
 from hoglbp_torch.pictures import drawing
@@ -24,7 +25,7 @@ _CARD_SIDE = 160  # pixels
 
 
 def evaluation_plots(
-    by_class: list[ClassMatches], samples: Sequence[Boxed], threshold: float
+    by_class: list[ClassMatches], samples: Sequence[Boxed], threshold: float, scale: Scale
 ) -> dict[str, Image.Image]:
     plots = {"precision-recall": _precision_recall(by_class), "miss-rate": _miss_rate(by_class)}
     alarms = [case for each in by_class for case in each.false_alarms(threshold)]
@@ -35,7 +36,7 @@ def evaluation_plots(
     }
     for name, cases in worst.items():
         if cases:
-            cards = [_card(samples[case.image], case) for case in cases[:_MOST_CARDS]]
+            cards = [_card(samples[case.image], case, scale) for case in cases[:_MOST_CARDS]]
             plots[name] = drawing.sheet(cards)
     return plots
 
@@ -83,12 +84,12 @@ def _finished(axes: Axes, classes: int) -> Image.Image:
     return rendered(axes)
 
 
-def _card(sample: Boxed, case: Case) -> Image.Image:
+def _card(sample: Boxed, case: Case, scale: Scale) -> Image.Image:
     """A mistake with its surroundings, and a caption."""
     side = 1.6 * box.sizes(case.box[None]).max()  # of the square that the card shows
     [view] = box.around(box.centres(case.box[None]), np.array([[side, side]]))
     framing = (_CARD_SIDE, _CARD_SIDE), Image.Transform.EXTENT, view.tolist()
-    picture = to_pil(read_image(sample))
+    picture = to_pil(read_image(sample, scale))
     picture = picture.transform(*framing, Image.Resampling.BILINEAR, fillcolor="white")
     corners = (case.box - np.tile(view[:2], 2)) * _CARD_SIDE / side
     drawing.draw_boxes(picture, [corners.tolist()], [""], [drawing.WRONG])

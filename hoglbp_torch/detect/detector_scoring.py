@@ -17,6 +17,7 @@ from hoglbp_torch.core.text import count_notes, line, table
 from hoglbp_torch.data import names
 from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset
 from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.data.screening import read_test
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector import Detector
@@ -119,7 +120,7 @@ def assess(
     ranking = [(True, case.score) for each in by_class for case in each.objects]
     ranking += [(False, case.score) for each in by_class for case in each.alarms]
     text = _text(metrics, threshold, model.config.scoring.iou) if tested else []
-    plots = partial(_plots, by_class, dataset.test, threshold)
+    plots = partial(_plots, by_class, dataset.test, threshold, model.pixel_range)
     return Report(metrics, dataset.test, reported, right, rows, text, plots, judgements, ranking)
 
 
@@ -171,8 +172,8 @@ def _text(metrics: dict[str, Any], threshold: float, iou: float) -> list[Rendera
 
 
 def _plots(
-    by_class: list[ClassMatches], samples: Sequence[Boxed], threshold: float
+    by_class: list[ClassMatches], samples: Sequence[Boxed], threshold: float, scale: Scale
 ) -> dict[str, Image.Image]:
     from hoglbp_torch.detect import detector_charts  # matplotlib is slow to import
 
-    return detector_charts.evaluation_plots(by_class, samples, threshold)
+    return detector_charts.evaluation_plots(by_class, samples, threshold, scale)

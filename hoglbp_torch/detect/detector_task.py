@@ -14,6 +14,7 @@ from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.scaling import find_range
 from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector import Detector
@@ -102,9 +103,10 @@ def _with_checked_test(
 
     This reads each image before training, so that a damaged one stops the run early.
     """
+    pixel_range = find_range(dataset.train)
 
     def read(sample: Boxed) -> tuple[torch.Size, tuple]:
-        image = read_image(sample)
+        image = read_image(sample, pixel_range)
         return image.shape[1:], fingerprint(image)
 
     images = list(read_ahead(read, dataset.test))

@@ -18,6 +18,8 @@ from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.data.fingerprints import fingerprint
 from hoglbp_torch.data.inputs import Picture, as_image
 from hoglbp_torch.data.names import Label, in_order, plain_labels
+from hoglbp_torch.data.pixel_range import PixelRange
+from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector_config import DetectorConfig
 
@@ -155,15 +157,19 @@ def read_scenes(
     config: DetectorConfig,
     decoded_bytes: int,
     progress: Progress,
+    pixel_range: PixelRange | None,
 ) -> tuple[list[Scene], Skipped]:
     """Read and check the images and then the crops. The first `decoded_bytes` stay decoded."""
+    scaler = Scaler(pixel_range)
 
-    def read(index: int) -> Tensor:
-        picture = images[index] if index < len(images) else crops[index - len(images)]
-        return as_image(picture).cpu()
+    def picture(index: int) -> Picture:
+        return images[index] if index < len(images) else crops[index - len(images)]
+
+    def read_again(index: int) -> Tensor:
+        return as_image(picture(index), pixel_range).cpu()
 
     def read_with_fingerprint(index: int) -> tuple[Tensor, tuple]:
-        image = read(index)
+        image = scaler.read(picture(index)).cpu()
         return image, fingerprint(image)
 
     name_of = {label: str(name) for label, name in class_of.items()}
@@ -174,7 +180,7 @@ def read_scenes(
     reading = counted(read_ahead(read_with_fingerprint, range(total)), total, "Reading", progress)
     for index, (image, record) in enumerate(reading):
         decoded_bytes -= image.numel()
-        reader = partial(as_image, image) if decoded_bytes > 0 else partial(read, index)
+        reader = partial(as_image, image) if decoded_bytes > 0 else partial(read_again, index)
         size = image.shape[1], image.shape[2]
         is_crop = index >= len(images)
         own = [crop_annotation(size, config)] if is_crop else annotations[index]

@@ -1,6 +1,7 @@
 """The colour locator: from a photo to boxes, centroids and depths."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
@@ -19,6 +20,7 @@ from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, prepared
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.data.scaling import training_range
 from hoglbp_torch.locate.colour_model import ColourModel, block_side, check_colour, to_entry
 from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator_config import LocatorConfig
@@ -78,11 +80,12 @@ class Locator(BoxModel[Located]):
         """
         pictures = list(each_picture(images))
         numbers = group_numbers(self.config.groups if groups is None else groups, pictures)
-        photos = read_photos(pictures, masks, distances, self.config, progress)
+        pixel_range = training_range(pictures, progress=progress)
+        photos = read_photos(pictures, masks, distances, self.config, progress, pixel_range)
         balances = self.config.colour.balance and show_white(photos)
         network = ColourModel(self.config.colour, self.backend, balances).to(self.device)
         self.ranker, self.record = fit_locator(self.config, network, photos, numbers, progress)
-        self._adopt(network, as_fingerprints([photo.fingerprint for photo in photos]))
+        self._adopt(network, as_fingerprints([photo.fingerprint for photo in photos]), pixel_range)
         return self
 
     @property
@@ -121,7 +124,7 @@ class Locator(BoxModel[Located]):
     def mask(self, image: Picture) -> NDArray:
         """An H x W array that is true on the pixels of the object's colour, without specks."""
         self.require_fitted()
-        image = prepared(image, self.prepare)
+        image = prepared(image, self.prepare, partial(as_image, scale=self.pixel_range))
         [entries], step = self._look_up(image[None])
         blocks = opening(entries >= to_entry(fmean(self.config.colour.thresholds)))
         pixels = blocks.repeat(step, axis=0).repeat(step, axis=1)
@@ -133,8 +136,8 @@ class Locator(BoxModel[Located]):
         Args:
             letters: how many letters would fit along the longer side. Fewer make larger tags.
         """
-        image = as_image(image)
-        result = result or self([image])[0]
+        image = as_image(image, self.pixel_range)
+        result = result or self.answer_scaled([image])[0]
         picture = to_pil(image)
         dimmed = picture.convert("L").point(lambda level: level * 2 // 3).convert("RGB")
         picture = Image.composite(picture, dimmed, Image.fromarray(self.mask(image)))

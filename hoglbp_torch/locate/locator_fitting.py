@@ -1,6 +1,6 @@
 """Fit a colour locator: read its photos, then learn colours, shapes and the depth constant."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +16,11 @@ from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import Progress, counted, silent
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import fingerprint
-from hoglbp_torch.data.inputs import Picture, as_image
+from hoglbp_torch.data.inputs import Picture
 from hoglbp_torch.data.mask_values import read_mask
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.data.pixel_range import PixelRange
+from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.lookup import block_colours, through_curves, white_points
 from hoglbp_torch.learners.svm import LinearSVM
@@ -68,8 +70,9 @@ def read_photos(
     distances: Sequence[Distances] | None,
     config: LocatorConfig,
     progress: Progress,
+    pixel_range: PixelRange | None,
 ) -> list[Photo]:
-    count = len(images)
+    count, scaler = len(images), Scaler(pixel_range)
     samples = [image for image in images if isinstance(image, Masked)]
     if masks is None and len(samples) == count:
         if len({sample.root for sample in samples}) == 1:
@@ -81,7 +84,9 @@ def read_photos(
 
     def read(index: int) -> Photo:
         measured = distances[index]
-        image, mask = read_checked(images[index], masks[index], measured, f"photo {index}")
+        image, mask = read_checked(
+            images[index], masks[index], measured, scaler.read, f"photo {index}"
+        )
         step, side = block_side(mask.shape, config.blocks), max(mask.shape)
         colours = block_colours(image[None], step)[0]
         inside, outside = _divide_colours(image, colours, mask, step)
@@ -103,10 +108,14 @@ def read_photos(
 
 
 def read_checked(
-    photo: Picture, mask: Mask, distances: Distances, name: str = ""
+    photo: Picture,
+    mask: Mask,
+    distances: Distances,
+    read: Callable[[Picture], Tensor],
+    name: str = "",
 ) -> tuple[Tensor, NDArray]:
     """A photo and its mask. An error names their files, or else gives `name`."""
-    image = as_image(photo).cpu()
+    image = read(photo).cpu()
     files = [Path(photo)] if isinstance(photo, str | PathLike) else []
     if isinstance(mask, Masked):
         values = mask.read_mask()

@@ -20,7 +20,10 @@ from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
+from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.data.pixel_range import Scale
+from hoglbp_torch.data.scaling import find_range
 from hoglbp_torch.data.screening import read_test, without_seen
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.colour import Lab, YCbCr
@@ -62,7 +65,8 @@ class LocatorTrainer:
         self.dataset = with_one_class(self.dataset, config.classes)  # once for a whole sweep
         dataset = split(self.dataset, config, lambda sample: bool(sample.distances))
         checked, records = [], []
-        for sample, image in read_ahead(check_photo, dataset.test):  # so a bad file stops it early
+        check = partial(check_photo, scale=find_range(dataset.train))
+        for sample, image in read_ahead(check, dataset.test):  # so a bad file stops it early
             checked.append(sample)
             records.append(fingerprint(image))
         for note in dataset.notes:
@@ -128,9 +132,9 @@ def _depth_chart(model: Locator, camera: float) -> Image.Image:
     return charts.rendered(axes)
 
 
-def check_photo(sample: Masked) -> tuple[CheckedPhoto, Tensor]:
+def check_photo(sample: Masked, scale: Scale) -> tuple[CheckedPhoto, Tensor]:
     """Read a test photo and its mask, and return the sample with its true boxes, and its image."""
-    image, mask = read_checked(sample, sample, sample.distances)
+    image, mask = read_checked(sample, sample, sample.distances, partial(as_image, scale=scale))
     boxes = true_objects(mask, len(sample.distances or [])).boxes.tolist()
     return CheckedPhoto(**asdict(sample) | {"true_boxes": boxes}), image
 
@@ -141,7 +145,7 @@ def test_set(
     """The data with one class as the object, once each test photo and mask has been checked."""
     dataset, _ = read_test(dataset, lambda sample: sample.read_mask().shape)  # classes need them
     dataset = with_one_class(dataset, chosen or model.config.classes)
-    dataset, checked = read_test(dataset, lambda sample: check_photo(sample)[0])
+    dataset, checked = read_test(dataset, lambda sample: check_photo(sample, model.pixel_range)[0])
     return dataset.but(test=checked)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -187,14 +188,15 @@ def find_test_data(
 
 def _unseen(model: Model, name: str, dataset: Dataset) -> Dataset:
     """The data without the test images that the model learnt from, as far as it can tell."""
+    read = partial(read_image, pixel_range=model.pixel_range)
     if model.seen is not None and model.seen.dtype == FINGERPRINT:
-        dataset, records = read_test(dataset, lambda sample: fingerprint(read_image(sample)))
+        dataset, records = read_test(dataset, lambda sample: fingerprint(read(sample)))
         return without_seen(dataset, as_fingerprints(records), model.seen)
 
     too_old = f"{name} is from an earlier release, and cannot recognise"
     if model.seen is not None:
         log.warning(f"{too_old} all resized or grey copies of its training images.")
-        dataset, records = read_test(dataset, lambda sample: old_fingerprint(read_image(sample)))
+        dataset, records = read_test(dataset, lambda sample: old_fingerprint(read(sample)))
         copies = find_old_copies(np.array(records, OLD_FINGERPRINT), model.seen)
         return without_copies(dataset, copies)
 

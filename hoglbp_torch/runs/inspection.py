@@ -20,6 +20,8 @@ from hoglbp_torch.data.dataset import PARTS, Boxed, Dataset, Sample
 from hoglbp_torch.data.images import read_image, to_pil
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.names import in_order
+from hoglbp_torch.data.pixel_range import PixelRange
+from hoglbp_torch.data.scaling import described, find_range
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.gallery import Gallery
@@ -34,9 +36,11 @@ class Inspection:
 
     Attributes:
         dataset: as `read_dataset` gives it, but with a mask's objects as boxes.
+        pixel_range: if the images have more than 8 bits, the range of those in `dataset.train`.
     """
 
     dataset: Dataset
+    pixel_range: PixelRange | None = None
 
     @property
     def rows(self) -> Iterator[dict[str, Any]]:
@@ -73,6 +77,8 @@ class Inspection:
         text: list[RenderableType] = [line(f"{dataset.summary} They suit a {dataset.kind}.")]
         if rows:
             text += "", table(header, rows), ""
+        if self.pixel_range:
+            text.append(line(described(self.pixel_range)))
         return [*text, *map(line, _remarks(dataset) + dataset.notes)]
 
     def __str__(self) -> str:
@@ -102,9 +108,10 @@ def inspect(
         from hoglbp_torch.locate.mask_classes import as_boxed
 
         dataset = as_boxed(dataset)
+    pixel_range = find_range(dataset.train, progress=progress)
     if draw:
-        _save_drawings(Path(draw), dataset, progress)
-    return Inspection(dataset)
+        _save_drawings(Path(draw), dataset, pixel_range, progress)
+    return Inspection(dataset, pixel_range)
 
 
 def _row(sample: Labelled | Boxed) -> dict[str, Any]:
@@ -163,19 +170,24 @@ def _remarks(dataset: Dataset) -> list[str]:
     return remarks
 
 
-def _save_drawings(folder: Path, dataset: Dataset, progress: Progress) -> None:
+def _save_drawings(
+    folder: Path, dataset: Dataset, pixel_range: PixelRange | None, progress: Progress
+) -> None:
     samples = dataset.train + dataset.test
     classes = in_order(dataset.classes)
     gallery = Gallery(folder, [str(sample.path) for sample in samples])
-    numbers = range(len(samples))
-    saved = read_ahead(lambda index: gallery.save(index, _drawn(samples[index], classes)), numbers)
+
+    def save(index: int) -> None:
+        picture = to_pil(read_image(samples[index], pixel_range))
+        gallery.save(index, _drawn(picture, samples[index], classes))
+
+    saved = read_ahead(save, range(len(samples)))
     for done, _ in enumerate(saved, start=1):
         progress("Drawing", done, len(samples))
     log.info(f"Saved {len(samples):,} drawings in {folder}.")
 
 
-def _drawn(sample: Labelled | Boxed, classes: list[str]) -> Image.Image:
-    picture = to_pil(read_image(sample))
+def _drawn(picture: Image.Image, sample: Labelled | Boxed, classes: list[str]) -> Image.Image:
     if isinstance(sample, Labelled) or sample.is_crop:
         return drawing.captioned(picture, sample.names or ["a crop of the object"])
     tags = [drawing.shortened(name or _UNNAMED, 20) for name in sample.labels]

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from hoglbp_torch.core.settings import flattened
+from hoglbp_torch.data.pixel_range import BIT_DEPTH
 
 FORMAT = 4
 
@@ -24,6 +25,8 @@ def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
         header, tensors = _from_format_1(header, tensors)
     if header["format"] == 2:
         header = _from_format_2(header)
+    if header["format"] == 3:  # it may have learnt from 16-bit images, and does not say
+        header = header | {"pixel_range": BIT_DEPTH}
     settings = header["config"]
     if settings["kind"] == "detector" and settings["method"] == "template":
         header = header | {"config": {key: settings[key] for key in settings if key not in _UNUSED}}

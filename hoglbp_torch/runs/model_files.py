@@ -19,6 +19,7 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.fingerprints import FINGERPRINT
 from hoglbp_torch.data.old_fingerprints import OLD_FINGERPRINT
+from hoglbp_torch.data.pixel_range import PixelRange
 from hoglbp_torch.runs.folders import MODEL_FILE, newest_run
 from hoglbp_torch.runs.migrations import FORMAT, migrated
 from hoglbp_torch.runs.sweeps import Run, Sweep
@@ -43,6 +44,7 @@ def save(model: Model, path: str | Path) -> None:
     if model.seen is not None:
         tensors[_SEEN[model.seen.dtype]] = torch.from_numpy(model.seen.copy().view(np.uint8))
     header = {"format": FORMAT, "config": model.config.settings(), "facts": model.facts()}
+    header["pixel_range"] = model.pixel_range
     if str(_rebuilt(header, "the model", model.backend).network) != str(model.network):
         raise InputError(
             "this model has a module of your own, and a model file holds no code: list its class "
@@ -122,6 +124,8 @@ def _rebuilt(header: dict[str, Any], origin: object, backend: Backend) -> Model:
     config = config_from(header["config"], origin)
     model = task_of(config.kind).model(config, backend=backend)
     model.restore(header["facts"])
+    scale = header.get("pixel_range")
+    model.pixel_range = PixelRange(*scale) if isinstance(scale, list) else scale
     return model
 
 

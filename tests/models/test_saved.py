@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hoglbp_torch import HOG, HOGLBP, LBP, Classifier, load, read_image, save
+from hoglbp_torch import HOG, HOGLBP, LBP, Classifier, load, save
 from tests.helpers import noise
 
 FILES = sorted(Path(__file__).parent.glob("saved/format-*/*.safetensors"))
@@ -27,7 +27,7 @@ def test_it_opens_and_predicts_as_it_did(file, tmp_path):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
     save(model, tmp_path / "again")
     assert load(tmp_path / "again").config == model.config
-    [result] = load(tmp_path / "again")([read_image(file.with_name(expected.pop("image")))])
+    [result] = load(tmp_path / "again")([file.with_name(expected.pop("image"))])
     answer = result.as_json()
     for got, wanted in zip(
         leaves([answer[key] for key in expected]), leaves(expected), strict=True
