@@ -1,5 +1,6 @@
 """Run `predict --track` on video: frames a second, and memory as the video grows."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -24,9 +25,10 @@ def run(data: Path) -> None:
 
 def _measured(*arguments: object, repeats: int = 1) -> list[str]:
     """The number of people counted, the frames a second, and the peak memory."""
-    done = hoglbp("predict", "pedestrian", *arguments, "--track", repeats=repeats)
-    *frames, summary = done.output.splitlines()
-    return [summary.split()[-1], f"{len(frames) / done.seconds:.0f}", f"{done.gigabytes:.2f} GB"]
+    done = hoglbp("predict", "pedestrian", *arguments, "--track", "--json", repeats=repeats)
+    frames = list(map(json.loads, done.output.splitlines()))
+    people = {number for frame in frames for number in frame["ids"]}
+    return [str(len(people)), f"{len(frames) / done.seconds:.0f}", f"{done.gigabytes:.2f} GB"]
 
 
 def _repeated(video: Path, out: Path) -> Path:

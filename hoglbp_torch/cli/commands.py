@@ -55,11 +55,14 @@ def predict(json: bool, **options: Any) -> int:
         failed += 1
         say(f"error: {error}")
 
-    with _output() as output, progress_display(bar=not sys.stdout.isatty()) as progress:
+    is_listed = json or not options["track"]  # tracking's answer is the count
+    has_bar = not (is_listed and sys.stdout.isatty())
+    with _output() as output, progress_display(has_bar) as progress:
         results = hl.predict_files(**options, on_error=pass_over, progress=progress)
         for source, own in groupby(results, lambda result: result.source):
             for result in own:
-                print(_as_line(result, json), file=output)
+                if is_listed:
+                    print(_as_line(result, json), file=output)
                 done += 1
                 has_frames |= result.frame is not None
             if isinstance(result, Objects) and result.tracked is not None:

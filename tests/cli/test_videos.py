@@ -23,7 +23,7 @@ def lines(outcome):
 
 def test_six_people_are_counted(hoglbp, data):
     said = hoglbp("predict", "pedestrian", data / "video/six-people.mp4", "--track").out
-    assert len(said.splitlines()) == 1394 + 1
+    assert len(said.splitlines()) == 1
     assert said.endswith("six-people.mp4: counted person 6\n")
 
 
