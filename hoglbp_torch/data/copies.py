@@ -81,9 +81,8 @@ def distinct(known: NDArray) -> NDArray:
 def nearest_sketches(queries: NDArray, known: NDArray) -> NDArray:
     """For each query, the two known images with the nearest sketches, or else the only one."""
     count = min(len(known), 2)
-    # Float32 would not do, because `cdist` is imprecise near 0.
-    sketches = torch.from_numpy(known["sketch"].astype(np.float64))
-    batches = torch.from_numpy(queries["sketch"].astype(np.float64)).split(_QUERIES_AT_A_TIME)
+    sketches = torch.from_numpy(known["sketch"].astype(np.float32))
+    batches = torch.from_numpy(queries["sketch"].astype(np.float32)).split(_QUERIES_AT_A_TIME)
     found = [torch.cdist(batch, sketches).topk(count, largest=False).indices for batch in batches]
     return torch.cat(found).numpy()
 

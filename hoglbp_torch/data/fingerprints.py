@@ -18,7 +18,7 @@ GRAIN_BITS = _PROBES * _PROBES
 _BLUR = 0.4  # the deviation of a cell's or a probe's Gaussian window, in steps between two
 _LEAST_BANDS = 4 * _PROBES  # a taller image's rows are first added up in bands, for speed
 _FLAT = 1e-3  # in grey levels; a smaller response is only rounding
-_LUMA = torch.tensor([0.299, 0.587, 0.114], dtype=torch.float32, device="cpu")
+_LUMA, _ONE_CHANNEL = np.array([0.299, 0.587, 0.114], np.float32), np.ones(1, np.float32)
 
 FINGERPRINT = np.dtype(
     [
@@ -40,27 +40,23 @@ def fingerprint(image: Tensor) -> tuple:
     pixels = plain_pixels(image)
     channels, height, width = pixels.shape
     band = max(height // _LEAST_BANDS, 1)
-    bands = torch.from_numpy(_band_means(pixels, band))
+    sums = _band_sums(pixels, band)
 
-    tint = np.zeros(2)
-    grey = bands[0]
+    weights, tint = _ONE_CHANNEL, (0.0, 0.0)
     if channels == 3:
-        red, green, blue = bands.mean(dim=(1, 2)).tolist()
-        tint = np.array([red - green, blue - green])
-        grey = (_LUMA @ bands.flatten(1)).view_as(grey)
+        totals = sums.sum(axis=1, dtype=np.uint32).sum(axis=1)
+        red, green, blue = (totals / (band * sums[0].size)).tolist()
+        weights, tint = _LUMA, (red - green, blue - green)
+    grey = np.einsum("c,cyx->yx", weights / band, sums, dtype=np.float32, casting="same_kind")
+    grey -= 128
 
-    responses = (_windows(height, band) @ grey @ _windows(width, 1).T).numpy()
+    # NumPy's products would start threads of their own beside those that read the images.
+    responses = (_windows(height, band) @ torch.from_numpy(grey) @ _windows(width, 1).T).numpy()
     sketch = responses[:GRID, :GRID].reshape(-1) @ projection(GRID * GRID)
     detail = responses[GRID:, GRID:].reshape(-1)
     strength = np.partition(np.abs(detail), GRAIN_BITS // 2)[GRAIN_BITS // 2]
-    return (
-        digest(pixels),
-        (height * width) ** 0.5,
-        tint,
-        sketch,
-        np.packbits(detail > _FLAT),
-        strength,
-    )
+    grain = np.packbits(detail > _FLAT)
+    return _digest(pixels), (height * width) ** 0.5, tint, sketch, grain, strength
 
 
 def as_fingerprints(records: Sequence[tuple]) -> NDArray:
@@ -75,10 +71,6 @@ def plain_pixels(image: Tensor) -> NDArray:
     return pixels
 
 
-def digest(pixels: NDArray) -> int:
-    return zlib.crc32(pixels.data, pixels.shape[2]) << 32 | zlib.adler32(pixels.data)
-
-
 @cache
 def projection(inputs: int) -> NDArray:
     """Random signs. They come from a hash, because a generator may change between releases."""
@@ -87,18 +79,24 @@ def projection(inputs: int) -> NDArray:
     return (2 * bits - 1).reshape(inputs, SKETCH_LENGTH).astype(np.float32) / size**0.5
 
 
+def _digest(pixels: NDArray) -> int:
+    """64 bits from one pass: the checksum of the first half of the pixels, and that of them all."""
+    data, middle = pixels.reshape(-1).data, pixels.size // 2
+    first = zlib.crc32(data[:middle], pixels.shape[2])
+    return first << 32 | zlib.crc32(data[middle:], first)
+
+
 def _is_grey(pixels: NDArray) -> bool:
     return bool((pixels[:1] == pixels[1:]).all())
 
 
-def _band_means(pixels: NDArray, band: int) -> NDArray:
-    """C x bands x W: the mean of every `band` rows, less mid grey. Rows left over are dropped."""
+def _band_sums(pixels: NDArray, band: int) -> NDArray:
+    """C x bands x W: the sum of every `band` rows. Rows that are left over are dropped."""
+    if band == 1:
+        return pixels
     channels, height, width = pixels.shape
     rows = pixels[:, : height - height % band].reshape(channels, -1, band, width)
-    means = rows.sum(axis=2, dtype=np.uint16 if band <= 256 else np.uint32).astype(np.float32)
-    means /= band
-    means -= 128
-    return means
+    return rows.sum(axis=2, dtype=np.uint16 if band <= 256 else np.uint32)
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """The fingerprints in models of format 3. They have a rougher sketch, and no grain."""
 
+import zlib
 from functools import lru_cache
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.data.copies import Copies, distances, distinct, nearest_sketches
-from hoglbp_torch.data.fingerprints import GRID, SKETCH_LENGTH, digest, plain_pixels, projection
+from hoglbp_torch.data.fingerprints import GRID, SKETCH_LENGTH, plain_pixels, projection
 
 OLD_FINGERPRINT = np.dtype([("digest", "<u8"), ("side", "<f2"), ("sketch", "<f2", SKETCH_LENGTH)])
 
@@ -19,10 +20,13 @@ def old_fingerprint(image: Tensor) -> tuple:
     """The sketch is of the mean colours in a grid of whole pixels."""
     pixels = plain_pixels(image)
     _, height, width = pixels.shape
-    bands = np.stack([pixels[:, rows].mean(axis=1) for rows in _cells(height)], axis=1)
+    bands = np.stack(
+        [pixels[:, rows].mean(axis=1, dtype=np.float32) for rows in _cells(height)], axis=1
+    )
     means = np.stack([bands[..., columns].mean(axis=2) for columns in _cells(width)], axis=2)
     grid = np.broadcast_to(means - 128, (3, GRID, GRID)).reshape(-1)
-    return digest(pixels), (height * width) ** 0.5, grid @ projection(len(grid))
+    digest = zlib.crc32(pixels.data, width) << 32 | zlib.adler32(pixels.data)
+    return digest, (height * width) ** 0.5, grid @ projection(len(grid))
 
 
 def find_old_copies(queries: NDArray, known: NDArray) -> Copies:
@@ -31,7 +35,7 @@ def find_old_copies(queries: NDArray, known: NDArray) -> Copies:
     known = distinct(known)
     neighbours = known[nearest_sketches(queries, known)]
     gaps = distances(queries["sketch"][:, None], neighbours["sketch"])
-    nearest, runner_up = gaps[:, 0], gaps[:, -1]
+    nearest, runner_up = gaps.min(axis=1), gaps.max(axis=1)
 
     is_near = nearest < 0.35 + (55 / queries["side"].astype(np.float32)) ** 2  # in grey levels
     is_alone = _RUNNER_UP_RATIO * nearest < runner_up
