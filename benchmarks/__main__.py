@@ -15,6 +15,7 @@ SECTIONS = [
     "classes",
     "colour",
     "reading",
+    "copies",
     "exported",
     "video",
     "page",

@@ -85,7 +85,7 @@ class ClassifierTrainer:
 
         digests = dict(zip(self.rows, crops.fingerprints()["digest"].tolist(), strict=True))
         dataset = split(self.dataset, config, _label, digests)
-        self._introduce(dataset)
+        self._introduce(dataset, config)
         train = crops_of(dataset.train)
         dataset = without_seen(dataset, crops_of(dataset.test).fingerprints(), train.fingerprints())
         test = crops_of(dataset.test)
@@ -131,7 +131,7 @@ class ClassifierTrainer:
             self.crops = Crops(samples, size, self.features, self.backend, progress, pixel_range)
         return self.crops
 
-    def _introduce(self, dataset: Dataset[Labelled]) -> None:
+    def _introduce(self, dataset: Dataset[Labelled], config: ClassifierConfig) -> None:
         """Say how the data was divided, unless an earlier experiment has said the same."""
         classes = f"{len(self.classes)} classes"
         if len(self.classes) <= 6:
@@ -141,8 +141,9 @@ class ClassifierTrainer:
 
         tested = {sample.label for sample in dataset.test}
         untested = ", ".join(name for name in self.classes if name not in tested)
-        if dataset.notes and untested:
-            messages.append(f"With one distinct image, these are not tested: {untested}.")
+        if untested and config.test_share and not config.folds and not self.dataset.test:
+            reason = "too few groups" if config.groups else "one distinct image"
+            messages.append(f"With {reason}, these are not tested: {untested}.")
         for message in messages:
             if message not in self.logged:
                 log.info(message)
