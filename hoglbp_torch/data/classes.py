@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
+from hoglbp_torch.data.advice import LABEL_PHOTOS
 from hoglbp_torch.data.dataset import Dataset, Sample
 from hoglbp_torch.data.names import find_name, polarity_of
 from hoglbp_torch.data.paths import UNUSABLE_SUFFIXES, file_name, folder_of, is_within, stem_of
@@ -49,7 +50,7 @@ def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
     if not folders:
         tables = [file for file in tree.others if file.lower().endswith((".csv", ".json"))]
         hint = f" (classes are not read from a file such as {tables[0]})" if tables else ""
-        raise InputError(f"{tree.root} has no class folders: put each class in its own{hint}")
+        raise InputError(f"{tree.root} has no class folders{hint}: {LABEL_PHOTOS}")
 
     samples = []
     for image in tree.images:
@@ -218,7 +219,7 @@ def choose_classes(
         return [f"no-{positive}", positive], positive
     if len(labels) < 2 or polarities in ({"positive"}, {"negative"}):
         found = f"only one class, {labels[0]}" if labels else "no training images"
-        raise InputError(f"the data has {found}: training needs a folder for each of two or more")
+        raise InputError(f"the data has {found}: {LABEL_PHOTOS}")
     if len(labels) > 2:
         if positive:
             raise InputError(f"--positive is for two classes, but the data has {len(labels)}")
