@@ -94,6 +94,10 @@ def _output() -> Iterator[IO[str]]:
         sys.stdout.flush()
 
 
+def confirm(**options: Any) -> None:
+    sys.stdout.writelines(f"{printable(file)}\n" for file in hl.confirm(**options))
+
+
 def features(**options: Any) -> None:
     with progress_display() as progress:
         files = hl.write_features(**options, progress=progress)
@@ -111,5 +115,5 @@ def view(**options: Any) -> None:
 # Each takes the options of its command, and gives an exit status or None for 0.
 COMMANDS: dict[str, Callable[..., int | None]] = {
     command.__name__: command
-    for command in (inspect, train, evaluate, predict, features, export, view)
+    for command in (inspect, train, evaluate, predict, confirm, features, export, view)
 }

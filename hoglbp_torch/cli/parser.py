@@ -21,11 +21,11 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command, and the options that were given, under the names of the library's arguments."""
     parser = _Parser(prog="hoglbp", description="Classical visual recognition in PyTorch.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for add_options in _inspect, _train, _evaluate, _predict, _features, _export, _view:
+    for add_options in _inspect, _train, _evaluate, _predict, _confirm, _features, _export, _view:
         name, summary = add_options.__name__.removeprefix("_"), add_options.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
-        if name not in ("inspect", "export"):
+        if name not in ("inspect", "confirm", "export"):
             _add_device(command)
 
     options = vars(parser.parse_args(arguments))
@@ -101,6 +101,14 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="PATH", help="the file or folder for --format")
     add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
     _add_search(parser)
+
+
+def _confirm(parser: argparse.ArgumentParser) -> None:
+    """Say that you have checked a model's labels, and found nothing to change."""
+    add = parser.add_argument
+    add("data", type=Path, metavar="DIR", help="the folder of the images and their labels")
+    meaning = "the images that you have checked, or folders of them; by default all"
+    add("images", nargs="*", type=Path, metavar="IMAGE", help=meaning)
 
 
 def _features(parser: argparse.ArgumentParser) -> None:

@@ -148,11 +148,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
 
 def _contents(tree: Tree) -> list[str]:
     """Its images or, if it has none, its videos. Unsorted crops count only if there is no more."""
-    crops = {
-        crop: None
-        for crop in tree.crops
-        if any(tree.is_unsorted_crop(crop, name) for name in crop.split("/")[:-1])
-    }
+    crops = dict.fromkeys(tree.unsorted_crops())
     images = [image for image in tree.images if image not in crops]
     if not images and (videos := list(filter(is_video, tree.others))):
         return videos

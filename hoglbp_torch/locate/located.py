@@ -10,9 +10,10 @@ from hoglbp_torch.task.result import Objects
 
 
 class Located(Objects):
-    """A locator's result, with the tensors `boxes`, `scores`, `centroids` and `depths`.
+    """A locator's result, with the tensors `boxes`, `scores`, `centroids`, `depths` and `outlines`.
 
-    Depths are in the unit of the training distances, and NaN if there were none.
+    Depths are in the unit of the training distances, and NaN if there were none. An outline is 16
+    points of x and y around the object, nearly its convex hull.
     """
 
     has_depths = True
@@ -23,6 +24,7 @@ class Located(Objects):
             if values.is_floating_point():
                 values = values.double().round(decimals=4)
             lists[key] = values.tolist()
+        lists.pop("outlines", None)  # label files have them
         if "labels" in self:
             lists["labels"] = self.names
         if not self.has_depths:

@@ -32,6 +32,7 @@ from hoglbp_torch.locate.locator_fitting import (
     read_photos,
     show_white,
 )
+from hoglbp_torch.locate.mask_classes import masked_samples, object_name
 from hoglbp_torch.locate.ranker import Ranker
 from hoglbp_torch.locate.regions import opening
 from hoglbp_torch.task.model import BoxModel, Explanation
@@ -59,7 +60,7 @@ class Locator(BoxModel[Located]):
         self, config: LocatorConfig | str | Path = "barrel", backend: Backend = "auto"
     ) -> None:
         super().__init__(as_config(LocatorConfig, config), backend)
-        self.classes = ["+".join(self.config.classes or ["object"])]
+        self.classes = [object_name([], self.config.classes)]
 
     def fit(
         self,
@@ -80,11 +81,15 @@ class Locator(BoxModel[Located]):
         """
         pictures = list(each_picture(images))
         numbers = group_numbers(self.config.groups if groups is None else groups, pictures)
+        samples = masked_samples(pictures, self.config.classes) if masks is None else []
+        if samples:
+            masks, distances = samples, [sample.distances for sample in samples]
         pixel_range = training_range(pictures, progress=progress)
         photos = read_photos(pictures, masks, distances, self.config, progress, pixel_range)
         balances = self.config.colour.balance and show_white(photos)
         network = ColourModel(self.config.colour, self.backend, balances).to(self.device)
         self.ranker, self.record = fit_locator(self.config, network, photos, numbers, progress)
+        self.classes = [object_name(samples, self.config.classes)]
         self._adopt(network, as_fingerprints([photo.fingerprint for photo in photos]), pixel_range)
         return self
 
@@ -110,6 +115,7 @@ class Locator(BoxModel[Located]):
             boxes, centroids = regions.boxes * step, regions.centroids * step
             depths = (camera or np.nan) / self.ranker.sizes(regions, side)
             arrays = {"boxes": boxes, "scores": scores, "centroids": centroids, "depths": depths}
+            arrays["outlines"] = regions.hulls * step
             result = Located({key: torch.from_numpy(each).float() for key, each in arrays.items()})
             result.classes = self.classes
             result.has_depths = camera is not None
@@ -148,8 +154,9 @@ class Locator(BoxModel[Located]):
 
     def facts(self) -> dict[str, Any]:
         ranker = {name: value for name, value in vars(self.ranker).items() if name != "config"}
-        return {"ranker": ranker, "balances": self.network.balances}
+        return {"ranker": ranker, "balances": self.network.balances, "classes": self.classes}
 
     def restore(self, facts: dict[str, Any]) -> None:
         self.ranker = Ranker(self.config, **facts["ranker"])
+        self.classes = facts["classes"]
         self._adopt(ColourModel(self.config.colour, self.backend, facts["balances"]))

@@ -14,7 +14,6 @@ from torch import Tensor
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.progress import Progress, counted, silent
-from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.fingerprints import fingerprint
 from hoglbp_torch.data.inputs import Picture
 from hoglbp_torch.data.mask_values import read_mask
@@ -26,7 +25,6 @@ from hoglbp_torch.features.lookup import block_colours, through_curves, white_po
 from hoglbp_torch.learners.svm import LinearSVM
 from hoglbp_torch.locate.colour_model import GREY_PHOTO, ColourModel, block_side, check_colour
 from hoglbp_torch.locate.locator_config import LocatorConfig
-from hoglbp_torch.locate.mask_classes import with_one_class
 from hoglbp_torch.locate.ranker import Ranker
 from hoglbp_torch.locate.regions import Regions, concatenate, true_objects
 from hoglbp_torch.task.ranking import Curve, match
@@ -73,11 +71,6 @@ def read_photos(
     pixel_range: PixelRange | None,
 ) -> list[Photo]:
     count, scaler = len(images), Scaler(pixel_range)
-    samples = [image for image in images if isinstance(image, Masked)]
-    if masks is None and len(samples) == count:
-        if len({sample.root for sample in samples}) == 1:
-            samples = with_one_class(Dataset(samples[0].root, samples, []), config.classes).train
-        masks, distances = samples, [sample.distances for sample in samples]
     distances = [None] * count if distances is None else distances
     if masks is None or len(masks) != count or len(distances) != count:
         raise InputError(f"give a mask, and distances if any, for each of the {count} photos")

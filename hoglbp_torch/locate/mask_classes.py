@@ -47,13 +47,25 @@ def with_one_class(dataset: Dataset[Masked], chosen: Sequence[str] | None) -> Da
     return dataset.but(train=list(map(narrow, dataset.train)), test=list(map(narrow, dataset.test)))
 
 
-def object_name(samples: Sequence[Masked]) -> str | None:
-    """What the data calls its one class, once `with_one_class` has chosen it."""
-    found = {name for sample in samples for name in sample.names}
-    if values := samples[0].values:
+def masked_samples(images: Sequence[object], chosen: Sequence[str] | None) -> list[Masked]:
+    """The images with the `chosen` classes as the object, if they all are a data set's samples."""
+    samples = [image for image in images if isinstance(image, Masked)]
+    if len(samples) < len(images):
+        return []
+    if len({sample.root for sample in samples}) != 1:
+        return samples
+    return with_one_class(Dataset(samples[0].root, samples, []), chosen).train
+
+
+def object_name(samples: Sequence[Masked], chosen: Sequence[str] | None) -> str:
+    """What the user calls the object: by the `chosen` classes, or else by the data's only class."""
+    if chosen:
+        return "+".join(chosen)
+    found = [name for sample in samples for name in sample.names]
+    if samples and (values := samples[0].values):
         named = class_names(samples[0].root)
-        found |= {named[value] for value in values if value in named}
-    return "+".join(names.in_order(found)) or None
+        found += [named[value] for value in values if value in named]
+    return found[0] if found else "object"
 
 
 def as_boxed(dataset: Dataset[Masked]) -> Dataset[Boxed]:

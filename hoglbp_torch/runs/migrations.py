@@ -25,12 +25,20 @@ def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
         header, tensors = _from_format_1(header, tensors)
     if header["format"] == 2:
         header = _from_format_2(header)
-    if header["format"] == 3:  # it may have learnt from 16-bit images, and does not say
-        header = header | {"pixel_range": BIT_DEPTH}
+    if header["format"] == 3:
+        header = _from_format_3(header)
     settings = header["config"]
     if settings["kind"] == "detector" and settings["method"] == "template":
         header = header | {"config": {key: settings[key] for key in settings if key not in _UNUSED}}
     return header, tensors
+
+
+def _from_format_3(header: Table) -> Table:
+    """It did not say whether it had learnt from 16-bit images, or what a locator's object is."""
+    settings, facts = header["config"], header["facts"]
+    if settings["kind"] == "locator":
+        facts = facts | {"classes": ["+".join(settings.get("classes") or ["object"])]}
+    return header | {"facts": facts, "pixel_range": BIT_DEPTH}
 
 
 def _from_format_2(header: Table) -> Table:

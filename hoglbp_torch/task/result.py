@@ -95,7 +95,8 @@ class Objects(Result):
 
     def scaled(self, zoom: float) -> Self:
         """The result for a copy of the image that is `zoom` times as large."""
-        return self.but(**{key: self[key] * zoom for key in ("boxes", "centroids") if key in self})
+        positions = [key for key in ("boxes", "centroids", "outlines") if key in self]
+        return self.but(**{key: self[key] * zoom for key in positions})
 
     def but(self, **values: Tensor) -> Self:
         """A copy with some tensors replaced or added."""

@@ -3,11 +3,12 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hoglbp_torch import InputError, train
+from hoglbp_torch import InputError, load, predict_files, read_dataset, train
 from tests.helpers import write_bins
 
 
@@ -107,3 +108,17 @@ def test_barrels_give_the_published_figures(hoglbp, data):
     figures = json.loads(hoglbp("evaluate", "run", "--json").out)
     assert (figures["precision"], figures["recall"]) == (1, 1)
     assert figures["depth_mae"] <= 0.21  # 0.19 m is published
+
+
+def test_a_locator_writes_its_own_class_as_outlines_that_it_reads_back(bins, tmp_path):
+    (bins / "labelmap.txt").write_text("background:0,0,0::\nblue bin:255,255,255::\n")
+    model = load(train(bins, out=tmp_path / "run", test_share=0).folder)
+    truth = np.array(Image.open(bins / "masks/3.png"))
+    for format in "coco", "yolo", "voc", "labelme":
+        folder = tmp_path / format
+        folder.mkdir()
+        shutil.copy(bins / "images/3.png", folder)
+        list(predict_files(model, [folder], format=format, out=folder))
+        [sample] = read_dataset(folder, "locator").train
+        assert (sample.names, sample.is_checked) == (["blue bin"], False)
+        assert np.count_nonzero((sample.read_mask() > 0) != truth) < 0.03 * truth.sum()

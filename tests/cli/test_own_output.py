@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 import hoglbp_torch as hl
+from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import to_pil
 from tests.data.annotated import CAT, IMAGE, coco, labelme, shape, voc, write
 from tests.helpers import write_video
@@ -241,8 +242,16 @@ def test_only_checked_images_are_held_out(tmp_path, settings):
     predict(tmp_path, format="voc", out=tmp_path)
     hl.confirm(tmp_path, [f"{number}.png" for number in range(4)])
     config = hl.read_config("detector", settings)
-    dataset = hl.read_dataset(tmp_path).split(config, lambda _: 0)
+    dataset = split(hl.read_dataset(tmp_path), config, lambda _: 0)
     assert ([each.is_checked for each in dataset.test], len(dataset.train)) == ([True, True], 10)
+
+
+def test_a_models_boxes_alone_train_nothing_until_the_command_confirms_them(hoglbp, photos):
+    predict(photos, format="labelme", out=photos)
+    hoglbp("train", "--data", photos, fails="are model-labelled")
+    hoglbp("confirm", photos, "gone.png", fails="gone.png is not an image in")
+    assert hoglbp("confirm", "photos", "photos/b.png").out.split() == ["photos/b.png"]
+    assert checked(photos) == {"a.png": False, "b.png": True}
 
 
 def test_a_table_of_results_leaves_class_folders_as_they_were(tmp_path):
