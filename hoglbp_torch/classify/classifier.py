@@ -281,13 +281,13 @@ class Classifier(Model[Verdict]):
         """The image with its verdict, beside training images of the class that it matched."""
         image = as_image(image, self.pixel_range)
         result = result or self.answer_scaled([image])[0]
-        return explanation.beside_examples(image, result, self.data)
+        return explanation.beside_examples(image, result, self.data, self.pixel_range)
 
     def _explain(self, image: Tensor, result: Verdict) -> Explanation:
         crop = self.prepare(image.cpu())
         seen = explanation.what_it_sees(self.network, crop, self.classes, result)
         groups = {"What the model sees": seen}
-        if examples := explanation.examples(result, self.data):
+        if examples := explanation.examples(result, self.data, self.pixel_range):
             groups[f"Training images of {result['label']}"] = examples
         return groups
 

@@ -18,6 +18,7 @@ from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data.classes import Labelled, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_picture
+from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.learners.perceptron import Perceptron
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.task.report import Judgement, Report, image_table
@@ -83,7 +84,7 @@ def assess(
         {"true class": sample.label, "verdict": result["label"], "output": result["score"]}
         for sample, result in pairs
     ]
-    plots = partial(_plots, confusion, pairs)
+    plots = partial(_plots, confusion, pairs, model.pixel_range)
     judged = [Judgement(sample.truth, ok) for sample, ok in zip(samples, right, strict=True)]
     report = Report(metrics, samples, results, right, rows, text, plots, judged)
     if model.positive is not None:
@@ -153,20 +154,20 @@ def _image_table(pairs: Pairs, right: list[bool]) -> list[RenderableType]:
     return image_table(["Image", "True class", "Verdict", "Output", ""], rows, right, labels=3)
 
 
-def _plots(confusion: _Confusion, pairs: Pairs) -> dict[str, Image.Image]:
+def _plots(confusion: _Confusion, pairs: Pairs, scale: Scale) -> dict[str, Image.Image]:
     from hoglbp_torch.pictures.charts import confusion_chart  # matplotlib is slow to import
 
     spread = pairs[:: math.ceil(len(pairs) / _MOST_DRAWN)]
     wrong = [pair for pair in pairs if not _is_right(*pair)][:_MOST_DRAWN]
     plots = {"confusion": confusion_chart(confusion.counts, confusion.classes, confusion.verdicts)}
     for name, chosen in ("verdicts", spread), ("mistakes", wrong):
-        if cards := [_card(*pair) for pair in chosen]:
+        if cards := [_card(*pair, scale) for pair in chosen]:
             plots[name] = drawing.sheet(cards, columns=5 if len(cards) <= 10 else 8)
     return plots
 
 
-def _card(sample: Labelled, result: Result) -> Image.Image:
+def _card(sample: Labelled, result: Result, scale: Scale) -> Image.Image:
     verdict = f"says {result['label']} ({result['score']:.2f})"
     lines = [Path(sample.file).name, f"is {sample.label}", verdict]
     colour = drawing.RIGHT if _is_right(sample, result) else drawing.WRONG
-    return drawing.captioned(read_picture(sample, drawing.thumbnail), lines, colour)
+    return drawing.captioned(read_picture(sample, drawing.thumbnail, scale), lines, colour)

@@ -14,6 +14,7 @@ from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.data.images import read_picture, to_pil
+from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.pictures.feature_pictures import feature_pictures
@@ -34,7 +35,9 @@ def what_it_sees(
     return pictures
 
 
-def examples(result: Verdict, data: Dataset | None, most: int = 10) -> dict[str, Image.Image]:
+def examples(
+    result: Verdict, data: Dataset | None, scale: Scale, most: int = 10
+) -> dict[str, Image.Image]:
     """Training images of the matched class, spread through its files, by name."""
     if "matches" not in result or not data:
         return {}
@@ -45,12 +48,14 @@ def examples(result: Verdict, data: Dataset | None, most: int = 10) -> dict[str,
         # They only illustrate, so one that has gone, or is now another photo, is left out.
         with suppress(InputError, OSError):
             if file_digest(path) == digest:
-                found[path.name] = read_picture(path, drawing.thumbnail)
+                found[path.name] = read_picture(path, drawing.thumbnail, scale)
     return found
 
 
-def beside_examples(image: Tensor, result: Verdict, data: Dataset | None) -> Image.Image:
-    similar = examples(result, data)
+def beside_examples(
+    image: Tensor, result: Verdict, data: Dataset | None, scale: Scale
+) -> Image.Image:
+    similar = examples(result, data, scale)
     if not similar:
         return result.draw(image)
     lines = ["query", result.as_table()[0]]

@@ -95,11 +95,16 @@ def read_deep(path: File) -> DeepImage | None:
     return _read(path, deep_page)
 
 
-def read_picture(path: File, convert: Callable[[Image.Image], A]) -> A:
-    """Apply `convert` to the file's one image. Whatever goes wrong, the error names the file."""
+def read_picture(path: File, convert: Callable[[Image.Image], A], scale: Scale = None) -> A:
+    """Apply `convert` to the file's one image. Whatever goes wrong, the error names the file.
+
+    With a `scale`, every image comes in 8 bits. Without one, deep grey keeps its values.
+    """
 
     def convert_page(page: Page) -> A:
-        return convert(page.as_picture(None) if isinstance(page, DeepImage) else page)
+        if scale:
+            page = deep_page(page) or page
+        return convert(page.as_picture(scale) if isinstance(page, DeepImage) else page)
 
     return _read(path, convert_page)
 

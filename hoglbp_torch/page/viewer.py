@@ -105,7 +105,8 @@ class Viewer:
         }
 
     def thumbnail(self, index: int) -> bytes:
-        return _as_jpeg(read_picture(_require_present(self.samples[index]), drawing.thumbnail))
+        sample = _require_present(self.samples[index])
+        return _as_jpeg(read_picture(sample, drawing.thumbnail, self.model.pixel_range))
 
     def add_file(self, file: BinaryIO) -> str:
         key = secrets.token_hex(8) + "-upload"

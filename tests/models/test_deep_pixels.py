@@ -1,5 +1,6 @@
 """A model that learns from 16-bit images keeps their range, and uses it for every kind of input."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -93,6 +94,8 @@ def test_a_training_image_is_recognised_in_a_test(run, folder, tmp_path):
 def test_the_page_uses_it_and_shows_the_warning(run, tmp_path):
     viewer = Viewer(run.model, "thermal")
     assert all(viewer.show(key, None, pictures=False)["judgement"]["is_right"] for key in "012")
+    cool, warm = (np.mean(Image.open(io.BytesIO(viewer.thumbnail(index)))) for index in (0, 2))
+    assert warm - cool == pytest.approx(600 / 855 * 255, abs=5)
     Image.fromarray(field(7000)).save(tmp_path / "a.png")
     with (tmp_path / "a.png").open("rb") as file:
         shown = viewer.show(viewer.add_file(file), None, pictures=False)
@@ -127,7 +130,8 @@ def test_a_detector_learns_and_finds_as_it_would_from_8_bits():
 
 def test_a_locator_sees_a_colour_alike_whatever_else_is_in_view():
     photos, masks = zip(*(bin_photo(seed, [3], zoom=0.4) for seed in range(3)), strict=True)
-    model = hl.Locator().fit([*map(thermal, photos)], masks)
+    config = hl.read_config("barrel", {"colour.components": 1, "colour.backgrounds": 2})
+    model = hl.Locator(config).fit([*map(thermal, photos)], masks)
     photo = thermal(photos[0])
     photo[:10, :10] = 60_000  # the sun
     assert model.pixel_range.high < 30_000
