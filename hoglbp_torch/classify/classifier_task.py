@@ -122,7 +122,9 @@ class ClassifierTrainer:
         """All the images, at a size and a range that only the training images have a say in."""
         size, pixel_range = config.size, None
         if size == "auto":
-            size = choose_size(split(self.dataset, config, _label).train)
+            keeps_test = self.dataset.test and not config.folds
+            dataset = self.dataset if keeps_test else split(self.dataset, config, _label)
+            size = choose_size(dataset.train)
         samples = self.dataset.train + self.dataset.test
         if has_deep_pixels(samples):
             train = split(self.dataset, config, _label).train

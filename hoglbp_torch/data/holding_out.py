@@ -42,7 +42,10 @@ def split(
     ]
     checked_keys = [key for key, sample in zip(keys, samples, strict=True) if sample.is_checked]
     if config.groups and checked:
-        held = _held_groups(labels, checked_keys, config, seed)
+        held, untested = _held_groups(labels, checked_keys, config, seed)
+        if untested:
+            files = [checked[index].file for index in untested]
+            notes += count_notes({"In no fold, because training would then lack a class": files})
     else:
         held = _held_samples(strata(labels, checked_keys, seed), config)
 
@@ -95,11 +98,13 @@ def _with_own_test(dataset: Dataset[S], pattern: str | None) -> Dataset[S]:
 
 def _held_groups(
     labels: Sequence[Hashable], groups: Sequence[Hashable], config: Config, seed: int | None
-) -> set[int]:
-    """The indices in the config's fold or test share."""
+) -> tuple[set[int], list[int]]:
+    """The indices in the config's fold or test share, and those that no fold tests."""
+    untested = []
     if config.folds:
         folds = group_folds(labels, groups, config.folds, seed)
         is_held = [each == (config.fold or 1) - 1 for each in folds]
+        untested = [index for index, each in enumerate(folds) if each == NO_FOLD]
         filled = len(set(folds) - {NO_FOLD})
         if 0 < filled < config.folds:
             raise InputError(
@@ -113,7 +118,7 @@ def _held_groups(
             f"each group of --groups '{config.groups}' has all the images of some class, so none "
             "can be held out: match the person, the video or the part, and not the class"
         )
-    return {index for index, held in enumerate(is_held) if held}
+    return {index for index, held in enumerate(is_held) if held}, untested
 
 
 def _held_samples(strata: list[Stratum], config: Config) -> set[int]:

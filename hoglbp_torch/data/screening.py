@@ -47,6 +47,15 @@ def without_trained_groups(
     return _without(dataset, [group in known for group in groups[len(trained) :]], _SAME_GROUP)
 
 
+def without_missing(dataset: Dataset[S]) -> Dataset[S]:
+    """Leave out the test images that are no longer there. This reads none of the others."""
+    outcomes = (
+        None if sample.path.is_file() else InputError(f"{sample.path} is gone: put it back")
+        for sample in dataset.test
+    )
+    return without_unusable(dataset, outcomes)[0]
+
+
 def read_test(dataset: Dataset[S], read: Callable[[S], A]) -> tuple[Dataset[S], list[A]]:
     """Call `read` on each test sample, and leave out those that it refuses."""
 

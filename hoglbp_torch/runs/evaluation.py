@@ -24,6 +24,7 @@ from hoglbp_torch.data.old_fingerprints import OLD_FINGERPRINT, find_old_copies,
 from hoglbp_torch.data.screening import (
     read_test,
     without_copies,
+    without_missing,
     without_seen,
     without_trained_groups,
 )
@@ -165,7 +166,7 @@ def find_test_data(
             raise InputError(f"{name} has no test images of its own: give --data DIR")
         if not Path(recorded.root).is_dir():
             raise InputError(f"the data is no longer at {recorded.root}: give --data DIR")
-        return task.test_set(model, recorded, classes, threshold)
+        return task.test_set(model, without_missing(recorded), classes, threshold)
 
     dataset = read_dataset(data, model.config.kind)
     for note in dataset.notes:

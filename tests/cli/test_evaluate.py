@@ -11,6 +11,7 @@ from PIL import Image
 import hoglbp_torch as hl
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.old_fingerprints import OLD_FINGERPRINT, old_fingerprint
+from hoglbp_torch.page.viewer import Viewer
 from tests.helpers import noise, write_bins
 
 SAVED = Path(__file__).parents[1] / "models/saved/format-3"
@@ -33,10 +34,12 @@ def test_missing_and_damaged_test_images_are_counted_and_the_rest_are_scored(hog
     run = hl.train(stripes, feature="thumbnail", learner="ridge", size=(16, 16))
     missing, damaged, *_ = run.report.samples
     missing.path.unlink()
+    assert len(Viewer(run.model, "run").samples) == 3
     damaged.path.write_text("not a picture")
     outcome = hoglbp("evaluate")
     assert "Not scored, as missing or unusable: 2 images" in outcome.out
-    assert f"(2): {missing.file}, {damaged.file}." in outcome.err
+    assert f"{missing.file} is gone" in outcome.err
+    assert f"{damaged.file} is damaged" in outcome.err
     for options, unusable in ([], 2), (["--data", stripes], 1):
         figures = json.loads(hoglbp("evaluate", *options, "--json").out)
         assert (figures["count"], figures["unusable"]) == (2, unusable)

@@ -10,6 +10,8 @@ import torch
 
 import hoglbp_torch as hl
 from hoglbp_torch.core.group_splits import NO_FOLD, group_folds, group_hold_out
+from hoglbp_torch.data.classes import Labelled
+from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.detect.templates import bank
 from hoglbp_torch.learners import ridge, validation
@@ -157,3 +159,12 @@ def test_a_locator_is_cross_validated_on_whole_groups(monkeypatch):
     with pytest.raises(Stop) as stop:
         hl.Locator().fit(images, masks, depths, groups=["a", "a", "b", "c"])
     assert stop.value.args[0] == [[4], [5]]
+
+
+def test_a_group_with_all_of_a_class_is_in_no_fold_and_is_named():
+    files = {"a1": "x", "b1": "x", "c1": "x", "c2": "rare", "a2": "x"}
+    samples = [Labelled(label, file=file) for file, label in files.items()]
+    config = hl.read_config("auto", {"groups": "[a-z]", "folds": 2, "fold": 1})
+    dataset = split(hl.Dataset("", samples, []), config, lambda sample: sample.label)
+    assert [sample.file for sample in dataset.test] == ["a1", "a2"]
+    assert dataset.notes[-1].endswith("lack a class (2): c1, c2.")
