@@ -1,14 +1,18 @@
 """Everything that a model is to answer, in order: images, videos' frames and stacks' pages."""
 
+import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.data.dataset import Sample
+from hoglbp_torch.data.device_jpeg import Jpeg, decoded, plain_jpeg
 from hoglbp_torch.data.images import StackError, scaled
 from hoglbp_torch.data.inputs import Picture, as_image, is_path, prepared
 from hoglbp_torch.data.pixel_range import PixelRange, Scale
@@ -19,7 +23,8 @@ from hoglbp_torch.data.video import Frame, is_video
 Prepare = Callable[[Tensor], Tensor]
 
 _FRAMES_AHEAD = 4
-_MOST_BYTES = 100_000_000  # of whole frames in a batch
+_MOST_BYTES = 100_000_000  # of the images in a batch
+_WHOLE_IMAGES_AHEAD = 2  # for each thread
 
 
 class Item(NamedTuple):
@@ -33,10 +38,10 @@ class Item(NamedTuple):
     scale: Scale = None  # at which it was read, if it has more than 8 bits
 
     def whole(self) -> Tensor:
-        """The image at its own size. A photo that has shrunk is read again."""
+        """The image at its own size. A photo that has shrunk, or is on a GPU, is read again."""
         if self.frame:
             return self.frame.image
-        if self.source and self.ready.shape[1:] != self.size:
+        if self.source and (self.ready.shape[1:] != self.size or not self.ready.is_cpu):
             return as_image(self.source, self.scale)
         return self.ready
 
@@ -56,67 +61,107 @@ class Failure(NamedTuple):
     error: InputError
 
 
+class _Undecoded(NamedTuple):
+    """A file that waits for the rest of its batch, to be decoded with them."""
+
+    number: int
+    source: str
+    jpeg: Jpeg
+
+
 # The items of a video or a stack. It may be very long, so it is read only when its turn comes.
 _Frames = Generator[Item | Failure, None, None]
+_Read = Item | Failure | _Undecoded
 
 
-def read_batches(
-    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, scale: Scale, most: int
-) -> Iterator[list[Item | Failure]]:
-    """The items of numbered pictures: `most` at a time, and fewer of large frames."""
-    batch: list[Item | Failure] = []
-    held_bytes = 0
-    for item in _read_items(pictures, prepare, Scaler(scale), most):
-        batch.append(item)
-        if isinstance(item, Item) and item.frame:
-            held_bytes += item.frame.image.numel()
-        if len(batch) == most or held_bytes > _MOST_BYTES:
-            yield batch
-            batch, held_bytes = [], 0
-    if batch:
-        yield batch
+class Reader:
+    """Reads one job's inputs for a model. Files are read on other threads, a little ahead of it.
+
+    Args:
+        most: the items in a batch. Large images come fewer at a time.
+        shrinks: whether `prepare` makes images small, so that many may wait in memory.
+        decoder: the GPU that is to decode JPEG files, if any.
+    """
+
+    def __init__(
+        self, prepare: Prepare, scale: Scale, most: int, shrinks: bool, decoder: torch.device | None
+    ) -> None:
+        self.prepare, self.scaler, self.most = prepare, Scaler(scale), most
+        self.ahead = most if shrinks else min(most, _WHOLE_IMAGES_AHEAD)
+        self.decoder = decoder if scale is None else None  # the scaler must see every image
+
+    def batches(self, pictures: Iterable[tuple[int, Picture]]) -> Iterator[list[Item | Failure]]:
+        """The items of numbered pictures, in order."""
+        batch: list[_Read] = []
+        held_bytes = 0
+        for item in self._items(pictures):
+            batch.append(item)
+            held_bytes += _bytes_of(item)
+            if len(batch) == self.most or held_bytes > _MOST_BYTES:
+                yield self._decoded(batch)
+                batch, held_bytes = [], 0
+        if batch:
+            yield self._decoded(batch)
+
+    def _items(self, pictures: Iterable[tuple[int, Picture]]) -> Iterator[_Read]:
+        for opened in read_ahead(lambda each: self._open(*each), pictures, self.ahead):
+            if isinstance(opened, Item | Failure | _Undecoded):
+                yield opened
+            else:
+                with closing(opened):
+                    yield from in_background(opened, _FRAMES_AHEAD)
+
+    def _open(self, number: int, picture: Picture) -> _Read | _Frames:
+        if not is_path(picture):
+            return self._still(number, None, picture)
+        source = os.fspath(picture)
+        if is_video(source):
+            return self._frames(number, source)
+        if self.decoder and (jpeg := plain_jpeg(source)):
+            return _Undecoded(number, source, jpeg)
+        item = self._still(number, source, picture)
+        is_stack = isinstance(item, Failure) and isinstance(item.error, StackError)
+        if is_stack and not isinstance(picture, Sample):  # which has one label, and so one image
+            return self._frames(number, source)
+        return item
+
+    def _still(self, number: int, source: str | None, picture: Picture) -> Item | Failure:
+        try:
+            return prepared(picture, partial(self._item, number, source), self.scaler.read)
+        except InputError as error:
+            return Failure(number, error)
+
+    def _frames(self, number: int, source: str) -> _Frames:
+        try:
+            for frame in self.scaler.frames(source):
+                with naming(source):
+                    item = self._item(number, source, frame.image)
+                yield item._replace(frame=frame)
+        except InputError as error:
+            yield Failure(number, error)
+
+    def _item(self, number: int, source: str | None, image: Tensor) -> Item:
+        size = image.shape[1], image.shape[2]
+        return Item(number, source, self.prepare(image), size, scale=self.scaler.scale)
+
+    def _decoded(self, batch: list[_Read]) -> list[Item | Failure]:
+        """The batch with its JPEG files decoded: by the GPU or, if that fails, on the host."""
+        files = [each.jpeg for each in batch if isinstance(each, _Undecoded)]
+        images = iter((decoded(files, self.decoder) if files and self.decoder else None) or [])
+
+        def finished(waiting: _Undecoded) -> Item | Failure:
+            number, source, _ = waiting
+            if (image := next(images, None)) is not None:
+                with suppress(InputError):  # the host gives the error again, with the file's name
+                    return self._item(number, source, image)
+            return self._still(number, source, source)
+
+        return [finished(each) if isinstance(each, _Undecoded) else each for each in batch]
 
 
-def _read_items(
-    pictures: Iterable[tuple[int, Picture]], prepare: Prepare, scaler: Scaler, ahead: int
-) -> Iterator[Item | Failure]:
-    """Files are decoded on other threads, a little ahead of the model."""
-    for opened in read_ahead(lambda each: _open(*each, prepare, scaler), pictures, ahead):
-        if isinstance(opened, Item | Failure):
-            yield opened
-        else:
-            with closing(opened):
-                yield from in_background(opened, _FRAMES_AHEAD)
-
-
-def _open(
-    number: int, picture: Picture, prepare: Prepare, scaler: Scaler
-) -> Item | Failure | _Frames:
-    source = os.fspath(picture) if is_path(picture) else None
-    if source and is_video(source):
-        return _read_frames(number, source, prepare, scaler)
-
-    def as_item(image: Tensor) -> Item:
-        return Item(number, source, prepare(image), _size(image), scale=scaler.scale)
-
-    try:
-        return prepared(picture, as_item, scaler.read)
-    except InputError as error:
-        # A data set's sample has one label, so it cannot be a stack.
-        if source and isinstance(error, StackError) and not isinstance(picture, Sample):
-            return _read_frames(number, source, prepare, scaler)
-        return Failure(number, error)
-
-
-def _read_frames(number: int, source: str, prepare: Prepare, scaler: Scaler) -> _Frames:
-    try:
-        for frame in scaler.frames(source):
-            with naming(source):
-                ready = prepare(frame.image)
-            yield Item(number, source, ready, _size(frame.image), frame, scaler.scale)
-    except InputError as error:
-        yield Failure(number, error)
-
-
-def _size(image: Tensor) -> tuple[int, int]:
-    return image.shape[1], image.shape[2]
+def _bytes_of(item: _Read) -> int:
+    if isinstance(item, _Undecoded):
+        return 3 * math.prod(item.jpeg.size)
+    if isinstance(item, Failure):
+        return 0
+    return (item.frame.image if item.frame else item.ready).numel()

@@ -17,12 +17,13 @@ from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Backend, Config, Share, check_setting
 from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, expanded, prepared
-from hoglbp_torch.data.items import Failure, Item, read_batches
+from hoglbp_torch.data.items import Failure, Item, Reader
 from hoglbp_torch.data.names import Label
 from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
+from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.task.result import ObjectsT, Result
 from hoglbp_torch.task.tracking import WEAK, Tracker
 
@@ -112,7 +113,7 @@ class Model(nn.Module, Generic[ResultT]):
         threshold = self._check_call(threshold)
         if track:
             raise InputError(f"--track follows boxes, and a {self.config.kind} gives none")
-        for batch in read_batches(pictures, self.prepare, self.pixel_range, self.batch):
+        for batch in self._reader().batches(pictures):
             images = [item.ready for item in batch if isinstance(item, Item)]
             results = iter(self._answer(images, threshold) if images else [])
             for item in batch:
@@ -124,6 +125,9 @@ class Model(nn.Module, Generic[ResultT]):
                 if item.frame:
                     result.frame, result.time = item.frame.number, item.frame.time
                 yield item, refine(item, result) if refine else result
+
+    def _reader(self) -> Reader:
+        return Reader(self.prepare, self.pixel_range, self.batch, shrinks=True, decoder=None)
 
     def _check_call(self, threshold: float | None) -> float | None:
         self.require_fitted()
@@ -221,6 +225,31 @@ class BoxModel(Model[ObjectsT]):
         """The results for an N x C x H x W batch that is already on the model's device."""
         raise NotImplementedError
 
+    def forward(self, images: Pictures, threshold: float | None = None) -> list[ObjectsT]:
+        """A batch of bytes for a GPU is searched as it is, and never taken apart in Python."""
+        is_plain = isinstance(images, Tensor) and images.dtype == torch.uint8
+        if not is_plain or self.batch == 1 or self.pixel_range:
+            return super().forward(images, threshold)
+        images = cast(Tensor, images)
+        check_images(images)
+        threshold = self._threshold_for(threshold)
+        results: list[ObjectsT] = []
+        step = min(self.batch, _most_in_batch(images.shape))
+        with torch.no_grad(), without_autocast(self.device):
+            for start in range(0, len(images), step):
+                self.prepare(images[start])  # it only checks, and the others are alike
+                batch = upload(images[start : start + step], self.device)
+                results += self.find_objects(batch, threshold)
+        return results
+
+    def _threshold_for(self, threshold: float | None) -> float:
+        threshold = self._check_call(threshold)
+        return self.threshold if threshold is None else threshold
+
+    def _reader(self) -> Reader:
+        decoder = self.device if self.device.type == "cuda" and self.backend == "auto" else None
+        return Reader(self.prepare, self.pixel_range, self.batch, shrinks=False, decoder=decoder)
+
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[ObjectsT]:
         threshold = self.threshold if threshold is None else threshold
         results: dict[int, ObjectsT] = {}
@@ -234,8 +263,7 @@ class BoxModel(Model[ObjectsT]):
         if not track:
             yield from super().outcomes(pictures, threshold, track=False, refine=refine)
             return
-        threshold = self._check_call(threshold)
-        threshold = self.threshold if threshold is None else threshold
+        threshold = self._threshold_for(threshold)
 
         # A tracker also needs the boxes that are a little below the threshold.
         outcomes = super().outcomes(pictures, WEAK * threshold, track=False, refine=refine)
@@ -263,6 +291,10 @@ def warn_or_raise(error: InputError) -> None:
     log.warning(error)
 
 
+def _most_in_batch(shape: torch.Size) -> int:
+    return max(_MOST_PIXELS // shape[-2:].numel(), 1)
+
+
 def alike_batches(
     images: Sequence[Tensor], device: torch.device
 ) -> Iterator[tuple[list[int], Tensor]]:
@@ -271,7 +303,7 @@ def alike_batches(
     for place, image in enumerate(images):
         groups[image.shape, image.device].append(place)
     for (shape, _), group in groups.items():
-        for places in batched(group, max(_MOST_PIXELS // shape[1:].numel(), 1)):
+        for places in batched(group, _most_in_batch(shape)):
             alike = [images[place] for place in places]
             batch = torch.stack(alike) if len(alike) > 1 else alike[0][None]  # one needs no copy
             yield places, upload(batch, device)
