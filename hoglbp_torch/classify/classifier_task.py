@@ -36,6 +36,8 @@ from hoglbp_torch.learners.ridge import Ridge
 from hoglbp_torch.pictures.feature_pictures import feature_pictures
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 
+_WORK_AN_IMAGE = 0.001  # seconds of a CPU thread
+
 
 class ClassifierTrainer:
     """Reads each image once, however many experiments use it."""
@@ -232,4 +234,13 @@ def _may_use_class_names(dataset: Dataset[Labelled], size: Sequence[int] | str) 
     return is_named and (height, width) == tuple(size)
 
 
-TASK = Task(ClassifierConfig, Classifier, _choose_config, ClassifierTrainer, test_set, assess)
+def _work(dataset: Dataset[Labelled], config: ClassifierConfig) -> float:
+    """A GPU is known to be much faster at choosing features, and at the perceptron."""
+    if config.feature != "auto" and config.learner != "perceptron":
+        return 0
+    return len(dataset.train) * _WORK_AN_IMAGE
+
+
+TASK = Task(
+    ClassifierConfig, Classifier, _choose_config, ClassifierTrainer, test_set, assess, work=_work
+)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -58,7 +58,7 @@ def is_video(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(VIDEO_SUFFIXES)
 
 
-def read_frames(path: str | Path, scale: Scale = None) -> Iterator[Frame]:
+def read_frames(path: str | Path, scale: Scale = None) -> Generator[Frame, None, None]:
     """Yield a file's frames, and then raise `CutOffError` if it is not whole.
 
     Without a `scale`, the frames of a deep video share the range of the whole file.

@@ -171,6 +171,10 @@ class Detector(BoxModel[Detections]):
             return 1  # the kernels are fastest on one image, which then stays in the CPU's cache
         return _BATCH if self.is_fitted and self.network.can_batch else 1
 
+    @property
+    def work_a_megapixel(self) -> float:
+        return self.network.search_work(self.config)
+
     def find_objects(self, images: Tensor, threshold: float) -> list[Detections]:
         if self.batch == 1:
             return [self._find_alone(image, threshold) for image in images.split(1)]

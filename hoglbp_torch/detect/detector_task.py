@@ -17,7 +17,7 @@ from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.scaling import find_range
 from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import read_ahead
-from hoglbp_torch.detect.detector import Detector
+from hoglbp_torch.detect.detector import METHODS, Detector
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.detector_scoring import assess, checked_boxes, test_set
 from hoglbp_torch.detect.scenes import choose_classes, missing_class
@@ -152,4 +152,18 @@ def _choose_config(dataset: Dataset[Boxed], asked: object) -> tuple[str, dict]:
     return "detector", {}
 
 
-TASK = Task(DetectorConfig, Detector, _choose_config, DetectorTrainer, test_set, assess, ranks=True)
+def _work(dataset: Dataset[Boxed], config: DetectorConfig) -> float:
+    boxes = sum(len(sample.labels) or sample.is_crop for sample in dataset.train)
+    return METHODS[config.method].training_work(config, boxes)
+
+
+TASK = Task(
+    DetectorConfig,
+    Detector,
+    _choose_config,
+    DetectorTrainer,
+    test_set,
+    assess,
+    ranks=True,
+    work=_work,
+)

@@ -73,6 +73,15 @@ class Method(nn.Module, ABC):
         """Pictures of what it has learnt, which a run saves."""
         return {}
 
+    @classmethod
+    def training_work(cls, config: DetectorConfig, boxes: int) -> float:
+        """About how many seconds of a CPU thread a GPU saves in learning from so many boxes."""
+        return 0
+
+    def search_work(self, config: DetectorConfig) -> float:
+        """The same, in searching a megapixel."""
+        return 0
+
     @property
     @abstractmethod
     def smallest(self) -> float:

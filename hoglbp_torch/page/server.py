@@ -15,6 +15,7 @@ from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Backend, Share, check_setting
 from hoglbp_torch.data.layout import Data
 from hoglbp_torch.page.viewer import Json, Viewer
+from hoglbp_torch.runs.device_choice import device_for
 from hoglbp_torch.runs.model_files import ModelSource, model_source, open_model
 from hoglbp_torch.task.model import Model
 
@@ -59,7 +60,8 @@ def view(
     except (OSError, OverflowError):
         raise InputError(f"port {port} is in use or not allowed: give another --port") from None
     with listener:
-        viewer = Viewer(open_model(source, device, backend, search), name, data, arguments)
+        opened = open_model(source, device_for(device), backend, search)
+        viewer = Viewer(opened, name, data, arguments)
         viewer.warm_up()
         app = _create_app(viewer)
         _, port = listener.getsockname()

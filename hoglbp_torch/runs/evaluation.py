@@ -30,8 +30,15 @@ from hoglbp_torch.data.screening import (
 )
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.runs import folders
+from hoglbp_torch.runs.device_choice import device_for, work_of
 from hoglbp_torch.runs.gallery import Gallery
-from hoglbp_torch.runs.model_files import ModelSource, model_source, open_model, shipped_names
+from hoglbp_torch.runs.model_files import (
+    ModelSource,
+    is_saved,
+    model_source,
+    open_model,
+    shipped_names,
+)
 from hoglbp_torch.runs.sweeps import Sweep, comparison_table, experiment_of
 from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Model
@@ -127,10 +134,12 @@ def evaluate(
     files: set[str] = set()
     sources: dict[str, Model | str | Path] = {folder.name: folder for folder in experiments}
     for experiment, each in (sources or {"": source}).items():
-        opened = open_model(each, device, backend, search)
+        opened = open_model(each, device_for(device), backend, search)
         name = "the model" if isinstance(each, Model) else str(each)
         dataset = find_test_data(opened, name, data, chosen, threshold, include_seen)
         files.update(str(sample.path) for sample in dataset.train + dataset.test)
+        if device == "auto" and is_saved(each):
+            opened.to(device_for(device, work_of(opened, dataset.test)))
 
         log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
         task = task_of(opened.config.kind)

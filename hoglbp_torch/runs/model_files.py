@@ -96,6 +96,11 @@ def open_model(
     return copy(model).search(**changes) if changes else model  # the caller's stays as it was
 
 
+def is_saved(source: ModelSource) -> bool:
+    """Whether `open_model` would load a model of its own, which may then be moved."""
+    return not isinstance(source, Model | Run)
+
+
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """A file's header and tensors, once it is known to be whole and not too new."""
     try:

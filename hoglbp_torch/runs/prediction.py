@@ -15,9 +15,10 @@ from hoglbp_torch.data.inputs import Picture, as_image, files_in
 from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import CropFolder, Namer
+from hoglbp_torch.runs.device_choice import work_of
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.label_files import label_writer
-from hoglbp_torch.runs.model_files import ModelSource, open_model
+from hoglbp_torch.runs.model_files import ModelSource, is_saved, open_model
 from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
 from hoglbp_torch.task.result import Objects, Result
@@ -76,6 +77,9 @@ def predict_files(
     with process_group(files) as group, ExitStack() as outputs:
         own_device = group.device(device)
         opened = open_model(model, own_device, backend, search)
+        if device == "auto" and is_saved(model):
+            own_device = group.device(device, work_of(opened, files))
+            opened.to(own_device)
         namer, box_classes = None, None
         if isinstance(opened, BoxModel):
             if classify is not None:

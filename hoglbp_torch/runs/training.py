@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from hoglbp_torch.core.configs import override
-from hoglbp_torch.core.devices import Device, check_device
+from hoglbp_torch.core.devices import Device
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, both, log, silent
@@ -17,6 +17,7 @@ from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
+from hoglbp_torch.runs.device_choice import device_for
 from hoglbp_torch.runs.gallery import save_drawing
 from hoglbp_torch.runs.model_files import save
 from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
@@ -57,7 +58,7 @@ def train(
         hidden: the perceptron's hidden units. A list runs each.
         repeats: run with so many seeds.
         settings: any settings to change, as in `{"hog.cell": 4}`.
-        device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best that is there.
+        device: "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if the job is long enough.
         backend: "torch" turns the compiled CPU kernels off.
         progress: called as `progress(task, done, total, **figures)`.
         options: the command's other options, such as `max_epochs=50`, `folds=5` or `mirror=False`.
@@ -79,7 +80,7 @@ def train(
         name, start = Path(source).stem, read_config(source)
     chosen = override(start, changes)
     trials = plan_trials(chosen, choices, repeats)
-    device = check_device(device)
+    device_for(device)  # refuses a wrong name before anything is written
 
     if dataset:
         log.info(f"Using the {name} config, which suits this data's layout.")
@@ -102,7 +103,9 @@ def train(
             )
 
         configs = [trial.config for trial in trials]
-        trainer = task_of(chosen.kind).trainer(dataset, configs, device, backend)
+        task = task_of(chosen.kind)
+        work = sum(task.work(dataset, each) * (each.folds or 1) for each in configs)
+        trainer = task.trainer(dataset, configs, device_for(device, work), backend)
         if not dataset.synthetic:
             log.info(dataset.summary)
         runs = {}

@@ -12,6 +12,7 @@ from torch import distributed
 
 from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.runs.device_choice import device_for
 
 A = TypeVar("A")
 
@@ -25,9 +26,9 @@ class ProcessGroup(NamedTuple):
         """Only one process writes the results."""
         return self.rank == 0
 
-    def device(self, name: str) -> torch.device:
-        """As `check_device`, but plain "cuda" gives each of several processes a GPU of its own."""
-        device = check_device(name)
+    def device(self, name: str, work: float = 0) -> torch.device:
+        """As `device_for`, but plain "cuda" gives each of several processes a GPU of its own."""
+        device = device_for(name, work / self.size)
         if device == torch.device("cuda") and self.size > 1:
             return check_device(f"cuda:{os.environ['LOCAL_RANK']}")
         return device

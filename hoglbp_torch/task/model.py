@@ -181,6 +181,11 @@ class Model(nn.Module, Generic[ResultT]):
         """How many images are best read and answered together."""
         return 1
 
+    @property
+    def work_a_megapixel(self) -> float:
+        """About how many seconds of a CPU thread a GPU saves. Reading the image is not counted."""
+        return 0
+
     def search(self, **settings: float | None) -> Self:
         """Change how a detector searches an image. No other kind of model has such settings."""
         option = next(iter(settings), "search").replace("_", "-")

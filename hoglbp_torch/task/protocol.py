@@ -48,6 +48,7 @@ class Task:
             the classes that were asked for, and the threshold.
         assess: scores a model's results for that test part, at a threshold.
         ranks: true if scoring needs every result, down to a score of 0.
+        work: about how many seconds of a CPU thread a GPU saves in fitting a config to a data set.
     """
 
     config: type[Config]
@@ -57,6 +58,7 @@ class Task:
     test_set: Callable[[Any, Dataset, Sequence[str], float | None], Dataset]
     assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
     ranks: bool = False
+    work: Callable[[Dataset, Any], float] = lambda dataset, config: 0
 
     def test(
         self, model: Model, dataset: Dataset, threshold: float | None, progress: Progress

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 # Each GPU architecture and Triton release on which the tests of all kernels have passed.
-_TESTED = {((9, 0), "3.6.0")}
+_TESTED: set[tuple[tuple[int, int], str]] = set()
 _TOLERANCE = 5e-3  # of the definition's norm, since its convolutions may round to 10 bits
 
 
