@@ -16,6 +16,7 @@ from hoglbp_torch.data.tree import Tree
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
 _NOTHING_FOUND = "Images in which a model found nothing, and that nobody has checked"
+_OTHER_CLASSES = "Model-labelled images with none of the classes that you have labelled"
 _OVERRULED = "Model-labelled boxes of images that you have labelled yourself"
 _WITHOUT_AREA = "Points, lines and tags, which outline no object"
 _FEWEST_UNFINISHED = 10  # empty images at the end of an export, for it to count as half done
@@ -49,11 +50,11 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
     _unify_spellings(index)
     unfinished, background = _not_yet_labelled(index), _implied_background(index)
     scene_folders = {folder_of(image) for image, own in index.records.items() if own[0].annotations}
+    users_classes = {each.label for record in index.all_records for each in record.annotations}
 
     samples = []
     for image in tree.images:
         folder, records = folder_of(image), index.records.get(image)
-        models_record = index.model_labelled.get(image)
         sample = Boxed(file=image, part=part_in(folder))
         if records and image not in unfinished:
             sample.annotations = _agreed_annotations(tree, image, records)
@@ -64,12 +65,11 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
         elif polarity_in(folder) != "negative" and image not in background:
             sample.is_crop = polarity_in(folder) == "positive" and folder not in scene_folders
             if not sample.is_crop:
-                if not models_record or not models_record.annotations:
-                    tree.left_out[_NOTHING_FOUND if models_record else _UNLABELLED].append(image)
-                    continue
-                sample.annotations = _agreed_annotations(tree, image, [models_record])
+                sample.annotations = _models_annotations(index, image, users_classes)
                 sample.is_checked = False
-        if models_record and sample.is_checked:
+                if not sample.annotations:
+                    continue
+        if sample.is_checked and image in index.model_labelled:
             tree.left_out[_OVERRULED].append(image)
 
         listed_part = index.splits.part_of(image, default=sample.part)
@@ -79,6 +79,24 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
             sample.part = sample.part or "train"
         samples.append(sample)
     return samples
+
+
+def _models_annotations(
+    index: AnnotationIndex, image: str, users_classes: set[str]
+) -> list[Annotation]:
+    """The boxes of an image that no user has labelled. If there are none, it is left out."""
+    record = index.model_labelled.get(image)
+    has_named_classes = users_classes and "" not in users_classes
+    if record is None:
+        reason = _UNLABELLED
+    elif not record.annotations:
+        reason = _NOTHING_FOUND
+    elif has_named_classes and users_classes.isdisjoint(each.label for each in record.annotations):
+        reason = _OTHER_CLASSES  # a model for other objects may have missed all of the user's
+    else:
+        return _agreed_annotations(index.tree, image, [record])
+    index.tree.left_out[reason].append(image)
+    return []
 
 
 def _require_usable(index: AnnotationIndex) -> None:

@@ -124,7 +124,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
 
     A pattern such as `photos/*` takes in earlier results, which are left out beside other inputs.
     """
-    given = list(map(os.fspath, paths))
+    given = [os.fspath(path) for path in paths]
     files, own_outputs = [], []
     for path in given:
         if Path(path).is_file():

@@ -11,7 +11,7 @@ from hoglbp_torch.data.dataset import Dataset, S
 from hoglbp_torch.data.formats.readers import name_and_words
 from hoglbp_torch.data.formats.yolo import Project, include_labels
 from hoglbp_torch.data.pairing import image_at_path
-from hoglbp_torch.data.paths import file_name, folder_of, is_within, stem_of
+from hoglbp_torch.data.paths import file_name, folder_of, folders_above, is_within, stem_of
 from hoglbp_torch.data.tree import Tree
 
 # An image in several lists belongs to the last of these, so no training image is ever tested.
@@ -36,10 +36,11 @@ class Splits:
         self.files: set[str] = set()
         self._covered_folders: set[str] = set()  # all of their training images are listed
         self._unlisted_parts: set[str] = set()  # a folder's name can still give one of these
+        folders = set(tree.folders)
         for project in projects:
             for part, place in project.places:
-                if place in tree.folders:
-                    images = [image for image in tree.images if is_within(image, place)]
+                if place in folders:
+                    images = tree.images_under(place)
                 else:
                     images = self._read_list(place, is_certain=True)
                 self._add(images, part, scope=folder_of(project.file))
@@ -53,7 +54,7 @@ class Splits:
         """The image's listed part, or else `default` or "train". None if the lists leave it out."""
         if image in self.listed:
             return self.listed[image].replace("trainval", "train")
-        is_covered = any(is_within(image, folder) for folder in self._covered_folders)
+        is_covered = not self._covered_folders.isdisjoint(folders_above(image))
         if is_covered and default not in self._unlisted_parts:
             return None
         return default or "train"

@@ -53,6 +53,7 @@ class Tree:
         # Images are listed under their stem and their name, both alone and with their folder.
         self._by_stem: dict[str | tuple[str, str], list[str]] = defaultdict(list)
         self._by_name: dict[str | tuple[str, str], list[str]] = defaultdict(list)
+        self._under: dict[str, list[str]] = defaultdict(list)
         self._by_folder_name: dict[object, dict[str, set[str]]] = {}
         self._folders_and_others: set[str] = set()
         self._folders_by_real_path: dict[str, str] = {}
@@ -78,6 +79,9 @@ class Tree:
         if not is_image(name):
             return self.with_stem(name, folder)
         return self._by_name.get(_key(name, folder), [])
+
+    def images_under(self, folder: str) -> list[str]:
+        return self._under.get(folder, [])
 
     def by_folder_name(self, stem: str) -> dict[str, set[str]]:
         """The images with this stem, under the folded name of each folder in their paths."""
@@ -171,6 +175,8 @@ class Tree:
     def _add_image(self, file: str) -> None:
         self.images.append(file)
         self.image_folders.add(folder_of(file))
+        for folder in paths.folders_above(folder_of(file)):
+            self._under[folder].append(file)
         for index, name in (self._by_stem, stem_of(file)), (self._by_name, file_name(file)):
             index[_key(name)].append(file)
             index[_key(name, folder_of(file))].append(file)

@@ -15,7 +15,7 @@ from hoglbp_torch.data.annotation_files import AnnotationIndex
 from hoglbp_torch.data.formats.records import ImageRecord
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.marks import MARK_PATTERN, Mark, write_png
-from hoglbp_torch.data.paths import folders_above, natural_order
+from hoglbp_torch.data.paths import file_name, folder_of, natural_order
 from hoglbp_torch.data.tree import Tree
 
 
@@ -29,7 +29,8 @@ def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) ->
     tree = Tree(Path(data))
     index = AnnotationIndex(tree)
     tree.require_images()
-    chosen = _chosen(tree, [images] if isinstance(images, str | Path) else images)
+    paths = [images] if isinstance(images, str | Path) else images or [tree.root]
+    chosen = {image for path in paths for image in _images_at(tree, path)}
     records = {
         image: record
         for image, record in index.model_labelled.items()
@@ -46,21 +47,15 @@ def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) ->
     return confirmed
 
 
-def _chosen(tree: Tree, paths: Sequence[str | Path]) -> set[str]:
-    """The images at or under the paths, which may also be given from the data folder."""
-    under = defaultdict(list)
-    for image in tree.images:
-        for place in folders_above(image):
-            under[place].append(image)
-    chosen = set() if paths else set(tree.images)
-    for path in paths:
-        places = (os.path.relpath(each, tree.root) for each in (path, tree.root / path))
-        names = [Path(place).as_posix() if place != "." else "" for place in places]
-        found = next((under[name] for name in names if name in under), None)
-        if found is None:
-            raise InputError(f"{path} is not an image in {tree.root}, or a folder of some there")
-        chosen.update(found)
-    return chosen
+def _images_at(tree: Tree, path: str | Path) -> list[str]:
+    """The image, or those in the folder. The path may also start from the data folder."""
+    for place in Path(path), tree.root / path:
+        relative = Path(os.path.relpath(place, tree.root)).as_posix()
+        if relative in tree.named(file_name(relative), folder_of(relative)):
+            return [relative]
+        if images := tree.images_under("" if relative == "." else relative):
+            return images
+    raise InputError(f"{path} is not an image in {tree.root}, or a folder of some there")
 
 
 def _marks_by_file(records: Iterable[ImageRecord]) -> Mapping[str, list[Mark]]:

@@ -196,8 +196,8 @@ def test_a_new_model_replaces_only_the_labels_that_nobody_has_touched(photos, fo
         with pytest.raises(hl.InputError, match="never replaced"):
             predict(photos, Spotter("owl"), format=format, out=photos)
     else:
-        predict(photos, Spotter("owl"), format=format, out=photos)
-        assert labels() == [["dog", "cat"], ["owl"]]
+        predict(photos, Spotter("cat"), format=format, out=photos)
+        assert labels() == [["dog", "cat"], ["cat"]]
 
 
 def test_saving_again_confirms_nothing_but_a_tools_own_tick_does(photos):
@@ -292,6 +292,8 @@ def test_yolo_numbers_follow_each_folders_own_list(tmp_path):
 def test_our_list_of_names_never_renames_a_users_class(tmp_path):
     add_scenes(write(tmp_path, {"done/a.txt": ROW.replace("0", "3", 1)}), "done/a.png", "new/a.png")
     predict(tmp_path / "new", format="yolo", out=tmp_path / "new")
+    assert hl.read_dataset(tmp_path).classes == ["3"]  # an unchecked label adds no class
+    hl.confirm(tmp_path)
     assert hl.read_dataset(tmp_path).classes == ["3", "cat"]
 
     add_scenes(tmp_path, "done/b.png")
@@ -300,6 +302,8 @@ def test_our_list_of_names_never_renames_a_users_class(tmp_path):
     predict(tmp_path / "done", Spotter("1"), format="yolo", out=tmp_path / "done")
     assert (tmp_path / "done/classes.txt").read_text().split() == ["0", "1", "2", "3"]
     write(tmp_path, {"data.yaml": "names: [ant, bee, cow, doe]"})
+    assert hl.read_dataset(tmp_path).classes == ["doe", "cat"]
+    hl.confirm(tmp_path)
     assert hl.read_dataset(tmp_path).classes == ["doe", "bee", "cat"]
 
 

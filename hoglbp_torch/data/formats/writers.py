@@ -92,11 +92,12 @@ def as_labelme(found: Found) -> str:
     shapes: list[dict] = []
     for each, score in found.each():
         if each.outlines:
-            shape = {"points": _points(each.outlines[0]), "shape_type": "polygon"}
+            kind, points = "polygon", _points(each.outlines[0])
         else:
-            shape = {"points": _points(each.box), "shape_type": "rectangle"}
-        rest = {"group_id": None, "flags": {}, "description": f"model-labelled, score {score:.2f}"}
-        shapes.append({"label": each.label, **shape, **rest})
+            kind, points = "rectangle", _points(each.box)
+        shape = {"label": each.label, "points": points, "shape_type": kind}
+        description = f"model-labelled, score {score:.2f}"
+        shapes.append({**shape, "group_id": None, "flags": {}, "description": description})
     about = {"version": "5.5.0", MARK_FIELD: f"{found.mark} {SEAL}", "flags": {"checked": False}}
     image = {"imagePath": found.name, "imageData": None}
     size = {"imageHeight": found.height, "imageWidth": found.width}
