@@ -48,7 +48,7 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
     tree = index.tree
     _require_usable(index)
     _unify_spellings(index)
-    unfinished, background = _not_yet_labelled(index), _implied_background(index)
+    unfinished, background = _not_yet_labelled(index), background_images(index)
     scene_folders = {folder_of(image) for image, own in index.records.items() if own[0].annotations}
     users_classes = {each.label for record in index.all_records for each in record.annotations}
 
@@ -62,7 +62,7 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
             tree.left_out[_WITHOUT_AREA] += [image for _ in records[0].skipped_shapes]
             if records[0].skipped_shapes and not sample.annotations:
                 continue
-        elif polarity_in(folder) != "negative" and image not in background:
+        elif image not in background:
             sample.is_crop = polarity_in(folder) == "positive" and folder not in scene_folders
             if not sample.is_crop:
                 sample.annotations = _models_annotations(index, image, users_classes)
@@ -158,6 +158,13 @@ def _not_yet_labelled(index: AnnotationIndex) -> set[str]:
         if max(len(images) / 2, _FEWEST_UNFINISHED) <= len(empty_end) < len(images):
             unfinished.update(empty_end)
     return unfinished
+
+
+def background_images(index: AnnotationIndex) -> set[str]:
+    """The images that need no label to count as background."""
+    images = index.tree.images
+    negatives = {image for image in images if polarity_in(folder_of(image)) == "negative"}
+    return negatives | _implied_background(index)
 
 
 def _implied_background(index: AnnotationIndex) -> set[str]:

@@ -207,7 +207,7 @@ class Dataset(msgspec.Struct, Generic[S]):
         if not checked:
             raise InputError(
                 f"all the labels in {self.root} are model-labelled, so they cannot score a model: "
-                "correct them, and give hoglbp confirm those that are right"
+                "correct them, or run hoglbp confirm on those that are right"
             )
         return self.but(test=checked)
 

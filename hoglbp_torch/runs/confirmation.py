@@ -12,6 +12,7 @@ from hoglbp_torch.core.files import atomic_file, read_text
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.text import counted_noun
 from hoglbp_torch.data.annotation_files import AnnotationIndex
+from hoglbp_torch.data.box_datasets import background_images
 from hoglbp_torch.data.formats.records import ImageRecord
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.marks import MARK_PATTERN, Mark, write_png
@@ -31,10 +32,11 @@ def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) ->
     tree.require_images()
     paths = [images] if isinstance(images, str | Path) else images or [tree.root]
     chosen = {image for path in paths for image in _images_at(tree, path)}
+    users_own = background_images(index).union(index.records)  # these overrule a model
     records = {
         image: record
         for image, record in index.model_labelled.items()
-        if image in chosen and image not in index.records
+        if image in chosen and image not in users_own
     }
     crops = [image for image in tree.unsorted_crops() if image in chosen]
 

@@ -15,10 +15,12 @@ from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.data.formats import writers
 from hoglbp_torch.data.formats.records import polygon
 from hoglbp_torch.data.formats.writers import Found
+from hoglbp_torch.data.formats.yolo import NAMES_FILE
 from hoglbp_torch.data.inputs import common_folder
 from hoglbp_torch.data.marks import MARK_FIELD, SEAL, Kind, Mark, own_file
 from hoglbp_torch.data.table import as_csv
-from hoglbp_torch.runs.yolo_folders import NAMES_FILE, YoloFolders
+from hoglbp_torch.data.video import is_video
+from hoglbp_torch.runs.yolo_folders import YoloFolders
 from hoglbp_torch.task.result import Objects, Result
 
 Add = Callable[[Result], None]
@@ -37,6 +39,8 @@ def label_writer(
     require_choice("--format", format, _SUFFIXES)
     if format != "csv" and classes is None:
         raise InputError(f"{format} is a format for boxes: for a classifier, give --format csv")
+    if format != "csv" and (video := next(filter(is_video, files), None)):
+        raise _many_frames(video)
     base = common_folder(inputs)
     if format not in ("coco", "csv"):
         return _file_for_each(format, out, base, files, classes or [])
@@ -71,8 +75,12 @@ def _without_repeats(corners: list[list[float]]) -> list[float]:
 
 def _require_an_image(result: Result) -> Result:
     if result.frame is not None:
-        raise InputError(f"{result.source} has many frames: for those, give --format csv")
+        raise _many_frames(result.source)
     return result
+
+
+def _many_frames(source: str | None) -> InputError:
+    return InputError(f"{source} has many frames: for those, give --format csv")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Each folder gets a `classes.txt`, because labelImg looks for the names only beside a label.
 """
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,12 +12,11 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import read_text
 from hoglbp_torch.data.formats import writers, yolo
 from hoglbp_torch.data.formats.writers import Found
+from hoglbp_torch.data.formats.yolo import NAMES_FILE
 from hoglbp_torch.data.formats.yolo_marks import FolderRecord
 from hoglbp_torch.data.marks import Kind
 from hoglbp_torch.data.names import part_of
 from hoglbp_torch.data.tree import Tree
-
-NAMES_FILE = "classes.txt"
 
 _MOST_NUMBERS = 1000  # a class that is called by a higher number is numbered like any other name
 _LEVELS_SEARCHED = 3  # above `out`, as from labels/train to the data set's root
@@ -87,7 +87,7 @@ class YoloFolders:
     def _nearest_list(self, folder: Path) -> yolo.Project | None:
         """A copy counts only if its original is gone."""
         below_out = len(folder.relative_to(self.out).parts)
-        folder = folder.absolute()
+        folder = Path(os.path.abspath(folder))  # noqa: PTH100
         places = [folder, *folder.parents[:below_out]]
         for place in folder.parents[below_out : below_out + _LEVELS_SEARCHED]:
             places.append(place)

@@ -254,6 +254,12 @@ def test_a_models_boxes_alone_train_nothing_until_the_command_confirms_them(hogl
     assert checked(photos) == {"a.png": False, "b.png": True}
 
 
+def test_confirming_a_folder_does_not_overrule_the_users_background(tmp_path):
+    predict(add_scenes(tmp_path, "a.png", "negatives/b.png"), format="coco", out=tmp_path)
+    assert hl.confirm(tmp_path) == [f"{tmp_path}/a.png"]
+    assert [len(sample.boxes) for sample in hl.read_dataset(tmp_path).train] == [1, 0]
+
+
 def test_a_table_of_results_leaves_class_folders_as_they_were(tmp_path):
     predict(add_scenes(tmp_path, "cat/a.png", "dog/a.png"), format="csv", out=tmp_path)
     assert hl.read_dataset(tmp_path).kind == "classifier"

@@ -27,6 +27,7 @@ from hoglbp_torch.data.tree import Tree
 Rows = dict[str, list[float]]  # the numbers in each row, by its place, such as "line 3"
 Yaml = dict[str, Any]
 
+NAMES_FILE = "classes.txt"
 STARTS_WITH_ROW = re.compile(r"\s*(#.*\s+)*\d+([.,]0*)?(e\+00)?([ \t]+[-+.,\deE]+){4,}[ \t]*(\n|$)")
 _LARGEST_FRACTION = 1.5  # a box may reach past the image's edge, but more than this means pixels
 # These limit the work of telling poses from outlines.
@@ -34,7 +35,7 @@ _SAMPLED_ROWS, _SAMPLED_CORNERS = 200, 30
 _IMAGE_MARGIN = 0.05  # a pose's box may pass the image's edge by this fraction of the image
 _BOX_MARGIN = 0.15  # a keypoint may pass its box's edge by this fraction of the box
 _PARTS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
-_NAME_LISTS = (".names", ".labels", "classes.txt")
+_NAME_LISTS = (".names", ".labels", NAMES_FILE)
 _DARKNET_LISTS = ("coco", "voc", "openimages", "9k")  # these come with Darknet, whatever the data
 
 
@@ -205,10 +206,11 @@ def name_lists_in(folder: Path) -> list[Project]:
     for path in sorted(files, key=lambda path: path.stem != "data"):
         if path.suffix in (".yaml", ".yml") and (content := _read_yaml(path)):
             with naming(path):
-                projects.append(Project(str(path), _class_names(content)))
+                if names := _class_names(content):
+                    projects.append(Project(str(path), names))
         elif path.stem not in _DARKNET_LISTS and (project := _name_list(str(path), str(path))):
             projects.append(project)
-    return [project for project in projects if project.names]
+    return projects
 
 
 def include_labels(tree: Tree, folder: Path) -> None:
@@ -224,9 +226,10 @@ def _name_list(file: str, path: str) -> Project | None:
     if not file.lower().endswith(_NAME_LISTS):
         return None
     text = read_text(path)
-    if not text.strip() or STARTS_WITH_ROW.match(text):
+    is_label = STARTS_WITH_ROW.match(text) or not text.strip()
+    if is_label and Path(file).name.lower() != NAMES_FILE:
         return None
-    names = dict(enumerate(map(str.strip, text.strip().split("\n"))))
+    names = dict(enumerate(map(str.strip, text.strip().split("\n")))) if text.strip() else {}
     return Project(file, names, our_kind=FolderRecord(Path(path).parent).unchanged_kind(Path(path)))
 
 
