@@ -33,7 +33,7 @@ def _resampled(images: Tensor, width: int) -> Tensor:
     weights = weights / weights.sum(dim=0)
 
     # On the CPU the weights are 16-bit numbers, with as many binary places as the largest allows.
-    unit = 2 ** ((2**15 - 0.5) / weights.amax()).log2().floor()
+    unit = 2 ** ((2**15 - 0.5) / weights.max()).log2().floor()
     weights = (weights * unit + 0.5).floor() / unit
     with without_autocast(images.device):
         return (images @ weights + 0.5).floor()
