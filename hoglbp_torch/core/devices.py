@@ -86,7 +86,8 @@ def constant(make: Callable[..., NDArray]) -> Callable[..., Tensor]:
         is_traced = torch.compiler.is_compiling() or isinstance(like, FakeTensor)
         if is_traced or torch._C._are_functorch_transforms_active():
             # A tensor that is made in a trace must not outlive it, so it is not cached.
-            return torch.tensor(make(*settings), device=like.device)
+            values = torch.from_numpy(make(*settings).copy())  # traces as one step, not as four
+            return values if like.is_cpu else values.to(like.device)
         held = _held_tables.get()
         if held is None:
             return cached(like.device, type(like), *settings)

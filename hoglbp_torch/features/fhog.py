@@ -4,10 +4,13 @@ import math
 from functools import reduce
 from typing import Annotated
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from hoglbp_torch.core.devices import constant, without_autocast
 from hoglbp_torch.core.settings import Backend, checked, up_to
 from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.gradients import inner_differences
@@ -26,7 +29,7 @@ _EPSILON = 1e-4
 def fhog_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 18: whole votes for 18 directions, shared among four cells."""
     votes = whole_votes(inner_differences(levels(images)), _DIRECTIONS, degrees=360)
-    return scatter_votes(votes, cell, _DIRECTIONS, two_nearest_cells)
+    return scatter_votes(votes, cell, _DIRECTIONS, two_nearest_cells, frame=1)
 
 
 @with_kernel("descriptor_kernels")
@@ -38,9 +41,12 @@ def fhog_channels(signed: Tensor) -> Tensor:
 
 
 def _channels(signed: Tensor) -> list[Tensor]:
-    """Six N x C x rows x columns maps: 18 signed channels, 9 unsigned, and four of one texture."""
-    signed = signed.permute(0, 3, 1, 2)
-    unsigned = signed[:, : _DIRECTIONS // 2] + signed[:, _DIRECTIONS // 2 :]
+    """Five N x C x rows x columns maps: 18 signed and 9 unsigned channels, and four of texture."""
+    # The product also puts the channels first. Left to itself, onnxruntime would keep them last,
+    # where each step below is several times as slow.
+    signed = signed.flatten(1, 2).mT.unflatten(2, signed.shape[1:3])
+    directions = _mixed(signed, _signed_and_unsigned(signed))
+    unsigned = directions[:, _DIRECTIONS:]
     energy = (unsigned * unsigned).sum(dim=1, keepdim=True)
     blocks = 4 * functional.avg_pool2d(functional.pad(energy, (1, 1, 1, 1), "replicate"), 2, 1)
 
@@ -48,11 +54,30 @@ def _channels(signed: Tensor) -> list[Tensor]:
     halves = (blocks + _EPSILON).rsqrt() / 2
     before, after = slice(None, -1), slice(1, None)
     scales = [halves[:, :, y, x] for y in (before, after) for x in (before, after)]
-    signed_parts = [(signed * scale).clamp(max=_CLIP / 2) for scale in scales]
-    unsigned_parts = [(unsigned * scale).clamp(max=_CLIP / 2) for scale in scales]
-    texture_scale = 2 / math.sqrt(_DIRECTIONS)
-    textures = [part.sum(dim=1, keepdim=True) * texture_scale for part in signed_parts]
-    return [reduce(torch.add, signed_parts), reduce(torch.add, unsigned_parts), *textures]
+    parts = [(directions * scale).clamp(max=_CLIP / 2) for scale in scales]
+    to_texture = _texture_weights(signed)
+    return [reduce(torch.add, parts), *(_mixed(part, to_texture) for part in parts)]
+
+
+@constant
+def _signed_and_unsigned() -> NDArray:
+    """27 x 18: each direction, and then each with its opposite."""
+    with_opposite = np.tile(np.eye(_DIRECTIONS // 2), 2)
+    return np.vstack([np.eye(_DIRECTIONS), with_opposite]).astype(np.float32)
+
+
+@constant
+def _texture_weights() -> NDArray:
+    """1 x 27: texture is a scaled sum of the signed directions."""
+    weights = np.zeros((1, _DIRECTIONS * 3 // 2), np.float32)
+    weights[:, :_DIRECTIONS] = 2 / math.sqrt(_DIRECTIONS)
+    return weights
+
+
+def _mixed(maps: Tensor, weights: Tensor) -> Tensor:
+    """K x C weights take N x C x rows x columns maps to K channels."""
+    with without_autocast(maps.device):
+        return (weights.to(maps.dtype) @ maps.flatten(2)).unflatten(2, maps.shape[2:])
 
 
 @with_kernel("descriptor_kernels")
@@ -66,7 +91,7 @@ def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
     means = functional.avg_pool2d(levels(images), cell) - 128
     if images.shape[1] == 1:
         mixing = mixing.sum(dim=0, keepdim=True)
-    colours = (means[:, :, None] * mixing[:, :, None, None]).sum(dim=1)
+    colours = _mixed(means, mixing.T)
     return torch.cat([*channels[:-2], colours], dim=1).permute(0, 2, 3, 1).contiguous()
 
 

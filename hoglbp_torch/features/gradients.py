@@ -97,16 +97,22 @@ def mirrored_differences(values: Tensor, gamma: bool, margin: int, tail: int) ->
 
 
 def inner_differences(pixels: Tensor) -> Gradients:
-    """Centred differences in each pixel's strongest channel, and 0 on all the outer pixels."""
-    gx = functional.pad(pixels[..., 1:-1, 2:] - pixels[..., 1:-1, :-2], _FRAME)
-    gy = functional.pad(pixels[..., :-2, 1:-1] - pixels[..., 2:, 1:-1], _FRAME)
+    """Centred differences in each pixel's strongest channel. The outer pixels are left out."""
+    rows, columns = pixels[..., 1:-1, :], pixels[..., 1:-1]
+    gx = rows[..., 2:] - rows[..., :-2]
+    gy = columns[..., :-2, :] - columns[..., 2:, :]
     return _strongest_channel(gx, gy)
 
 
 def _strongest_channel(gx: Tensor, gy: Tensor) -> Gradients:
     """Choose among N x C x H x W gradients. A tie goes to the first channel."""
-    energy = gx * gx + gy * gy
     if gx.shape[1] > 1:
-        energy, channel = energy.max(dim=1, keepdim=True)
-        gx, gy = gx.gather(1, channel), gy.gather(1, channel)
-    return gx.squeeze(1), gy.squeeze(1), safe_sqrt(energy).squeeze(1)
+        # Comparing whole planes is several times as fast as `argmax` across them.
+        best, *others = (gx * gx + gy * gy).detach().split(1, dim=1)
+        channel = torch.zeros_like(best)
+        for number, energy in enumerate(others, start=1):
+            channel = channel.maximum((energy > best).float() * number)
+            best = best.maximum(energy)
+        gx, gy = gx.gather(1, channel.int()), gy.gather(1, channel.int())
+    gx, gy = gx.squeeze(1), gy.squeeze(1)
+    return gx, gy, safe_sqrt(gx * gx + gy * gy)

@@ -29,10 +29,11 @@ def lbp_codes(images: Tensor) -> Tensor:
     grey = grey_levels(images.detach())[:, 0].to(torch.uint8)
     height, width = grey.shape[1] - 2, grey.shape[2] - 2
     centre = grey[:, 1:-1, 1:-1]
+    rows = [grey[:, y : y + height] for y in range(3)]
     codes = torch.zeros_like(centre)
     for y, x in _CLOCKWISE:
-        is_brighter = grey[:, y : y + height, x : x + width] > centre
-        codes = is_brighter.to(torch.uint8).add(codes, alpha=2)
+        is_brighter = rows[y][..., x : x + width] > centre
+        codes = is_brighter.add(codes, alpha=2)
     return functional.pad(codes, (1, 1, 1, 1), value=FRAME_CODE)
 
 

@@ -6,12 +6,15 @@ which cells, and `scatter_votes` adds them up.
 
 import math
 from collections.abc import Callable
-from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
+from hoglbp_torch.core.devices import constant, without_autocast
 from hoglbp_torch.features.gradients import Gradients
 
 _TIE = 6e-7  # more than the arctangent's rounding error, in bins
@@ -19,7 +22,7 @@ _TINY = 2e-8  # keeps 0 / 0 away, and is lost in any other sum
 
 
 class Shares(NamedTuple):
-    """For each pixel, the index of a bin or cell, and how much of its vote goes there."""
+    """For each pixel, the int32 index of a bin, and how much of its vote goes there."""
 
     to: Tensor
     amount: Tensor
@@ -37,9 +40,10 @@ def split_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0)
         position = position - first
     lower = position.detach().floor()
     beyond = position - lower
+    index = lower.int()
     return [
-        Shares(lower.long() % bins, magnitude * (1 - beyond)),
-        Shares((lower.long() + 1) % bins, magnitude * beyond),
+        Shares(index % bins, magnitude * (1 - beyond)),
+        Shares((index + 1) % bins, magnitude * beyond),
     ]
 
 
@@ -54,42 +58,67 @@ def whole_votes(gradients: Gradients, bins: int, degrees: int, first: float = 0)
     nearest = (position + (0.5 - first)).floor()
     if degrees == 360:  # the other half turn
         nearest = nearest.add((gx < 0).float(), alpha=bins // 2)
-    return [Shares((nearest % bins).long(), magnitude)]
+    return [Shares((nearest % bins).int(), magnitude)]
 
 
 VOTING_RULES = {"split": split_votes, "whole": whole_votes}
 
 
-def own_cell(pixels: Tensor, cell: int) -> list[Shares]:
-    """Along one axis, a pixel votes in the cell that holds it."""
-    return [Shares(pixels // cell, torch.ones_like(pixels).float())]
+class Tiling(NamedTuple):
+    """Along one axis, how pixels vote for cells. A tile is a run that votes for the same ones."""
+
+    margin: int  # the pixels by which the tiles start before the cells
+    shares: NDArray  # for each of a tile's cells, how much of each pixel's vote it gets
 
 
-def two_nearest_cells(pixels: Tensor, cell: int) -> list[Shares]:
-    """Along one axis, a pixel's vote is shared by its distance from two cells' centres."""
-    halves = 2 * pixels + (1 + cell)  # half pixels from the centre of a cell before the first
-    after = halves // (2 * cell)
-    beyond = (halves % (2 * cell)) / (2 * cell)
-    return [Shares(after - 1, 1 - beyond), Shares(after, beyond)]
+def own_cell(cell: int) -> Tiling:
+    """A pixel votes in the cell that holds it."""
+    return Tiling(0, np.ones((1, cell), np.float32))
+
+
+def two_nearest_cells(cell: int) -> Tiling:
+    """A tile lies between two cells' centres, and a vote is shared by its distance from them."""
+    margin = (cell + 1) // 2
+    beyond = (np.arange(cell) - margin + 0.5) / cell + 0.5
+    return Tiling(margin, np.array([1 - beyond, beyond], np.float32))
+
+
+@constant
+def _shares(tiling: Callable[[int], Tiling], cell: int) -> NDArray:
+    return tiling(cell).shares
 
 
 def scatter_votes(
-    votes: list[Shares], cell: int, bins: int, cells_of: Callable[[Tensor, int], list[Shares]]
+    votes: list[Shares], cell: int, bins: int, tiling: Callable[[int], Tiling], frame: int = 0
 ) -> Tensor:
-    """Add up N x H x W votes, into N x (H // cell) x (W // cell) x bins."""
+    """Add up the votes of N x H x W pixels, into N x (H // cell) x (W // cell) x bins.
+
+    The votes leave out a `frame` of so many outer pixels.
+
+    Scattering is slow in every runtime. So it only sums along each line of pixels, which threads
+    can share, and a product then sums the lines.
+    """
     like = votes[0].amount
     count, height, width = like.shape
-    row_shares = cells_of(torch.arange(height, device=like.device)[:, None], cell)
-    column_shares = cells_of(torch.arange(width, device=like.device), cell)
+    rows, columns = (height + 2 * frame) // cell, (width + 2 * frame) // cell
+    shares = _shares(like, tiling, cell).to(like.dtype)
+    spare = len(shares) - 1  # so many more tiles than cells, which vote for cells off the grid too
+    tiled_height, tiled_width = (rows + spare) * cell, (columns + spare) * cell
+    before = tiling(cell).margin + frame
+    padding = before, tiled_width - before - width, before, tiled_height - before - height
 
-    # Spare cells, one before and two after, take the votes that fall off the grid.
-    rows, columns = height // cell + 3, width // cell + 3
-    sums = like.new_zeros(count, rows * columns * bins)
-    for row, column in product(row_shares, column_shares):
-        starts = ((row.to + 1) * columns + 1 + column.to) * bins
-        for vote in votes:
-            amounts = vote.amount
-            if len(row_shares) > 1:
-                amounts = amounts * (row.amount * column.amount)
-            sums = sums.scatter_add(1, (starts + vote.to).flatten(1), amounts.flatten(1))
-    return sums.view(count, rows, columns, bins)[:, 1:-2, 1:-2].contiguous()
+    tiles = torch.arange(tiled_width, dtype=torch.int32, device=like.device) // cell
+    # An ONNX runtime would store `new_zeros`, and copy them each time, which is slower than this.
+    zero = (votes[0].to[:, :1, :1] * 0).to(like.dtype)
+    lines = zero.expand(count, tiled_height, (columns + 2 * spare) * bins).contiguous()
+    for vote in votes:
+        to, amount = functional.pad(vote.to, padding), functional.pad(vote.amount, padding)
+        for side, share in enumerate(shares):
+            own = amount * share.repeat(columns + spare) if spare else amount
+            lines.scatter_add_(2, to + (tiles + side) * bins, own)
+
+    with without_autocast(like.device):
+        sums = (shares @ lines.unflatten(1, (rows + spare, cell))).flatten(1, 2)
+    if spare:  # a cell is the second of the tile above it, and the first of the tile below
+        sums = sums[:, 1:-1:2, bins:-bins] + sums[:, 2::2, bins:-bins]
+    return sums.unflatten(2, (columns, bins))

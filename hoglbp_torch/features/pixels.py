@@ -117,7 +117,8 @@ def grey_levels(images: Tensor) -> Tensor:
     """`round(0.299 R + 0.587 G + 0.114 B)`, halves upward, as N x 1 x H x W float32."""
     if images.shape[1] == 1:
         return levels(images)
-    red, green, blue = levels(images).split(1, dim=1)
+    # Split before they become floats, the channels take a quarter of the copying.
+    red, green, blue = (levels(images[:, channel, None]) for channel in range(3))
     thousandths = (299 * red).add(green, alpha=587).add(blue, alpha=114)  # whole, so exact
     # The extra half thousandth keeps the product's rounding error away from every tie.
     rounded = ((thousandths + 500.5) * 0.001).floor()

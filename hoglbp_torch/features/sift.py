@@ -1,7 +1,6 @@
 """SIFT descriptors (Lowe 2004) on a regular grid, at one scale and upright."""
 
 import math
-from itertools import product
 from typing import Annotated
 
 import torch
@@ -70,7 +69,7 @@ class DenseSIFT(Feature):
 def sift_histograms(images: Tensor, cell: int) -> Tensor:
     """N x rows x columns x 8: votes shared between two directions, and among four cells."""
     votes = split_votes(inner_differences(levels(images)), _BINS, degrees=360)
-    return scatter_votes(votes, cell, _BINS, two_nearest_cells)
+    return scatter_votes(votes, cell, _BINS, two_nearest_cells, frame=1)
 
 
 @with_kernel("descriptor_kernels")
@@ -79,8 +78,9 @@ def sift_descriptors(cells: Tensor, apart: int, step: int, root: bool) -> Tensor
     cells = _widened(_widened(cells, 1, apart), 2, apart)
     span = (_CELLS - 1) * apart
     rows, columns = cells.shape[1] - span, cells.shape[2] - span
-    starts = product(range(0, _CELLS * apart, apart), repeat=2)
-    parts = [cells[:, y : y + rows : step, x : x + columns : step] for y, x in starts]
+    starts = range(0, _CELLS * apart, apart)
+    bands = [cells[:, y : y + rows : step] for y in starts]
+    parts = [band[:, :, x : x + columns : step] for band in bands for x in starts]
     vectors = _normalised(torch.cat(parts, dim=3)).clamp(max=_CLIP)
     vectors = safe_sqrt(_normalised(vectors, by_sum=True)) if root else _normalised(vectors)
     return vectors.contiguous()

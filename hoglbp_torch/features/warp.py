@@ -4,6 +4,8 @@ A *map* is a 2 x 3 matrix that takes a point (x, y, 1) of a window to the image.
 top-left pixel covers 0 to 1. Past the image's edge, the edge repeats.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -37,29 +39,46 @@ def halved(images: Tensor) -> Tensor:
     return (functional.avg_pool2d(even, 2) + 0.5).to(torch.uint8).contiguous()
 
 
+def _positions(scale: float, shift: float, count: int, side: int) -> NDArray:
+    """Where the samples along one axis lie, counted from the first pixel's centre."""
+    return (scale * (np.arange(count) + 0.5) + shift - 0.5).clip(0, side - 1)
+
+
 @constant
-def _taps(scale: float, shift: float, count: int, side: int) -> NDArray:
-    """Along one axis, 3 x count: the pixels before and after a sample, and the latter's share."""
-    positions = (scale * (np.arange(count) + 0.5) + shift - 0.5).clip(0, side - 1)
-    return np.array([np.floor(positions), np.ceil(positions), positions % 1], np.float32)
+def _pixels_before(*axis: Any) -> NDArray:
+    return np.floor(_positions(*axis)).astype(np.int32)
+
+
+@constant
+def _pixels_after(*axis: Any) -> NDArray:
+    return np.ceil(_positions(*axis)).astype(np.int32)
+
+
+@constant
+def _shares_after(*axis: Any) -> NDArray:
+    return (_positions(*axis)[:, None] % 1).astype(np.float32)
 
 
 def _upright_window(pixels: Tensor, mapping: NDArray, size: tuple[int, int]) -> Tensor:
     """A window that is not turned can be sampled along one axis at a time."""
     (x_scale, _, x_shift), (_, y_scale, y_shift) = mapping.tolist()
-    pixels = _sampled_along(pixels, -2, y_scale, y_shift, size[0])
-    pixels = _sampled_along(pixels, -1, x_scale, x_shift, size[1])
-    return (pixels + 0.5).to(torch.uint8) if pixels.is_floating_point() else pixels
+    height, width = size
+    is_shift = x_scale == y_scale == 1 and x_shift % 1 == y_shift % 1 == 0
+    top, left = int(y_shift), int(x_shift)
+    if is_shift and 0 <= top <= pixels.shape[-2] - height and 0 <= left <= pixels.shape[-1] - width:
+        return pixels[..., top : top + height, left : left + width]
+    rows = _sampled_rows(pixels, y_scale, y_shift, height)
+    columns = _sampled_rows(rows.mT, x_scale, x_shift, width)  # only rows are quick to pick
+    return (columns + 0.5).to(torch.uint8).mT.contiguous()
 
 
-def _sampled_along(pixels: Tensor, axis: int, scale: float, shift: float, count: int) -> Tensor:
-    side = pixels.shape[axis]
-    if scale == 1 and shift % 1 == 0 and 0 <= shift <= side - count:
-        return pixels.narrow(axis, int(shift), count)
-    before, after, share = _taps(pixels, scale, shift, count, side).unbind()
-    first = pixels.index_select(axis, before.long()).float()
-    second = pixels.index_select(axis, after.long()).float()
-    return _mixed(first, second, share[:, None] if axis == -2 else share)
+def _sampled_rows(pixels: Tensor, scale: float, shift: float, count: int) -> Tensor:
+    axis = scale, shift, count, pixels.shape[-2]
+    first = pixels.index_select(-2, _pixels_before(pixels, *axis))
+    second = pixels.index_select(-2, _pixels_after(pixels, *axis))
+    if not pixels.is_floating_point():
+        first, second = first.float(), second.float()
+    return _mixed(first, second, _shares_after(pixels, *axis))
 
 
 def _any_windows(pixels: Tensor, maps: NDArray, size: tuple[int, int]) -> Tensor:
