@@ -181,6 +181,8 @@ def _is_an_export(path: Path) -> bool:
 
 
 def _traced(graph: Graph, name: str) -> Any:
+    from hoglbp_torch.runs.simplifying import simplify
+
     free_axes = dict.fromkeys(graph.free_axes, torch.export.Dim.DYNAMIC)
     silenced = logging.root.manager.disable
     logging.disable(logging.WARNING)  # the exporter says much that a user cannot act on
@@ -194,14 +196,16 @@ def _traced(graph: Graph, name: str) -> Any:
                 dynamic_shapes=(free_axes,) if free_axes else None,
                 opset_version=18,
                 dynamo=True,
+                optimize=False,
                 verbose=False,
             )
+            assert program
+            simplify(program.model)
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(f"{name} cannot be exported: {reason}") from error
     finally:
         logging.disable(silenced)
-    assert program
     return program.model_proto
 
 
