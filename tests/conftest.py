@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,9 @@ LONGEST = {"test_detection_accuracy", "test_export", "test_detector", "test_many
 
 # Compiling and tracing make many lasting objects, and searching them for cycles takes long.
 gc.set_threshold(200_000)
+
+# Pytest gives a handler to each logger that keeps to itself. Torch would then log all it traces.
+logging.getLogger("torch.__trace").propagate = True
 
 
 def pytest_collection_modifyitems(items):

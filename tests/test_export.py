@@ -1,6 +1,7 @@
 """Exported files, run by onnxruntime."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,29 @@ import onnxruntime
 import pytest
 import torch
 from skimage import data as samples
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 import hoglbp_torch as hl
 from hoglbp_torch.core.boxes import iou
-from tests.helpers import figure_scene, hard_images
+from tests.helpers import figure_scene, hard_images, noise
 
 SAVED = Path(__file__).parent / "models/saved"
 LAYERS = [
     *("Grey", "Sobel", "HOGLBP", "FHOG", "DenseSIFT", "Steerable", "PooledLBP"),
     *("RotationInvariantLBP", "ColourHistogram", "Thumbnail", "Lab", "YCbCr"),
 ]
+# Two scales take every path that three do, and the classifiers below have three.
+SETTINGS = {"PooledLBP": {"scales": 2}, "RotationInvariantLBP": {"scales": 1}}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_registry():
+    """Torch would parse all of its ONNX operators again for each file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib))
+        )
+        yield
 
 
 def run(file, pixels):
@@ -28,7 +42,7 @@ def run(file, pixels):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_layer_alone_with_a_free_batch_size(tmp_path, name):
-    layer = getattr(hl, name)()
+    layer = getattr(hl, name)(**SETTINGS.get(name, {}))
     images = torch.stack([each.expand(3, -1, -1) for each in hard_images(53, 43).values()])
     [features] = run(hl.export(layer, tmp_path / "a.onnx", (53, 43)), images.numpy())
     np.testing.assert_allclose(features, layer(images), atol=5e-4)
@@ -55,12 +69,15 @@ def test_a_classifier_takes_any_size(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["face", "network", "template"])
 def test_a_detector_gives_the_librarys_boxes(hoglbp, name):
-    source, pixels = name, samples.astronaut()
+    source, pixels, search, options = name, samples.astronaut(), {}, []
     if name != "face":
         source = SAVED / f"format-2/{name}.safetensors"
         pixels = hl.read_image(SAVED / "format-2/scene.png").permute(1, 2, 0).numpy()
-    hoglbp("export", source, "--out", "a.onnx", "--size", *pixels.shape[:2])
-    (boxes, scores, labels), [result] = run("a.onnx", pixels), hl.load(source)([pixels])
+    if name == "template":  # each level of the pyramid takes time to trace
+        search, options = {"scale_step": 0.6}, ["--scale-step", 0.6]
+    hoglbp("export", source, "--out", "a.onnx", "--size", *pixels.shape[:2], *options)
+    boxes, scores, labels = run("a.onnx", pixels)
+    [result] = hl.load(source).search(**search)([pixels])
     assert len(boxes) == len(result["boxes"]) > 0
     assert iou(boxes, result["boxes"].numpy()).diagonal().min() > 0.95
     assert scores == pytest.approx(result["scores"], abs=0.02)
@@ -68,6 +85,17 @@ def test_a_detector_gives_the_librarys_boxes(hoglbp, name):
     assert run("a.onnx", pixels * 0)[0].shape == (0, 4)
     assert {node.domain for node in onnx.load("a.onnx").graph.node} == {""}
     assert str(Path(hl.__file__).parent).encode() not in Path("a.onnx").read_bytes()
+
+
+def test_only_slices_of_different_axes_are_joined(tmp_path):
+    class Crops(torch.nn.Module):
+        def forward(self, images):
+            return images[:, :, 1:6, 2::2].float() - images[:, :, 2:, :3].narrow(-2, 1, 5).float()
+
+    images = noise(2, 3, 9, 8)
+    file = hl.export(Crops(), tmp_path / "a.onnx", (9, 8))
+    np.testing.assert_array_equal(run(file, images.numpy())[0], Crops()(images))
+    assert [node.op_type for node in onnx.load(file).graph.node].count("Slice") == 3
 
 
 def test_what_cannot_be_exported_is_named(hoglbp):
