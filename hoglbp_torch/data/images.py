@@ -323,7 +323,8 @@ def from_memory(picture: Pixels, takes_floats: bool = False) -> Stored:
 
     Floats outside [0, 1] are usually a mistake. With `takes_floats` they are a deep image.
     """
-    if deep := deep_in_memory(picture, takes_floats):
+    is_bytes = isinstance(picture, Tensor) and picture.dtype == torch.uint8
+    if not is_bytes and (deep := deep_in_memory(picture, takes_floats)):
         return deep
     if isinstance(picture, Image.Image):
         return from_pil(picture)
