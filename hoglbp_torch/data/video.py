@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from fractions import Fraction
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -23,18 +22,15 @@ from hoglbp_torch.data.images import Stored, is_past_limit, scaled
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES
 from hoglbp_torch.data.pixel_range import BIT_DEPTH, PixelRange, Scale, covering, measure
 from hoglbp_torch.data.truncation import is_cut_short, lacks_data
+from hoglbp_torch.data.video_clock import Clock
 from hoglbp_torch.features.pixels import as_uint8
 
 if TYPE_CHECKING:
-    from av import Packet, VideoCodecContext, VideoFrame, VideoStream
+    from av import Packet, VideoCodecContext, VideoFrame
     from av.container import InputContainer
 
-# These three are FFmpeg's own.
-_DEFAULT_RATE = 25  # frames a second, for a stream that does not say
-_MAX_STEP_BACK, _MAX_STEP_FORWARD = 0.1, 10  # seconds; beyond these, a recording's clock was reset
-
-# A video has stopped early if it leaves both so many seconds and this share of its bytes unread.
-_SLACK_SECONDS, _SLACK_SHARE = 0.5, 0.1
+# A video has stopped early if it leaves so many seconds and more than an index's bytes unread.
+_SLACK_SECONDS, _SLACK_SHARE, _SLACK_BYTES = 0.5, 0.1, 4096
 _FRAMES_ALONE = "yuv4mpegpipe", "dv", "obu"  # in these formats, nothing follows the last frame
 _FRAME_HEADER_BYTES = 16  # that a packet's size may leave out
 
@@ -51,7 +47,7 @@ class Frame(NamedTuple):
 
 
 class CutOffError(InputError):
-    """Some of a video could not be read. All its good frames have been given."""
+    """Some of a video could not be read. All the frames that decode have been given."""
 
 
 def is_video(path: object) -> bool:
@@ -76,7 +72,7 @@ def read_frames(path: str | Path, scale: Scale = None) -> Generator[Frame, None,
         read = f"{count:,} frames were read, to {time:.1f} s"
         if count == 0 or is_cut_short(path, container.format.name) or video.ends_within_a_frame():
             raise CutOffError(f"{path} is cut off: {read}")
-        if video.is_damaged or video.stops_early(time):
+        if video.is_damaged or video.stops_early():
             raise CutOffError(f"{path} is cut off or damaged: {read}")
 
 
@@ -122,6 +118,7 @@ class Video:
         container.flags &= ~av.container.Flags.gen_pts.value
         self.container, self.stream, self.name = container, stream, name
         self.is_damaged = False
+        self._clock = Clock(container, stream)
         self._has_begun = False
         self._bytes_read = 0
         self._last_packet: Packet | None = None
@@ -136,10 +133,9 @@ class Video:
         """
         if scale == BIT_DEPTH:  # those models took a video's top 8 bits
             scale = PixelRange(0, 2**16 - 1)
-        clock = _Clock(self.container, self.stream)
-        total = round(self._stated_seconds() / clock.usual_interval)
+        total = round(self._stated_seconds() / self._clock.usual_interval)
         for number, frame in enumerate(self._decoded()):
-            stored, time = self._stored(frame), clock.time_of(frame)
+            stored, time = self._stored(frame), self._clock.time_of(frame)
             if isinstance(stored, DeepImage):
                 scale = scale or covering([measure(stored.levels)])
                 yield Frame(scaled(stored, scale), number, time, total, stored)
@@ -157,7 +153,7 @@ class Video:
         from av import FFmpegError
 
         seconds = self._stated_seconds()
-        if seconds * float(self.stream.guessed_rate or _DEFAULT_RATE) <= MOST_SURVEYED:
+        if seconds / self._clock.usual_interval <= MOST_SURVEYED:
             yield from islice(self._decoded(), MOST_SURVEYED)
             return
         places = MOST_SURVEYED // _FRAMES_AT_A_PLACE
@@ -177,13 +173,14 @@ class Video:
         key = bytes(self._key_packet or b"")
         return lacks_data(bytes(self._last_packet or b""), partial(_hevc_pictures, key))
 
-    def stops_early(self, last_time: float) -> bool:
+    def stops_early(self) -> bool:
         """Whether FFmpeg gave up without a word, as it does in a download's unfilled end.
 
         Time alone cannot tell, since a whole file's stated length may be that of its sound.
         """
-        is_early = last_time + _SLACK_SECONDS < self._stated_seconds()
-        return is_early and self._bytes_read < (1 - _SLACK_SHARE) * (self.container.size or 0)
+        is_early = self._clock.end + _SLACK_SECONDS < self._stated_seconds()
+        size = self.container.size or 0
+        return is_early and size - self._bytes_read > max(_SLACK_SHARE * size, _SLACK_BYTES)
 
     def _stated_seconds(self) -> float:
         if self.stream.duration:
@@ -258,41 +255,6 @@ class Video:
             raise InputError(
                 f"{self.name} has colours that FFmpeg cannot turn into RGB: save it in BT.709"
             ) from None
-
-
-class _Clock:
-    """Gives each frame its seconds from the first, by the rules of the `ffmpeg` program."""
-
-    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
-        from av.format import Flags
-
-        flags = Flags(container.format.flags)
-        self._is_bare = Flags.no_timestamps in flags
-        self._may_be_reset = Flags.ts_discont in flags
-        self._tick = Fraction(stream.time_base)
-        rate = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
-        self.usual_interval = 1 / Fraction(rate)
-
-        self._origin: Fraction | None = None  # the timestamp, in seconds, that stands for 0
-        self._last = Fraction(0)
-        self._expected = Fraction(0)  # the time at which the last frame ends
-
-    def time_of(self, frame: VideoFrame) -> float:
-        """A frame whose timestamp is missing, or runs backward, follows the one before it."""
-        time = self._expected
-        if frame.best_effort_timestamp is not None and not self._is_bare:
-            stamp = frame.best_effort_timestamp * self._tick
-            if self._origin is None or self._was_reset(stamp - self._origin):
-                self._origin = stamp - self._expected
-            if stamp - self._origin >= self._last:
-                time = stamp - self._origin
-        self._last = time
-        self._expected = time + max(frame.duration * self._tick, self.usual_interval)
-        return round(float(time), 6)
-
-    def _was_reset(self, time: Fraction) -> bool:
-        step = time - self._last
-        return self._may_be_reset and not -_MAX_STEP_BACK <= step <= _MAX_STEP_FORWARD
 
 
 def _is_deep(video: VideoFrame | VideoCodecContext) -> bool:

@@ -136,6 +136,18 @@ def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path, suffix, options):
     assert times(path) == steps(12)
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_slow_video_of_a_still_scene_is_whole(tmp_path, suffix):
+    """Its last frame starts long before its end, and its index is larger than its frames."""
+    path = tmp_path / f"a.{suffix}"
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("libx264", Fraction(1, 2), width=16, height=16)
+        for _ in range(400):
+            file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (16, 16)))))
+        file.mux(stream.encode())
+    assert times(path) == steps(400, rate=0.5)
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "ts"])
 def test_a_recorders_notes_after_the_end_are_no_damage(tmp_path, suffix):
     path = clip(tmp_path / f"a.{suffix}", "mpeg4")
