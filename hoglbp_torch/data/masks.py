@@ -46,8 +46,9 @@ _PHOTO = re.compile("image|file|filename|name|photo")  # this and the next match
 _DISTANCE = re.compile("(metres|meters|distance|depth)(m|metres|meters)?")
 _METRES = re.compile(r"(\+?\d*[.,]?\d+(?:e[-+]?\d+)?)\s*m?", re.IGNORECASE)
 _GAP = r"""[\s:;,|"'()\[\]]+"""  # between the fields of a line, as CVAT or a spreadsheet writes it
-_COLOUR = _GAP.join([r"(\d{1,3})"] * 3)
+_COLOUR = _GAP.join([r"(\d{1,3})(?:\.0+)?"] * 3)
 _NAME_AND_COLOUR = re.compile(rf"(.+?[)\]]?){_GAP}{_COLOUR}(?!{_GAP}\d|\d)")
+_SOME_COLOUR = re.compile(r"\d.*::|\d\W*[,;]\W*\d")  # what is left of one that was mistyped
 
 
 class Masked(Sample):
@@ -297,7 +298,8 @@ def class_names(root: str) -> dict[int, str]:
         path = Path(root, name)
         if not path.is_file() or FolderRecord(path.parent).unchanged_kind(path):
             continue
-        rows = _names_and_colours(read_text(path))
+        with naming(path):
+            rows = _names_and_colours(read_text(path))
         first_value = 0 if rows and "background" in rows[0][0].lower() else 1
         for value, (label, colour) in enumerate(rows, start=first_value):
             found[value] = label
@@ -307,11 +309,18 @@ def class_names(root: str) -> dict[int, str]:
 
 
 def _names_and_colours(text: str) -> list[tuple[str, int | None]]:
-    """Where lines give colours, one without a colour is a title or a header."""
+    """Where most lines give a colour, those before the first are a title or a header."""
     lines = [line.strip(" \t\"',;|") for line in text.split("\n")]
     lines = [line for line in lines if line and not line.startswith(("#", "__ignore__"))]
+    matches = list(map(_NAME_AND_COLOUR.match, lines))
+    has_colours = 2 * sum(map(bool, matches)) >= len(lines)
     rows: list[tuple[str, int | None]] = []
-    for match in filter(None, map(_NAME_AND_COLOUR.match, lines)):
-        name, *channels = match.groups()
-        rows.append((name, colour_value(*map(int, channels))))
-    return rows or [(line.partition("::")[0], None) for line in lines]
+    for line, match in zip(lines, matches, strict=True):
+        if match and has_colours:
+            name, *channels = match.groups()
+            rows.append((name, colour_value(*map(int, channels))))
+        elif _SOME_COLOUR.search(line.partition(":")[2]):
+            raise InputError(f"{line!r} must be a name and a colour, as in cap:128,0,0")
+        elif rows or not has_colours:
+            rows.append((line.partition("::")[0], None))
+    return rows

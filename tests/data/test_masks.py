@@ -118,3 +118,9 @@ def test_a_label_map_keeps_its_colours_however_it_was_saved(tmp_path, line):
     (tmp_path / "labelmap.txt").write_text("\n".join(lines))
     names = class_names(str(tmp_path))
     assert names[colour_value(128, 0, 64)] == names[1] == "cap: size 2 (red)"
+
+
+def test_a_mistyped_colour_is_named(tmp_path):
+    (tmp_path / "labelmap.txt").write_text("background:0,0,0::\ncap:128,O,0::")
+    with pytest.raises(hl.InputError, match="'cap:128,O,0::' must be a name and a colour"):
+        class_names(str(tmp_path))

@@ -10,6 +10,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import printable
 from hoglbp_torch.data.dataset import Annotation, Outline
 from hoglbp_torch.data.marks import Kind, Mark, digest
+from hoglbp_torch.data.paths import folded
 
 Size = tuple[float, float]  # width, height
 
@@ -52,7 +53,7 @@ def content_of(annotations: Iterable[Annotation]) -> str:
     objects = []
     for each in annotations:
         positions = [[round(100 * value) for value in own] for own in (each.box, *each.outlines)]
-        objects.append(f"{printable(each.label.strip())} {each.ignore} {positions}")
+        objects.append(f"{folded(printable(each.label.strip()))} {each.ignore} {positions}")
     return digest("\n".join(sorted(objects)))
 
 
