@@ -234,7 +234,7 @@ def _in_pixels(tree: Tree, image: str, record: ImageRecord, shape: StoredShape) 
     # Only the declared size can tell that the boxes were drawn before the EXIF rotation.
     size_can_tell = record.size is not None and shape.size != upright
     needs_turning = size_can_tell and record.size == shape.size
-    is_in_doubt = shape.orientation > 1 and not size_can_tell
+    is_in_doubt = shape.orientation > 1 and not size_can_tell and not record.mark
     if needs_turning:
         tree.remarks[_TURNED].append(image)
     elif is_in_doubt and record.annotations and record.format is not registry.LABELME:
