@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError, naming
@@ -13,7 +14,7 @@ from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
 from hoglbp_torch.data.formats.yolo_marks import TreeRecords
 from hoglbp_torch.data.marks import Kind, Mark
 from hoglbp_torch.data.names import polarity_of
-from hoglbp_torch.data.pairing import image_at_path, image_of_file
+from hoglbp_torch.data.pairing import image_at_path, image_of_file, images_by_source
 from hoglbp_torch.data.paths import file_name, folder_of, stem_of, with_slashes
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
@@ -22,10 +23,10 @@ ORPHANS = "Annotations whose image is not there"
 WITHOUT_OBJECTS = "Files that annotate no objects"
 READABLE = "COCO, Pascal VOC, YOLO, LabelMe, CVAT's XML or CSV"
 
+_FRAMES = "Results for the frames of videos"
+_UNMATCHED = "Model-labelled boxes that match no one image"
 _BINARY_SUFFIXES = (".tfrecord", ".record", ".mat", ".pts")
-_NOT_ANNOTATIONS = re.compile(
-    r"(readme|licen[cs]e|requirements)\b.*(?<=\.txt)|distances\b.*", re.IGNORECASE
-)
+_NOT_ANNOTATIONS = re.compile(r"(?i)(readme|licen[cs]e|requirements)\b.*\.txt|distances\b.*")
 _OTHER_COCO_TASK = re.compile(r"(person_keypoints|stuff|panoptic|captions)(?=_\w+\.json$)")
 _IMAGE_NAME = re.compile(r"[^\s\"'<>,;/\\]{1,200}" + paths.IMAGE_SUFFIX_PATTERN, re.IGNORECASE)
 _KEPT_CHARACTERS = 1_000_000  # of a file in an unknown format
@@ -51,6 +52,7 @@ class AnnotationIndex:
         self.unreadable: list[str] = []
         self._yolo_records = TreeRecords(tree)
         self._yolo_marks: dict[str, tuple[Mark, str]] = {}  # a mark, and the file that holds it
+        self._images_by_source = cache(partial(images_by_source, tree))
         self._yolo_texts: dict[str, str] = {}
         self._unknown_texts: dict[str, str] = {}
 
@@ -78,19 +80,16 @@ class AnnotationIndex:
 
     @property
     def format_names(self) -> str:
-        models = [
-            record for image, record in self.model_labelled.items() if image not in self.records
-        ]
+        models = [each for image, each in self.model_labelled.items() if image not in self.records]
         return " and ".join(dict.fromkeys(each.format.name for each in self.all_records + models))
 
     def require_no_number_files(self) -> None:
         """Stop if the images have files of numbers, which are labels of some unknown kind."""
         tree = self.tree
-        known = self.splits.files | {record.file for record in self.all_records}
-        unknown = [
-            file for file in tree.others if file not in known and file not in self._yolo_marks
-        ]
-        files = [file for file in unknown if _is_named_for_an_image(tree, file)]
+        records = [*self.all_records, *self.model_labelled.values()]
+        known = {*self.splits.files, *self._yolo_marks, *(record.file for record in records)}
+        files = [file for file in tree.others if file not in known]
+        files = [file for file in files if _is_named_for_an_image(tree, file)]
         files = [file for file in files if _holds_numbers(Path(tree.path(file)))]
         if len(files) > 1 and len(files) >= min(len(tree.images) / 2, _MANY_NUMBER_FILES):
             raise self.unreadable_error(files[0])
@@ -133,17 +132,14 @@ class AnnotationIndex:
     def _add(self, record: ImageRecord, file: str, format: Format) -> None:
         record.file, record.format = file, format
         if record.mark and record.mark.kind is Kind.FRAME:
-            self.tree.left_out["Results for the frames of videos"].append(
-                f"{record.name} in {file}"
-            )
+            self.tree.left_out[_FRAMES].append(record.place)
             return
         if record.is_model_labelled:
             self._add_model_labelled(record)
             return
         image = self._image_of(record)
         if image is None:
-            orphan = file if format.is_per_image else f"{record.name} in {file}"
-            self.tree.left_out[ORPHANS].append(orphan)
+            self.tree.left_out[ORPHANS].append(record.place)
             return
 
         earlier = next((other for other in self.records[image] if other.file == file), None)
@@ -164,10 +160,7 @@ class AnnotationIndex:
         with suppress(InputError):
             image = self._image_of(record)
         if image is None:
-            reason = "Model-labelled boxes that match no one image"
-            self.tree.left_out[reason].append(
-                f"{record.name} in {record.file}".removeprefix(" in ")
-            )
+            self.tree.left_out[_UNMATCHED].append(record.place)
         elif image not in self.model_labelled or record.format.is_per_image:
             self.model_labelled[image] = record  # a file of its own is the one that tools show
 
@@ -179,6 +172,11 @@ class AnnotationIndex:
             image = image_of_file(tree, file)
             name = file_name(with_slashes(record.name))
             return image_of_file(tree, file, name) if name and not image else image
+        has_namesakes = len(tree.named(file_name(record.name))) > 1
+        if record.mark and has_namesakes:
+            by_source = self._images_by_source(folder_of(file))
+            if record.mark.source in by_source:
+                return by_source[record.mark.source]
         image = image_at_path(tree, file, record.name, record.subset)
         if not image and record.format is registry.BOX_LINES:  # its extension may have changed
             return image_at_path(tree, file, stem_of(record.name))
@@ -203,12 +201,10 @@ class AnnotationIndex:
                 if is_pose:
                     self.tree.remarks["Rows read as a box and then keypoints"] += users_files
             for file, rows in files.items():
-                mark, mark_file = self._yolo_marks.get(file, (None, ""))
-                with naming(self.tree.path(file)):  # no model here writes poses
-                    record = yolo.as_record(
-                        rows, project.names, is_pose and not self._is_models(file)
-                    )
-                record.mark, record.mark_file = mark, mark_file
+                has_poses = is_pose and not self._is_models(file)  # no model here writes them
+                with naming(self.tree.path(file)):
+                    record = yolo.as_record(rows, project.names, has_poses)
+                record.mark, record.mark_file = self._yolo_marks.get(file, (None, ""))
                 self._add(record, file, registry.YOLO)
 
     def _is_models(self, file: str) -> bool:
@@ -217,8 +213,8 @@ class AnnotationIndex:
     def _take_yolo_labels(self) -> dict[str, str]:
         """The text of each YOLO label file. Rows of numbers in other places become unknown."""
         tree = self.tree
-        unmarked = (file for file in self._yolo_texts if not self._is_models(file))
-        folders = {folder_of(file) for file in unmarked if image_of_file(tree, file)}
+        users_files = (file for file in self._yolo_texts if not self._is_models(file))
+        folders = {folder_of(file) for file in users_files if image_of_file(tree, file)}
         labels = {file: self._yolo_texts[file] for file in self._yolo_marks}
         for file, text in (self._yolo_texts | self._unknown_texts).items():
             folder = folder_of(file)

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import paths
+from hoglbp_torch.data.marks import digest
 from hoglbp_torch.data.names import part_in
 from hoglbp_torch.data.paths import common_length, file_name, folded, folder_of, stem_of
 from hoglbp_torch.data.tree import Tree
@@ -78,6 +79,8 @@ def _shortlist(tree: Tree, find: Find, *clues: Iterable[str]) -> list[str]:
                 near = group
             elif len(near) > _FEW_NAMESAKES:
                 near = near & group or near
+            elif len(group) <= _FEW_NAMESAKES:
+                near = near | group
     return sorted(image for image in near if image in find(folder_of(image))) or namesakes
 
 
@@ -147,6 +150,11 @@ def image_at_path(tree: Tree, file: str, path: str, subset: str = "") -> str | N
         )
 
     return _best(tree, file, candidates, rank)
+
+
+def images_by_source(tree: Tree, folder: str) -> dict[str, str]:
+    """Each image, by the source that its mark would have in a label file in this folder."""
+    return {digest(posixpath.relpath(image, folder or ".")): image for image in tree.images}
 
 
 @lru_cache(maxsize=4096)

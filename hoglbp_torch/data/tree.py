@@ -109,11 +109,12 @@ class Tree:
 
     def unsorted_crops(self) -> list[str]:
         """The crops that still lie under the class that a model gave them."""
-        return [
-            crop
-            for crop in self.crops
-            if any(self.is_unsorted_crop(crop, name) for name in folder_of(crop).split("/"))
-        ]
+        unsorted = []
+        for crop in self.crops:
+            folder_names = [Path(self.real_root).name, *folder_of(crop).split("/")]
+            if any(self.is_unsorted_crop(crop, name) for name in folder_names):
+                unsorted.append(crop)
+        return unsorted
 
     def require_images(self) -> None:
         if not self.images:

@@ -45,7 +45,10 @@ def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) ->
     for crop in crops:
         _confirm_crop(Path(tree.path(crop)), tree.crops[crop])
     confirmed = [tree.path(image) for image in sorted({*records, *crops}, key=natural_order)]
-    log.info(f"Confirmed {counted_noun(len(confirmed), 'model-labelled image')}.")
+    if confirmed:
+        log.info(f"Confirmed {counted_noun(len(confirmed), 'model-labelled image')}.")
+    else:
+        log.warning(f"None of these images has an unchecked label in {tree.root}.")
     return confirmed
 
 

@@ -56,7 +56,8 @@ def _name(file: str | None, base: str | Path) -> str:
     return Path(os.path.relpath(str(file), base)).as_posix()
 
 
-def _found(result: Result, base: str | Path, has_outlines: bool = True) -> Found:
+def _found(result: Result, out: Path, base: str | Path, has_outlines: bool = True) -> Found:
+    """The result for the label file `out`, which names images from the folder `base`."""
     assert isinstance(result, Objects)
     labels = map(str, result.names)
     if has_outlines and "outlines" in result:
@@ -66,7 +67,8 @@ def _found(result: Result, base: str | Path, has_outlines: bool = True) -> Found
         objects = list(map(Annotation, labels, result["boxes"].double().round(decimals=2).tolist()))
     height, width = result.size
     scores = result["scores"].double().round(decimals=4).tolist()
-    return Found(_name(result.source, base), width, height, objects, scores)
+    name, path = _name(result.source, base), _name(result.source, out.parent)
+    return Found(name, path, width, height, objects, scores)
 
 
 def _without_repeats(corners: list[list[float]]) -> list[float]:
@@ -87,7 +89,7 @@ def _many_frames(source: str | None) -> InputError:
 def _coco(out: Path, base: str, classes: Sequence[str]) -> Iterator[Add]:
     everything: list[Found] = []
     with own_file(out) as file:
-        yield lambda result: everything.append(_found(_require_an_image(result), base))
+        yield lambda result: everything.append(_found(_require_an_image(result), out, base))
         file.write(writers.as_coco(everything, classes).encode())
     log.info(f"Saved the labels of {counted_noun(len(everything), 'image')} in {out}.")
 
@@ -98,7 +100,7 @@ def _table(out: Path, base: str) -> Iterator[Add]:
     with own_file(out) as file:
 
         def add(result: Result) -> None:
-            rows = _rows(result, base)
+            rows = _rows(result, out, base)
             if file.tell() == 0:
                 file.write(as_csv([rows[0].keys()]))
                 rows[0][MARK_FIELD] += f" {SEAL}"
@@ -108,13 +110,13 @@ def _table(out: Path, base: str) -> Iterator[Add]:
     log.info(f"Saved the results in {out}.")
 
 
-def _rows(result: Result, base: str) -> list[dict[str, Any]]:
+def _rows(result: Result, out: Path, base: str) -> list[dict[str, Any]]:
     moment = {"frame": result.frame, "time": result.time}
     if not isinstance(result, Objects):
         verdict = {"class": str(result["label"]), "score": result["score"]}
         made_by = {MARK_FIELD: str(Mark(Kind.RESULTS))}
         return [{"filename": _name(result.source, base)} | verdict | moment | made_by]
-    found = _found(result, base, has_outlines=False)
+    found = _found(result, out, base, has_outlines=False)
     image = {"filename": found.name, "width": found.width, "height": found.height}
     made_by = {MARK_FIELD: str(found.mark if result.frame is None else Mark(Kind.FRAME))}
     columns: dict[str, Sequence[object]] = {"class": [each.label for each in found.objects]}
@@ -161,7 +163,7 @@ def _file_for_each(
     def add(result: Result) -> None:
         target = targets[str(result.source)]
         if writer.is_replaceable(target):
-            writer.write(target, _found(_require_an_image(result), target.parent))
+            writer.write(target, _found(_require_an_image(result), target, target.parent))
             written.append(target)
         else:
             kept.append(str(target))

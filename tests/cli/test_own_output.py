@@ -260,6 +260,12 @@ def test_confirming_a_folder_does_not_overrule_the_users_background(tmp_path):
     assert [len(sample.boxes) for sample in hl.read_dataset(tmp_path).train] == [1, 0]
 
 
+@pytest.mark.parametrize("format", ["coco", "csv"])
+def test_a_file_for_all_knows_its_images_from_their_namesakes(tmp_path, format):
+    predict(add_scenes(tmp_path, "a.png", "new/a.png") / "new", format=format, out=tmp_path)
+    assert checked(tmp_path) == {"new/a.png": False}
+
+
 def test_a_table_of_results_leaves_class_folders_as_they_were(tmp_path):
     predict(add_scenes(tmp_path, "cat/a.png", "dog/a.png"), format="csv", out=tmp_path)
     assert hl.read_dataset(tmp_path).kind == "classifier"
@@ -366,7 +372,7 @@ def test_crops_are_data_once_they_are_named_and_checked_once_they_are_sorted(pho
     assert not any(checked(crops).values())
 
     shutil.move(crops / "cat/a-1.png", crops / "dog")
-    hl.confirm(crops, "cat")
+    hl.confirm(crops / "cat")
     unchecked = [file for file, is_checked in checked(crops).items() if not is_checked]
     assert unchecked == ["dog/a-2.png", "dog/b-2.png"]
     assert to_pil(hl.read_image(crops / "cat/b-1.png")).size == (61, 60)

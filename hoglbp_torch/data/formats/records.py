@@ -43,6 +43,11 @@ class ImageRecord:
     mark_file: str = ""  # the file that holds the mark, if it is another
 
     @property
+    def place(self) -> str:
+        """Where a user finds the record."""
+        return self.file if self.format.is_per_image else f"{self.name} in {self.file}"
+
+    @property
     def is_model_labelled(self) -> bool:
         """Whether a model made the record, and nobody has changed or confirmed it."""
         return self.mark is not None and self.mark.kind is Kind.MODEL_LABELLED

@@ -16,12 +16,10 @@ _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Found(NamedTuple):
-    """The objects that a model found in one image, which is called `name` in the file.
+    """The objects that a model found in one image. Each has one outline or none."""
 
-    Each has one outline or none.
-    """
-
-    name: str
+    name: str  # what the file calls the image
+    path: str  # from the file's folder, which tells the image from its namesakes
     width: int
     height: int
     objects: list[Annotation]
@@ -32,7 +30,7 @@ class Found(NamedTuple):
 
     @property
     def mark(self) -> Mark:
-        return Mark(Kind.MODEL_LABELLED, digest(self.name), content_of(self.objects))
+        return Mark(Kind.MODEL_LABELLED, digest(self.path), content_of(self.objects))
 
 
 def _points(outline: Outline) -> list[tuple[float, float]]:
