@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import counted_noun
+from hoglbp_torch.data.advice import DRAW_BOXES
 from hoglbp_torch.data.annotation_files import ORPHANS, READABLE, AnnotationIndex
 from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset, Outline
 from hoglbp_torch.data.formats import registry
@@ -19,6 +20,7 @@ _NOTHING_FOUND = "Images in which a model found nothing, and that nobody has che
 _OTHER_CLASSES = "Model-labelled images with none of the classes that you have labelled"
 _OVERRULED = "Model-labelled boxes of images that you have labelled yourself"
 _WITHOUT_AREA = "Points, lines and tags, which outline no object"
+_UNREADABLE = "Images that cannot be read, at which training would stop"
 _FEWEST_UNFINISHED = 10  # empty images at the end of an export, for it to count as half done
 _BACKGROUND_ONE_IN = 5  # at most one in so many of a folder's images may be implied background
 _TOLERANCE = 2  # the pixels by which two exports of one box may differ
@@ -35,7 +37,8 @@ def read_scenes(index: AnnotationIndex) -> Dataset[Boxed]:
         )
     if not samples:
         raise InputError(
-            f"{index.tree.root} has neither box annotations ({READABLE}) nor a positives/ folder"
+            f"{index.tree.root} has neither box annotations ({READABLE}) nor a positives/ "
+            f"folder: {DRAW_BOXES}"
         )
     for sample in samples:  # a detector uses only the boxes
         sample.annotations = [each._replace(outlines=(), masks=()) for each in sample.annotations]
@@ -212,7 +215,11 @@ def _declared_part(records: list[ImageRecord]) -> str | None:
 
 def _agreed_annotations(tree: Tree, image: str, records: list[ImageRecord]) -> list[Annotation]:
     """The image's annotations. Several records must agree, and the most detailed is used."""
-    shape = stored_shape(tree.path(image))
+    try:
+        shape = stored_shape(tree.path(image))
+    except InputError:  # whatever reads its pixels will stop, or leave it out and count it
+        tree.remarks[_UNREADABLE].append(image)
+        return []
     first, *others = [_in_pixels(tree, image, record, shape) for record in records]
     for record, other in zip(records[1:], others, strict=True):
         if not (_all_match(first, other) and _all_match(other, first)):

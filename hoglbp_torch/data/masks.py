@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.core.files import read_text
+from hoglbp_torch.data.advice import OUTLINE_OBJECTS
 from hoglbp_torch.data.annotation_files import AnnotationIndex
 from hoglbp_torch.data.box_datasets import annotated_samples
 from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset, Outline, Sample
@@ -126,7 +127,10 @@ def read_masked(index: AnnotationIndex) -> Dataset[Masked]:
         splits, format = index.splits, index.format_names
         samples = _with_shapes(tree, annotated_samples(index))
     else:
-        raise InputError(f"{tree.root} needs photos in images/ and a mask for each in masks/")
+        raise InputError(
+            f"{tree.root} needs photos in images/ and a mask for each in masks/, "
+            f"or else outlines: {OUTLINE_OBJECTS}"
+        )
     _add_distances(tree, samples)
     return splits.dataset(samples, samples, "locator", format)
 

@@ -15,6 +15,7 @@ from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import line, plain_text, table
+from hoglbp_torch.data.advice import LABEL_PHOTOS
 from hoglbp_torch.data.classes import Labelled
 from hoglbp_torch.data.dataset import PARTS, Boxed, Dataset, Sample
 from hoglbp_torch.data.images import read_image, to_pil
@@ -161,7 +162,9 @@ def _remarks(dataset: Dataset) -> list[str]:
     checked = len(dataset.train) + len(dataset.test) - unchecked
     if unchecked:
         remarks.append(f"Checked images: {checked:,}. Model-labelled and unchecked: {unchecked:,}.")
-    if not checked:
+    if dataset.kind == "classifier" and len(dataset.classes) < 2:
+        remarks.append(f"One class is too few: {LABEL_PHOTOS}.")
+    elif not checked:
         remarks.append("No image can be scored until you correct or confirm its labels.")
     elif not dataset.test:
         remarks.append("There is no test part, so training holds some images out.")

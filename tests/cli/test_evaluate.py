@@ -54,11 +54,13 @@ def test_a_detector_and_a_locator_are_scored_without_a_damaged_image(tmp_path):
     scenes = tmp_path / "scenes"
     scenes.mkdir()
     shutil.copy(SAVED / "scene.png", scenes / "a.png")
-    (scenes / "b.png").write_bytes((SAVED / "scene.png").read_bytes()[:500])
+    (scenes / "b.png").write_text("not a picture")
     (scenes / "boxes.txt").write_text("a.png 10 10 50 50\nb.png 10 10 50 50\n")
     for name, folder, count in ("locator", bins, 5), ("template", scenes, 1):
         report = hl.evaluate(SAVED / f"{name}.safetensors", folder, include_seen=True)
         assert (report.metrics["count"], report.metrics["unusable"]) == (count, 1)
+    with pytest.raises(hl.InputError, match=r"b\.png is damaged"):
+        hl.train(scenes, out=tmp_path / "run")
 
 
 @pytest.mark.parametrize("is_old", [False, True])

@@ -98,3 +98,11 @@ def test_a_drawing_replaces_only_that_of_the_same_photo(hoglbp, stripes):
     for folder in "fence", "no-fence", "fence":
         hoglbp("predict", "face", stripes / folder / "1.png", "--draw", "out")
     assert sorted(path.name for path in Path("out").iterdir()) == ["1-2.png", "1.png"]
+
+
+def test_photos_without_labels_get_advice_on_labelling(hoglbp):
+    write_images(Path("loose/photos"), 2)
+    for options in ["loose/photos"], ["loose"], ["loose", "--config", "detector"]:
+        hoglbp("train", "--data", *options, fails="draw boxes on about twenty objects")
+    hoglbp("train", "--data", "loose", "--config", "barrel", fails="outline the object")
+    assert "sort them into a folder for each" in hoglbp("inspect", "loose").out
