@@ -128,8 +128,8 @@ def is_replaceable(path: Path) -> bool:
         return True
     if path.is_symlink() or not path.is_file():
         return False
-    if not path.stat().st_size:  # a program may have reserved the name
-        return path.suffix.lower() != ".txt"  # but to YOLO, an empty file means background
+    if not path.stat().st_size:  # a program may have reserved the name, but a label says something
+        return path.suffix.lower() not in (".txt", ".json", ".xml")
     if path.suffix.lower() in _SEALED_SUFFIXES:
         return _has_unbroken_seal(path)
     mark = read_mark(path)
