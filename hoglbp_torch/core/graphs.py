@@ -1,7 +1,10 @@
 """Replay a function's GPU work as a CUDA graph, which saves launching each operator from Python."""
 
+import gc
 import threading
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
@@ -53,22 +56,36 @@ class Replay(Generic[R]):
             side.wait_stream(usual)
             results = self.function(*arguments)
             self.eager_calls_left -= 1
-            if self.eager_calls_left <= 0:
-                self._record(arguments)
+            if self.eager_calls_left == 0:
+                self._record(arguments, side)
             usual.wait_stream(side)
         return results
 
-    def _record(self, arguments: tuple[Tensor, ...]) -> None:
+    def _record(self, arguments: tuple[Tensor, ...], stream: torch.cuda.Stream) -> None:
         with torch.inference_mode(False):  # later calls may write to these outside that mode
             own = [torch.empty_like(argument) for argument in arguments]
         graph = torch.cuda.CUDAGraph()
-        # `torch.cuda.graph` would also empty the allocator's cache, which takes far longer.
-        graph.capture_begin(capture_error_mode="thread_local")
+        # Only this thread is restricted, so that others may go on reading and uploading.
+        recorder = torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
         try:
-            self.results = self.function(*own)
-        finally:
-            graph.capture_end()
-        self.recording = _Recording(graph, own)
+            with _collector_paused(), recorder:
+                self.results = self.function(*own)
+        except RuntimeError as error:
+            warnings.warn(f"no CUDA graph is recorded, so hoglbp is slower: {error}", stacklevel=1)
+        else:
+            self.recording = _Recording(graph, own)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's collector might free an old graph, which is not allowed while one is recorded."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def recordable_state(module: nn.Module) -> list[int] | None:

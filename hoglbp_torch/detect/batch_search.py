@@ -3,7 +3,6 @@
 import threading
 from typing import NamedTuple, Self
 
-import torch
 from torch import Tensor
 
 from hoglbp_torch.core.graphs import Replay, recordable_state
@@ -50,15 +49,11 @@ class RepeatedSearch:
         key = search, images.shape, images.device, state
         with self._lock:
             if self._replay is None or key != self._key:
-                self.forget()
                 self._key, self._replay = key, Replay(search.find_as_table, _EAGER_CALLS)
             return Proposals.from_table(self._replay(images).cpu())
 
     def forget(self) -> None:
-        was_recorded = self._replay is not None and self._replay.recording is not None
         self._key, self._replay = (), None
-        if was_recorded:
-            torch.cuda.empty_cache()  # nothing else can use a graph's memory until then
 
     def __reduce__(self) -> tuple[type[Self], tuple]:
         """A copy starts afresh, since a graph belongs to one model's tensors in one process."""
