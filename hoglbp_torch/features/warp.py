@@ -101,6 +101,23 @@ def _mixed(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     return torch.addcmul(first, second - first, share)
 
 
+@with_kernel(None, batched=False)  # on a CPU, `Mipmap` has a kernel for its packed halvings
+def painted(sources: list[Tensor], maps: list[float], places: list[int], size: list[int]) -> Tensor:
+    """A black canvas with a window of each source. Each has a map of 6 values and a place of 4."""
+    canvas = None
+    for index, pixels in enumerate(sources):
+        mapping = np.reshape(maps[6 * index : 6 * index + 6], (2, 3))
+        top, left, height, width = places[4 * index : 4 * index + 4]
+        if mapping[0, 1] != 0 or mapping[1, 0] != 0:  # the window is turned
+            window = _any_windows(pixels, mapping[None], (height, width))[..., 0, :, :]
+        else:
+            window = _upright_window(pixels, mapping, (height, width))
+        margins = left, size[1] - left - width, top, size[0] - top - height
+        window = functional.pad(window, margins)
+        canvas = window if canvas is None else canvas + window
+    return canvas
+
+
 def box_maps(boxes: NDArray, size: tuple[int, int]) -> NDArray:
     """The maps under which a window of `size` pixels covers each [x1, y1, x2, y2] box."""
     maps = np.zeros((len(boxes), 2, 3))
@@ -117,7 +134,7 @@ class Mipmap:
     """
 
     def __init__(self, image: Tensor, backend: Backend = "auto") -> None:
-        self.leading = image.shape[:-2]
+        self.leading, self.backend = image.shape[:-2], backend
         self.table = _level_table(*image.shape[-2:])
         last_offset = int(self.table[-1, 0])
         self.size_in_bytes = self.leading.numel() * (last_offset + 1)
@@ -135,18 +152,9 @@ class Mipmap:
             canvas = self._paint(self._packed, self.table[levels], maps, places, *size)
             return torch.from_numpy(canvas).view(*self.leading, *size)
 
-        canvas = None
-        for level, mapping, place in zip(levels, maps, places.tolist(), strict=True):
-            top, left, height, width = place
-            pixels = self._level(level)
-            if mapping[0, 1] != 0 or mapping[1, 0] != 0:  # the window is turned
-                window = _any_windows(pixels, mapping[None], (height, width))[..., 0, :, :]
-            else:
-                window = _upright_window(pixels, mapping, (height, width))
-            margins = left, size[1] - left - width, top, size[0] - top - height
-            window = functional.pad(window, margins)
-            canvas = window if canvas is None else canvas + window
-        return canvas
+        sources = [self._level(level) for level in levels]
+        layout = maps.ravel().tolist(), places.ravel().tolist(), [*map(int, size)]
+        return painted(sources, *layout, backend=self.backend)
 
     def windows(self, maps: NDArray, size: tuple[int, int]) -> Tensor:
         """K x C x height x width: a window of one image for each map."""
@@ -172,7 +180,7 @@ class Mipmap:
 
     def _level(self, number: int) -> Tensor:
         while len(self._levels) <= number:
-            self._levels.append(halved.definition(self._levels[-1]))
+            self._levels.append(halved(self._levels[-1], backend=self.backend))
         return self._levels[number]
 
 

@@ -105,11 +105,16 @@ def _halve(images: tl.tensor, out: tl.tensor, height: int, width: int) -> None:
     tl.store(out + plane * rows * columns + (y * columns + x), means, (y < rows) & (x < columns))
 
 
-def painted(sources: list[Tensor], maps: list[float], places: list[int], size: list[int]) -> Tensor:
+def painted(
+    sources: list[Tensor], maps: list[float], places: list[int], size: list[int]
+) -> Tensor | None:
     canvas = sources[0].new_zeros(*sources[0].shape[:-2], *size)
     for index, source in enumerate(sources):
         mapping = maps[6 * index : 6 * index + 6]
         top, left, height, width = places[4 * index : 4 * index + 4]
+        is_inside = 0 <= top <= size[0] - height and 0 <= left <= size[1] - width
+        if not is_inside or source.dtype != torch.uint8:
+            return None
         sizes = *source.shape[-2:], *size, top, left, height, width
         _paint[_tiles(source, height, width)](source.contiguous(), canvas, *sizes, *mapping)
     return canvas

@@ -14,7 +14,7 @@ def greedy_suppression(
     boxes: Tensor, groups: Tensor, is_real: Tensor, overlap: float, cover: float, centres: bool
 ) -> Tensor | None:
     images, count = is_real.shape
-    if count > _MOST_BOXES or boxes.dtype != torch.float32:
+    if not 0 < count <= _MOST_BOXES or boxes.dtype != torch.float32:
         return None
     fates = boxes.new_zeros(images, count)
     tensors = boxes.contiguous(), groups.contiguous(), is_real.contiguous(), fates
