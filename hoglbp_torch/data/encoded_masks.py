@@ -51,7 +51,7 @@ class EncodedMask(NamedTuple):
     def _decoded(self, height: int, width: int) -> NDArray:
         if self.encoding == "png":
             png = io.BytesIO(base64.b64decode(self.code))
-            return np.atleast_3d(read_picture(png, np.array)).any(axis=2)
+            return np.atleast_3d(read_picture(png, np.array)).max(axis=2) > 0
         if self.encoding == "packed columns":
             runs = _unpacked(self.code)
         else:
