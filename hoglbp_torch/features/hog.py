@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import torch
 from msgspec import Meta
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ from hoglbp_torch.features.feature import Feature
 from hoglbp_torch.features.gradients import Sobel
 from hoglbp_torch.features.hog_convention import Convention, Gradient, Norm, Preset, Voting
 from hoglbp_torch.features.pixels import check_images, compact_levels
-from hoglbp_torch.kernels.dispatch import is_untouched
+from hoglbp_torch.kernels.dispatch import is_differentiated, is_untouched, kernel_for
 
 Cell = Annotated[int, up_to(128)]
 Block = Annotated[int, up_to(16)]
@@ -101,6 +102,10 @@ class HOG(Feature):
         return self._given | {"voting": self.voting}
 
     def forward(self, images: Tensor) -> Tensor:
+        check_images(images, self._least_size)
+        vectors = self._in_one_step(images)
+        if vectors is not None:
+            return vectors
         histograms = self._histograms(images)
         normalisation = self.normalisation
         if is_untouched(normalisation, stages.BlockNormalisation):
@@ -112,14 +117,32 @@ class HOG(Feature):
 
         A pixel votes in its own cell alone, whatever the `window` and `shared` are.
         """
+        check_images(images, self._least_size)
         if self.convention.blocks_share_cells:
             return self._histograms(images)
-        check_images(images, self._least_size)
         return self._binned(images, self._of_cells)
+
+    def _in_one_step(self, images: Tensor) -> Tensor | None:
+        """On a CPU, one kernel does all three stages if they are the default's and untouched."""
+        own: dict[str, Any] = self._modules  # a microsecond quicker than each attribute
+        first, binning, last = own["sobel"], own["binning"], own["normalisation"]
+        if not (
+            is_untouched(first, Sobel)
+            and is_untouched(binning, stages.OrientationBinning)
+            and is_untouched(last, stages.BlockNormalisation)
+            and binning.is_plain
+            and last.is_plain
+        ):
+            return None
+        kernel = kernel_for("histogram_kernels:plain_hog", images, self.backend)
+        taps, rule = first.kernel, binning.convention
+        if not kernel or not taps.is_cpu or is_differentiated(taps):
+            return None
+        vectors = kernel(images, taps, rule.cell[0], rule.bins, rule.voting, last.grouping.size[0])
+        return None if vectors is None else torch.from_numpy(vectors)
 
     def _histograms(self, images: Tensor) -> Tensor:
         """The output of the first two stages."""
-        check_images(images, self._least_size)
         binning = self.binning
         if is_untouched(binning, stages.OrientationBinning):
             return self._binned(images, binning.convention)

@@ -60,6 +60,7 @@ class OrientationBinning(nn.Module):
     def __init__(self, convention: Convention, backend: Backend) -> None:
         super().__init__()
         self.convention, self.backend = convention.of_histograms, backend
+        self.is_plain = convention.has_plain_cells
 
     def forward(self, gradients: Tensor) -> Tensor:
         return histograms_of(gradients, "gradients", self.convention, self.backend)

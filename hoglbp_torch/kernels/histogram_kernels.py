@@ -10,22 +10,29 @@ import math
 from functools import cache
 
 import numpy as np
+from numba import carray
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
+from hoglbp_torch.kernels.jit import Kernel, at, f32, i16, i32, u16, inline, kernel
 from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
-from hoglbp_torch.kernels.simd import every, load, store, total
+from hoglbp_torch.kernels.simd import REGISTER, every, floats, load, local_floats, prefetch, store, total, where, zeros
 from hoglbp_torch.kernels.threads import fill
 
-# arctan(t) / t as a polynomial in t², highest power first; within 1e-7 for t in [0, 1].
-_ARCTAN = tuple(
-    np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 7, domain=[0, 1])
-    .convert(kind=np.polynomial.Polynomial)
-    .coef[::-1]
-    .astype(f32)
-)
+
+def _arctan_series() -> tuple:
+    """arctan(t) / (pi t) as a polynomial in 1 - t², highest power first. It is exact at t = 1."""
+    slopes = np.cos(np.linspace(0, np.pi / 2, 100)[1:-1])  # crowded toward 1, to even the errors
+    rests = 1 - slopes**2
+    after_the_constant = (np.arctan(slopes) / (np.pi * slopes) - 0.25) / rests
+    return (*np.polyfit(rests, after_the_constant, 5, w=slopes * rests).tolist(), 0.25)
+
+
+_ARCTAN = _arctan_series()
+_CACHE_LINE = 64  # bytes
+_TINY = np.finfo(f32).tiny
+LANES = 2 * REGISTER  # pixels at a time; buffers have so many spare, for a run's last vector
 
 _LBP_BINS = 59
 _FRAME_CODE = 5
@@ -50,23 +57,42 @@ def sobel(images: Tensor, taps: Tensor) -> NDArray | None:
 
 
 def sobel_cells(images: Tensor, taps: Tensor, cell: int, bins: int, voting: str) -> NDArray | None:
-    return _histograms(images, "sobel", cell, bins, voting) if taps.tolist() == _SOBEL else None
-
-
-def fhog_histograms(images: Tensor, cell: int) -> NDArray | None:
-    return _histograms(images, "centred", cell, bins=18, voting="whole")
-
-
-def sift_histograms(images: Tensor, cell: int) -> NDArray | None:
-    return _histograms(images, "centred", cell, bins=8, voting="split")
-
-
-def _histograms(images: Tensor, gradient: str, cell: int, bins: int, voting: str) -> NDArray | None:
-    if not are_images(images, max(cell, 3)) or min(cell, bins) < 1:
+    if not are_images(images, max(cell, 3)) or min(cell, bins) < 1 or taps.tolist() != _SOBEL:
         return None
     count, _, height, width = images.shape
     out = new_output(count, height // cell, width // cell, bins)
-    work = _orientation_kernel(gradient, cell, bins, voting)
+    work = _hog_kernel(cell, bins, voting, block=1, normalises=False)
+    return fill(out, work, out.shape[1], count * height * width, planar_bytes(images))
+
+
+def plain_hog(
+    images: Tensor, taps: Tensor, cell: int, bins: int, voting: str, block: int
+) -> NDArray | None:
+    """N x D: the `unit_blocks` of the `sobel_cells`, in one step."""
+    pixels = planar_bytes(images)
+    count, channels, height, width = pixels.shape
+    rows, columns = height // cell - block + 1, width // cell - block + 1
+    if channels not in (1, 3) or min(rows, columns) < 1 or taps.tolist() != _SOBEL:
+        return None
+    out = new_output(count, rows * columns * block * block * bins)
+    work = _hog_kernel(cell, bins, voting, block, True)
+    return fill(out, work, rows, count * height * width, pixels)
+
+
+def fhog_histograms(images: Tensor, cell: int) -> NDArray | None:
+    return _signed_histograms(images, cell, bins=18, voting="whole")
+
+
+def sift_histograms(images: Tensor, cell: int) -> NDArray | None:
+    return _signed_histograms(images, cell, bins=8, voting="split")
+
+
+def _signed_histograms(images: Tensor, cell: int, bins: int, voting: str) -> NDArray | None:
+    if not are_images(images, max(cell, 3)) or cell < 1:
+        return None
+    count, _, height, width = images.shape
+    out = new_output(count, height // cell, width // cell, bins)
+    work = _bilinear_kernel(cell, bins, voting)
     return fill(out, work, out.shape[1], count * height * width, planar_bytes(images))
 
 
@@ -89,31 +115,51 @@ def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> NDArra
 
 
 @inline
-def _copy_grey(image: NDArray, first: int, last: int, grey: NDArray, offset: int) -> None:
-    """Write the grey levels of rows `first` to `last` into `grey`, from `offset` on."""
-    channels, height, width = image.shape
-    pixels = image.reshape(-1)
+def _copy_grey(images: NDArray, n: int, first: int, last: int, grey: NDArray, offset: int) -> None:
+    """Write the grey levels of rows `first` to `last` of an image into `grey`, from `offset` on."""
+    channels, height, width = images.shape[1:]
+    pixels = images.flat
     plane = at(height * width)
-    source, target = at(first * width), at(offset)
+    source, target = at((n * channels * height + first) * width), at(offset)
     count = at((last - first) * width)
     if channels == 1:
         for i in range(count):
             grey[target + i] = pixels[source + i]
     else:
         for i in range(count):
-            red = f32(pixels[source + i])
-            green = f32(pixels[source + plane + i])
-            blue = f32(pixels[source + plane + plane + i])
-            thousandths = f32(299) * red + f32(587) * green + f32(114) * blue
-            grey[target + i] = i32((thousandths + f32(500.5)) * f32(0.001))
+            red, green = pixels[source + i], pixels[source + plane + i]
+            blue = pixels[source + plane + plane + i]
+            # This is (299 R + 587 G + 114 B + 500) // 1000, in steps that fit 16 bits.
+            remainders = u16(3 * (red + green) + 2 * blue + 4)
+            eighth = u16(u16(37 * red + 73 * green + 14 * blue + 62) + (remainders >> 3))
+            grey[target + i] = u16(eighth // at(125))
 
 
 @inline
-def _read_grey(image: NDArray, top: int, rows: int, grey: NDArray) -> None:
-    """Fill `grey` with a band and the rows beside it, after one spare pixel for the corner."""
-    height, width = image.shape[1:]
+def _fetch_early(values: NDArray, origin: int, count: int) -> None:
+    """The processor does not foresee a run that is used in short bursts, as a crop's bands are."""
+    for offset in range(origin, origin + count, _CACHE_LINE // values.itemsize):
+        prefetch(values, offset)
+
+
+@inline
+def _move_to_front(values: NDArray, origin: int, count: int) -> None:
+    for i in range(at(count)):
+        values[i] = values[at(origin) + i]
+
+
+@inline
+def _read_grey(images: NDArray, n: int, top: int, rows: int, grey: NDArray, follows_on: bool) -> None:
+    """Fill `grey` with a band and the rows beside it, after one spare pixel for the corner.
+
+    If the band `follows_on` from the one that `grey` holds, two of the rows are known already.
+    """
+    height, width = images.shape[2:]
     first, last = max(top - 1, 0), min(top + rows + 1, height)
-    _copy_grey(image, first, last, grey, 1 + (first - top + 1) * width)
+    if follows_on:
+        _move_to_front(grey, rows * width, 1 + 2 * width)
+        first = top + 1
+    _copy_grey(images, n, first, last, grey, 1 + (first - top + 1) * width)
 
 
 @kernel()
@@ -121,7 +167,7 @@ def _grey_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
     height, width = images.shape[2:]
     for n in range(start // height, (stop + height - 1) // height):
         first, last = max(start - n * height, 0), min(stop - n * height, height)
-        _copy_grey(images[n], first, last, out.reshape(-1), (n * height + first) * width)
+        _copy_grey(images, n, first, last, out.reshape(-1), (n * height + first) * width)
 
 
 @inline
@@ -146,11 +192,22 @@ def _neighbours(grey: NDArray, i: int, width: int) -> tuple:
 
 
 @inline
-def _sobel(grey: NDArray, width: int, span: tuple, gx: NDArray, gy: NDArray) -> None:
-    for i in range(*span):
-        nw, north, ne, east, se, south, sw, west = _neighbours(grey, i, width)
-        gx[i] = (ne - sw) + (se - nw) + f32(2) * (east - west)
-        gy[i] = (ne - sw) - (se - nw) + f32(2) * (north - south)
+def _sobel(grey: NDArray, i: int, width: int) -> tuple:
+    """Gx and Gy as int16 vectors, from pixel `i` of a band of `_read_grey`."""
+    above, level, below = i, i + at(width), i + at(2 * width)
+    rising = load(grey, above + at(2), LANES) - load(grey, below, LANES)
+    falling = load(grey, below + at(2), LANES) - load(grey, above, LANES)
+    across = load(grey, level + at(2), LANES) - load(grey, level, LANES)
+    upward = load(grey, above + at(1), LANES) - load(grey, below + at(1), LANES)
+    return rising + falling + 2 * across, rising - falling + 2 * upward
+
+
+@inline
+def _store_sobel(grey: NDArray, width: int, run: int, gx: NDArray, gy: NDArray) -> None:
+    for i in range(at(0), at(run), at(LANES)):
+        u, v = _sobel(grey, i, width)
+        store(gx, i, u)
+        store(gy, i, v)
 
 
 @inline
@@ -161,16 +218,20 @@ def _sobel_magnitude(gx: f32, gy: f32) -> f32:
 @kernel()
 def _sobel_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
     height, width = images.shape[2:]
-    grey = np.zeros(3 * width + 2, f32)
+    grey = np.zeros(3 * width + 2 + LANES, i16)
+    gx, gy = np.zeros(width + LANES, i16), np.zeros(width + LANES, i16)
+    results, plane = out.reshape(-1), at(height * width)
     for line in range(start, stop):
         n, y = divmod(line, height)
-        gx, gy, magnitude = out[n, 0, y], out[n, 1, y], out[n, 2, y]
-        _read_grey(images[n], y, 1, grey)
-        _sobel(grey, width, (at(0), at(width)), gx, gy)
+        _read_grey(images, n, y, 1, grey, line > start and y > 0)
+        _store_sobel(grey, width, width, gx, gy)
         _fill_frame(gx, 0, y, 1, height, width)
         _fill_frame(gy, 0, y, 1, height, width)
+        to = at((3 * n * height + y) * width)
         for x in range(at(width)):
-            magnitude[x] = _sobel_magnitude(gx[x], gy[x])
+            u, v = f32(gx[x]), f32(gy[x])
+            results[to + x], results[to + plane + x] = u, v
+            results[to + plane + plane + x] = _sobel_magnitude(u, v)
 
 
 @inline
@@ -190,22 +251,30 @@ def _centred(image: NDArray, top: int, span: tuple, gx: NDArray, gy: NDArray) ->
 
 
 @inline
-def arctan(slope: f32) -> f32:
-    """For a slope from 0 to 1. Unlike the library's, it vectorises."""
-    square = slope * slope
-    series = f32(0)
-    for coefficient in _ARCTAN:
-        series = series * square + coefficient
+def arctan(slope: f32, half_turn: float) -> f32:
+    """For slopes from -1 to 1, in a unit of which 180° has `half_turn`; within 4e-7 radians.
+
+    Unlike the library's, it takes vectors, and it is exact at 0° and 45°.
+    """
+    rest = f32(1) - slope * slope
+    series = rest * f32(_ARCTAN[0] * half_turn) + f32(_ARCTAN[1] * half_turn)
+    for coefficient in _ARCTAN[2:]:
+        series = series * rest + f32(coefficient * half_turn)
     return series * slope
+
+
+@inline
+def acute_angle(gx: f32, gy: f32, half_turn: float) -> f32:
+    """A gradient's angle with the x axis, up to 90°. It is found as a turn from the diagonal."""
+    run, rise = abs(gx), abs(gy)
+    return arctan((rise - run) / max(rise + run, _TINY), half_turn) + f32(half_turn / 4)
 
 
 @inline
 def _position(gx: f32, gy: f32, half_turn: int) -> f32:
     """A gradient's unsigned angle in bins, from 0 to `half_turn`."""
-    run, rise = abs(gx), abs(gy)
-    position = arctan(min(run, rise) / max(run, rise, f32(1))) * f32(half_turn / math.pi)
-    position = f32(half_turn / 2) - position if rise > run else position
-    return f32(half_turn) - position if gx * gy < 0 else position
+    angle = acute_angle(gx, gy, half_turn)
+    return f32(half_turn) - angle if gx * gy < 0 else angle
 
 
 @inline
@@ -219,27 +288,185 @@ def _nearest(gx: f32, gy: f32, half_turn: int, edge_slopes: tuple) -> f32:
     return f32(half_turn) - reached if mirrored else reached
 
 
-@cache
-def _orientation_kernel(gradient: str, cell: int, bins: int, voting: str) -> Kernel:
-    """Votes are tallied by tile: the `cell` x `cell` pixels that vote for the same cells.
+def _edge_slopes(half_turn: int) -> tuple:
+    """The tangents of the edges between bins, up to 90°."""
+    return tuple(math.tan((k + 0.5) * math.pi / half_turn) for k in range((half_turn + 1) // 2))
 
-    Sobel's gradients are unsigned, and vote in their own cell. Centred ones are signed, and are
-    shared bilinearly: their tiles lie between the cells' centres, with four corners to vote for.
+
+@kernel()
+def _store_turned_sobel(grey: NDArray, width: int, run: int, xs: NDArray, ys: NDArray) -> None:
+    """Turn each gradient to within 45° of the x axis, which is cheap in 16 bits.
+
+    One that rises to the right is turned back by 45°, and gets a positive x. Any other is turned
+    back by 135°, and gets a negative x. Either way, its energy doubles.
+    """
+    for i in range(at(0), at(run), at(LANES)):
+        u, v = _sobel(grey, i, width)
+        along = max(abs(u) + abs(v), 1)  # a flat pixel's magnitude still rounds to 0
+        store(xs, i, where((u ^ v) < 0, 0 - along, along))
+        store(ys, i, abs(v) - abs(u))
+
+
+@kernel()
+def _turned_to_polar(
+    xs: NDArray, ys: NDArray, run: int, bins: int, magnitudes: NDArray, positions: NDArray
+) -> None:
+    """The `_sobel_magnitude` and `_position` of the gradients before they were turned."""
+    for i in range(at(0), at(run), at(LANES)):
+        x, y = floats(load(xs, i, LANES)), floats(load(ys, i, LANES))
+        turn = where(x < 0, bins * 3 / 4, zeros(LANES) + bins / 4)
+        store(magnitudes, i, np.floor(np.sqrt(x * x + y * y) * (1 / 8) + 0.5))
+        store(positions, i, turn + arctan(y / x, bins))
+
+
+@inline
+def _vote_by_column(
+    magnitudes: NDArray, positions: NDArray, width: int, cell: int, bins: int, tally: NDArray
+) -> None:
+    """Sum a band's votes down each column of pixels. `tally` has a row for each bin.
+
+    The part of a vote that lies past bin k is `magnitude * clamp(position - k, 0, 1)`. A bin keeps
+    what reaches it, less what passes on. To work that out for every bin takes only vectors, which
+    is quicker than to add each vote to its own bin.
+    """
+    reaching = carray(local_floats(bins, REGISTER), bins * REGISTER)
+    for x in range(at(0), at(width), at(REGISTER)):
+        for k in range(bins):
+            store(reaching, k * REGISTER, zeros(REGISTER))
+        past_the_last = zeros(REGISTER)
+        for y in range(at(cell)):
+            magnitude = load(magnitudes, y * at(width) + x, REGISTER)
+            position = load(positions, y * at(width) + x, REGISTER)
+            store(reaching, 0, load(reaching, 0, REGISTER) + magnitude)
+            before = zeros(REGISTER)
+            for k in range(1, bins):
+                capped = min(position, k)
+                part = magnitude * (capped - before)
+                store(reaching, k * REGISTER, load(reaching, k * REGISTER, REGISTER) + part)
+                before = capped
+            past_the_last = past_the_last + magnitude * (position - before)
+
+        passed_on = past_the_last
+        for k in range(bins - 1, 0, -1):
+            reached = load(reaching, k * REGISTER, REGISTER)
+            store(tally, at(k * tally.shape[1]) + x, reached - passed_on)
+            passed_on = reached
+        # The first bin follows the last.
+        store(tally, x, load(reaching, 0, REGISTER) - passed_on + past_the_last)
+
+
+@inline
+def _sum_cells(tally: NDArray, cell: int, bins: int, columns: int, cells: NDArray, to: int) -> None:
+    """Sum `_vote_by_column` across each cell of a row, into `cells` from the offset `to`."""
+    for column in range(at(columns)):
+        for k in range(at(bins)):
+            votes = load(tally, k * at(tally.shape[1]) + column * at(cell), cell)
+            cells[at(to) + column * at(bins) + k] = total(votes)
+
+
+@inline
+def _unit_row(
+    cells: NDArray, origin: int, block: int, run: int, scales: NDArray, out: NDArray, band: int
+) -> None:
+    """Normalise a row of blocks, given where its cells start. `scales` has room for one each.
+
+    The cells of one row of a block lie side by side, as a `run` of values.
+    """
+    bins, columns = run // block, len(scales)
+    below = (columns + block - 1) * bins
+    for column in range(columns):
+        energy = zeros(run)
+        for y in range(block):
+            values = load(cells, origin + column * bins + y * below, run)
+            energy = energy + values * values
+        scales[column] = total(energy)
+    for i in range(at(columns)):
+        scales[i] = f32(1) / np.sqrt(max(scales[i], _TINY))  # zeros stay zeros
+    for column in range(columns):
+        for y in range(block):
+            values = load(cells, origin + column * bins + y * below, run)
+            store(out, ((band * columns + column) * block + y) * run, values * scales[column])
+
+
+@cache
+def _hog_kernel(cell: int, bins: int, voting: str, block: int, normalises: bool) -> Kernel:
+    """The default HOG, from pixels to cells or on to unit blocks. A band is a row of those."""
+    split, slopes = voting == "split", _edge_slopes(bins)
+    run = block * bins
+
+    @kernel(cell, bins, voting, block, normalises)
+    def hog(images: NDArray, out: NDArray, start: int, stop: int) -> None:
+        channels, height, width = images.shape[1:]
+        rows, columns = height // cell - block + 1, width // cell
+        size, row_length = cell * width, columns * bins
+        grey = np.zeros(size + 2 * width + 2 + LANES, i16)
+        gx, gy = np.zeros(size + LANES, i16), np.zeros(size + LANES, i16)
+        magnitudes, positions = np.zeros(size + LANES, f32), np.zeros(size + LANES, f32)
+        tally = np.empty((bins, width + LANES), f32)
+        cells = np.zeros(block * row_length, f32)  # the rows that a row of blocks needs
+        scales = np.empty(columns - block + 1, f32)
+        results, band_length = out.reshape(-1), len(scales) * block * run
+
+        for band in range(start, stop):
+            n, row = divmod(band, rows)
+            _fetch_early(out, band * band_length, band_length)
+            follows_on = band > start and row > 0  # all its cells but the last row are then known
+            for cell_row in range(row + block - 1 if follows_on else row, row + block):
+                top = cell_row * cell
+                _read_grey(images, n, top, cell, grey, follows_on or cell_row > row)
+                if split:
+                    _store_turned_sobel(grey, width, size, gx, gy)
+                    _turned_to_polar(gx, gy, size, bins, magnitudes, positions)
+                else:
+                    _store_sobel(grey, width, size, gx, gy)
+                    for i in range(at(size)):
+                        u, v = f32(gx[i]), f32(gy[i])
+                        magnitudes[i] = _sobel_magnitude(u, v)
+                        positions[i] = _nearest(u, v, bins, slopes)
+                _fill_frame(magnitudes, 0, top, cell, height, width)
+                for plane in range(n * channels, (n + 1) * channels):
+                    _fetch_early(images, (plane * height + top + cell + 1) * width, size)
+                _vote_by_column(magnitudes, positions, width, cell, bins, tally)
+
+                if normalises:
+                    _move_to_front(cells, row_length, (block - 1) * row_length)
+                    _sum_cells(tally, cell, bins, columns, cells, (block - 1) * row_length)
+                else:
+                    _sum_cells(tally, cell, bins, columns, results, band * row_length)
+            if normalises:
+                _unit_row(cells, 0, block, run, scales, out, band)
+
+    return hog
+
+
+@cache
+def _block_kernel(block: int, bins: int) -> Kernel:
+    run = block * bins
+
+    @kernel(block, bins)
+    def normalise(cells: NDArray, out: NDArray, start: int, stop: int) -> None:
+        height, width = cells.shape[1:3]
+        scales = np.empty(out.shape[2], f32)
+        for band in range(start, stop):
+            n, row = divmod(band, out.shape[1])
+            _unit_row(cells, (n * height + row) * width * bins, block, run, scales, out, band)
+
+    return normalise
+
+
+@cache
+def _bilinear_kernel(cell: int, bins: int, voting: str) -> Kernel:
+    """Signed votes of centred differences, each shared among four cells.
+
+    They are tallied by tile: the `cell` x `cell` pixels that lie between four cells' centres.
     A tile's tally runs bin by bin, then corner by corner, so one vector addition casts a vote.
     """
-    is_sobel, split = gradient == "sobel", voting == "split"
-    signed = bilinear = not is_sobel
-    half_turn = bins // 2 if signed else bins
-    slopes = tuple(math.tan((k + 0.5) * math.pi / half_turn) for k in range((half_turn + 1) // 2))
-    if bilinear:
-        shift = (cell + 1) // 2  # pixels by which the tiles start before the cells
-        extra_tiles = 1  # along each axis, beyond the number of cells
-        far = (np.arange(cell) - shift + 0.5) / cell + 0.5
-        sides = np.stack([1 - far, far], axis=1)  # each pixel's shares for a tile's two sides
-    else:
-        shift = extra_tiles = 0
-        sides = np.ones((cell, 1))
-    corners = sides.shape[1] ** 2
+    split, half_turn = voting == "split", bins // 2
+    slopes = _edge_slopes(half_turn)
+    shift = (cell + 1) // 2  # pixels by which the tiles start before the cells
+    far = (np.arange(cell) - shift + 0.5) / cell + 0.5
+    sides = np.stack([1 - far, far], axis=1)  # each pixel's shares for a tile's two sides
+    corners = 4
     bins_in_a_vote = 2 if split else 1
     lanes = corners * bins_in_a_vote
     tile_length = corners * bins
@@ -248,15 +475,14 @@ def _orientation_kernel(gradient: str, cell: int, bins: int, voting: str) -> Ker
     weights = weights.astype(f32, order="C")
     to_own, to_next = weights[0], weights[-1]  # each pixel's weights for its bin, and for the next
 
-    @kernel(gradient, cell, bins, voting)
-    def orientation_histograms(images: NDArray, out: NDArray, start: int, stop: int) -> None:
+    @kernel(cell, bins, voting)
+    def bilinear_histograms(images: NDArray, out: NDArray, start: int, stop: int) -> None:
         height, width = images.shape[2:]
         rows, columns = out.shape[1:3]
-        grey = np.zeros((cell + 2) * width + 2, f32)
         gx, gy = np.zeros(cell * width, f32), np.zeros(cell * width, f32)
         slots = np.empty(cell * width, np.uint32)
         votes, passed_on = np.empty_like(gx), np.empty_like(gx)
-        tiles = columns + extra_tiles
+        tiles = columns + 1
         tally = np.empty((tiles + 1) * tile_size, f32)  # the last takes votes that do not count
         tile_of, place_of = np.empty_like(slots), np.empty_like(slots)
         for y in range(cell):
@@ -270,25 +496,19 @@ def _orientation_kernel(gradient: str, cell: int, bins: int, voting: str) -> Ker
             n, row = divmod(band, rows)
             # A cell row needs the tiles above and below it; those above are usually done already.
             follows_on = band > start and row > 0
-            last_tile_row = row + extra_tiles
-            for tile_row in range(last_tile_row if follows_on else row, last_tile_row + 1):
+            for tile_row in range(row + 1 if follows_on else row, row + 2):
                 top = tile_row * cell - shift
                 first, last = max(1 - top, 0), max(min(height - 1 - top, cell), 0)
                 span = at(first * width), at(last * width)
-                if is_sobel:
-                    _read_grey(images[n], top, cell, grey)
-                    _sobel(grey, width, span, gx, gy)
-                else:
-                    _centred(images[n], top, span, gx, gy)
+                _centred(images[n], top, span, gx, gy)
                 for i in range(*span):
                     u, v = gx[i], gy[i]
-                    magnitude = _sobel_magnitude(u, v) if is_sobel else np.sqrt(u * u + v * v)
+                    magnitude = np.sqrt(u * u + v * v)
                     if split:
                         angle = _position(u, v, half_turn)
                     else:
                         angle = _nearest(u, v, half_turn, slopes)
-                    if signed:
-                        angle += f32(half_turn) if (v < 0) | ((v == 0) & (u < 0)) else f32(0)
+                    angle += f32(half_turn) if (v < 0) | ((v == 0) & (u < 0)) else f32(0)
                     angle = f32(0) if angle >= f32(bins) else angle
                     beyond = magnitude * (angle - np.floor(angle)) if split else f32(0)
                     votes[i], passed_on[i] = magnitude - beyond, beyond
@@ -298,7 +518,7 @@ def _orientation_kernel(gradient: str, cell: int, bins: int, voting: str) -> Ker
                 tally[:] = 0
                 for phase in range(at(cell)):
                     for i in range(span[0] + phase, span[1], at(cell)):
-                        place = place_of[i] if bilinear else 0
+                        place = place_of[i]
                         sums = load(tally, slots[i], lanes) + load(to_own, place, lanes) * votes[i]
                         if split:
                             sums = sums + load(to_next, place, lanes) * passed_on[i]
@@ -310,40 +530,13 @@ def _orientation_kernel(gradient: str, cell: int, bins: int, voting: str) -> Ker
                         store(tally, slot, load(tally, slot, corners) + wrapped)
                 for column in range(columns):
                     here, target = column * tile_size, (band * columns + column) * bins
-                    if bilinear:
-                        west = load(tally, here, tile_length)
-                        east = load(tally, here + tile_size, tile_length)
-                        upper = every(west, 1, 4) + every(east, 0, 4)
-                        store(out, target, load(carried, column * bins, bins) + upper)
-                        store(carried, column * bins, every(west, 3, 4) + every(east, 2, 4))
-                    else:
-                        store(out, target, load(tally, here, bins))
+                    west = load(tally, here, tile_length)
+                    east = load(tally, here + tile_size, tile_length)
+                    upper = every(west, 1, 4) + every(east, 0, 4)
+                    store(out, target, load(carried, column * bins, bins) + upper)
+                    store(carried, column * bins, every(west, 3, 4) + every(east, 2, 4))
 
-    return orientation_histograms
-
-
-@cache
-def _block_kernel(block: int, bins: int) -> Kernel:
-    run = block * bins  # the cells of one row of a block lie side by side
-
-    @kernel(block, bins)
-    def normalise(cells: NDArray, out: NDArray, start: int, stop: int) -> None:
-        rows, columns = out.shape[1:3]
-        below = cells.shape[2] * bins
-        for band in range(start, stop):
-            n, row = divmod(band, rows)
-            for column in range(columns):
-                corner = (n * cells.shape[1] + row) * below + column * bins
-                energy = f32(0)
-                for y in range(block):
-                    values = load(cells, corner + y * below, run)
-                    energy += total(values * values)
-                scale = f32(1) / np.sqrt(energy) if energy > 0 else f32(0)
-                for y in range(block):
-                    values = load(cells, corner + y * below, run)
-                    store(out, ((band * columns + column) * block + y) * run, values * scale)
-
-    return normalise
+    return bilinear_histograms
 
 
 @kernel()
@@ -360,7 +553,7 @@ def _count_lbp(
 
     for band in range(start, stop):
         n, row = divmod(band, rows)
-        _read_grey(images[n], row * block_height, block_height, grey)
+        _read_grey(images, n, row * block_height, block_height, grey, band > start and row > 0)
         for i in range(at(len(codes))):
             centre = grey[i + at(width + 1)]
             code = 0

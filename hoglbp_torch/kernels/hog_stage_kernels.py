@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.kernels.dispatch import new_output
-from hoglbp_torch.kernels.histogram_kernels import arctan
+from hoglbp_torch.kernels.histogram_kernels import acute_angle
 from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
 from hoglbp_torch.kernels.simd import load, store, total, zeros
 from hoglbp_torch.kernels.threads import fill
@@ -42,9 +42,7 @@ def block_histograms(
 @inline
 def _half_turns(gx: f32, gy: f32) -> f32:
     """A gradient's angle, from 0 to 2."""
-    run, rise = abs(gx), abs(gy)
-    angle = arctan(min(run, rise) / max(run, rise, f32(1e-30))) * f32(1 / math.pi)
-    angle = f32(0.5) - angle if rise > run else angle
+    angle = acute_angle(gx, gy, 1)
     angle = f32(1) - angle if gx < 0 else angle
     return f32(2) - angle if gy < 0 else angle
 

@@ -17,6 +17,7 @@ except (ImportError, OSError) as error:  # as when NumPy is newer than Numba all
 
 Kernel = Callable[..., Any]
 f32 = np.float32
+i16, u16 = np.int16, np.uint16
 i32 = np.int32
 at = np.uint64  # an offset, which Numba need not test for wrap-around
 
