@@ -13,7 +13,7 @@ from torch import Tensor
 from hoglbp_torch.compat.opencv_files import Field, read_descriptor, write_descriptor
 from hoglbp_torch.compat.opencv_windows import Hits, Layout, clipped, grouped
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.features.pixels import as_planes, as_uint8
+from hoglbp_torch.features.pixels import as_planes
 from hoglbp_torch.kernels.threads import map_on_threads
 
 Size = Sequence[int]
@@ -152,7 +152,7 @@ class HOGDescriptor:
         if winStride is None or not any(winStride):
             winStride = self.blockStride
         layout = self._layout(winStride, padding)
-        image = as_uint8(_checked(img))  # in planes, once for all levels
+        image = _checked(img)
         height, width = image.shape[2:]
         weights, bias = self._template()
         template = layout.as_template(weights)

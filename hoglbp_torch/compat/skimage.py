@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from hoglbp_torch.core.errors import InputError, naming, require_choice
 from hoglbp_torch.core.settings import Count, check_setting
 from hoglbp_torch.features.circular_lbp import circle_codes, circle_offsets
-from hoglbp_torch.features.hog_convention import Convention
+from hoglbp_torch.features.hog_convention import Convention, Pair
 from hoglbp_torch.features.hog_stages import histograms_of, normalised_blocks
 from hoglbp_torch.features.pixels import as_planes
 
@@ -56,13 +56,17 @@ def hog(
         )
 
     precision = np.float32 if pixels.dtype in (np.float16, np.float32) else np.float64
+    ties = None  # between bytes, a tie is exact
     if transform_sqrt or pixels.dtype != np.uint8:
+        ties = np.zeros((1, *pixels.shape[:2]), bool)
         pixels = _as_real(pixels, precision)
         if transform_sqrt:
             pixels = np.sqrt(pixels)
         if not -_LARGEST_PIXEL < pixels.min() <= pixels.max() < _LARGEST_PIXEL:
             raise InputError("the pixels must be finite and, for transform_sqrt, not negative")
-    cells = histograms_of(as_planes(pixels), "levels", convention.of_cells)
+    cells = histograms_of(as_planes(pixels), "levels", convention.of_cells, ties=ties)
+    if ties is not None and ties.any():
+        _cast_tied_votes(np.atleast_3d(pixels), ties[0], convention.cell, cells.numpy()[0])
     blocks = normalised_blocks(cells, convention.grouping).numpy().astype(precision, copy=False)
     blocks = blocks.reshape(-1 if feature_vector else (*blocks.shape[1:3], *convention.block, -1))
     if not visualize:
@@ -87,6 +91,29 @@ def _as_real(pixels: NDArray, precision: type) -> NDArray:
     if pixels.dtype.kind not in "buif":
         raise InputError(f"an image must hold real numbers, not {pixels.dtype}")
     return pixels.astype(precision, copy=False)
+
+
+def _cast_tied_votes(pixels: NDArray, ties: NDArray, cell: Pair, cells: NDArray) -> None:
+    """Add to `cells` the votes of the H x W x C pixels whose channel or bin hangs on a rounding.
+
+    The last bit of NumPy's arctangent differs from one processor to another, and scikit-image's
+    bins with it. So these few votes are left to the same functions.
+    """
+    height, width, bins = *ties.shape, cells.shape[2]
+    y, x = np.divmod(np.flatnonzero(ties), width)
+    # On an outer pixel, the step is 0 and so is the difference.
+    down, across = (y > 0) & (y < height - 1), (x > 0) & (x < width - 1)
+    gy = pixels[y + down, x] - pixels[y - down, x]
+    gx = pixels[y, x + across] - pixels[y, x - across]
+    strongest = np.arange(len(y)), np.hypot(gy, gx).argmax(axis=1)
+    gy, gx = gy[strongest].astype(float), gx[strongest].astype(float)
+
+    degrees = np.rad2deg(np.arctan2(gy, gx)) % 180
+    upper_edges = np.float32(180 / bins) * np.arange(1, bins + 1, dtype=np.float32)
+    chosen = np.searchsorted(upper_edges, degrees, side="right")
+    votes = np.hypot(gy, gx) * (chosen < bins)  # an angle that rounds up to 180° is dropped
+    places = np.ravel_multi_index((y // cell[0], x // cell[1], chosen % bins), cells.shape)
+    cells += np.bincount(places, votes, cells.size).reshape(cells.shape)
 
 
 def _strokes(cells: NDArray, cell: tuple[int, int], size: tuple[int, ...]) -> NDArray:

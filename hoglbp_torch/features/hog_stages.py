@@ -129,10 +129,13 @@ def histograms_of(
     backend: Backend = "auto",
     margin: int = 0,
     tail: int = 0,
+    ties: NDArray | None = None,
 ) -> Tensor:
     """N x rows x columns x D: the histograms of each block's cells.
 
     Given levels, the kernel need not store gradients. `margin` and `tail` apply to levels alone.
+    So do `ties`, which are N x H x W flags for whole votes of floats: the kernel leaves out each
+    vote whose channel or bin is a matter of rounding, and sets its flag.
     """
     cell, block, bins = convention.cell, convention.block, convention.bins
     if source == "gradients" and convention.has_plain_cells:
@@ -144,8 +147,8 @@ def histograms_of(
     if kernel and (source != "gradients" or values.dtype == torch.float32):
         rule = bins, convention.signed, convention.voting, bool(convention.preset)
         weights = _cell_weights(*down), _cell_weights(*across)
-        sums = kernel(values.numpy(), source, rule, weights, convention.stride, margin, tail)
-        return torch.from_numpy(sums)
+        layout = convention.stride, margin, tail
+        return torch.from_numpy(kernel(values.numpy(), source, rule, weights, *layout, ties))
 
     if source == "gradients":
         planes = _vote_planes(values.unbind(1), convention)

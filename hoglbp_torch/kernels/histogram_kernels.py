@@ -15,9 +15,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.jit import Kernel, at, f32, i16, i32, u16, inline, kernel
+from hoglbp_torch.kernels.jit import Kernel, at, f32, i16, i32, inline, kernel, u16
 from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
-from hoglbp_torch.kernels.simd import REGISTER, every, floats, load, local_floats, prefetch, store, total, where, zeros
+from hoglbp_torch.kernels.simd import (
+    REGISTER,
+    converted,
+    every,
+    load,
+    local_floats,
+    prefetch,
+    store,
+    total,
+    where,
+    zeros,
+)
 from hoglbp_torch.kernels.threads import fill
 
 
@@ -143,13 +154,15 @@ def _fetch_early(values: NDArray, origin: int, count: int) -> None:
 
 
 @inline
-def _move_to_front(values: NDArray, origin: int, count: int) -> None:
+def move_to_front(values: NDArray, origin: int, count: int) -> None:
     for i in range(at(count)):
         values[i] = values[at(origin) + i]
 
 
 @inline
-def _read_grey(images: NDArray, n: int, top: int, rows: int, grey: NDArray, follows_on: bool) -> None:
+def _read_grey(
+    images: NDArray, n: int, top: int, rows: int, grey: NDArray, follows_on: bool
+) -> None:
     """Fill `grey` with a band and the rows beside it, after one spare pixel for the corner.
 
     If the band `follows_on` from the one that `grey` holds, two of the rows are known already.
@@ -157,7 +170,7 @@ def _read_grey(images: NDArray, n: int, top: int, rows: int, grey: NDArray, foll
     height, width = images.shape[2:]
     first, last = max(top - 1, 0), min(top + rows + 1, height)
     if follows_on:
-        _move_to_front(grey, rows * width, 1 + 2 * width)
+        move_to_front(grey, rows * width, 1 + 2 * width)
         first = top + 1
     _copy_grey(images, n, first, last, grey, 1 + (first - top + 1) * width)
 
@@ -251,7 +264,7 @@ def _centred(image: NDArray, top: int, span: tuple, gx: NDArray, gy: NDArray) ->
 
 
 @inline
-def arctan(slope: f32, half_turn: float) -> f32:
+def _arctan(slope: f32, half_turn: float) -> f32:
     """For slopes from -1 to 1, in a unit of which 180° has `half_turn`; within 4e-7 radians.
 
     Unlike the library's, it takes vectors, and it is exact at 0° and 45°.
@@ -264,22 +277,21 @@ def arctan(slope: f32, half_turn: float) -> f32:
 
 
 @inline
-def acute_angle(gx: f32, gy: f32, half_turn: float) -> f32:
-    """A gradient's angle with the x axis, up to 90°. It is found as a turn from the diagonal."""
+def angle_in_bins(gx: f32, gy: f32, bins: int, signed: bool) -> f32:
+    """A gradient's angle from 0 to `bins`, which share 360° if they are `signed`, or else 180°."""
+    half_turn = bins / 2 if signed else bins / 1
     run, rise = abs(gx), abs(gy)
-    return arctan((rise - run) / max(rise + run, _TINY), half_turn) + f32(half_turn / 4)
-
-
-@inline
-def _position(gx: f32, gy: f32, half_turn: int) -> f32:
-    """A gradient's unsigned angle in bins, from 0 to `half_turn`."""
-    angle = acute_angle(gx, gy, half_turn)
-    return f32(half_turn) - angle if gx * gy < 0 else angle
+    from_diagonal = _arctan((rise - run) / max(rise + run, _TINY), half_turn)
+    acute = from_diagonal + f32(half_turn / 4)
+    if not signed:
+        return where(gx * gy < 0, f32(half_turn) - acute, acute)
+    angle = where(gx < 0, f32(half_turn) - acute, acute)
+    return where(gy < 0, f32(bins) - angle, angle)
 
 
 @inline
 def _nearest(gx: f32, gy: f32, half_turn: int, edge_slopes: tuple) -> f32:
-    """`_position` rounded half up, exactly: count the bin edges that the gradient has reached."""
+    """An unsigned `angle_in_bins`, rounded half up exactly: count the edges that it has reached."""
     mirrored = gx * gy < 0
     tie = 1e-9 if mirrored else -1e-9
     reached = f32(0)
@@ -311,12 +323,12 @@ def _store_turned_sobel(grey: NDArray, width: int, run: int, xs: NDArray, ys: ND
 def _turned_to_polar(
     xs: NDArray, ys: NDArray, run: int, bins: int, magnitudes: NDArray, positions: NDArray
 ) -> None:
-    """The `_sobel_magnitude` and `_position` of the gradients before they were turned."""
+    """The `_sobel_magnitude` and `angle_in_bins` of the gradients before they were turned."""
     for i in range(at(0), at(run), at(LANES)):
-        x, y = floats(load(xs, i, LANES)), floats(load(ys, i, LANES))
+        x, y = converted(load(xs, i, LANES), f32), converted(load(ys, i, LANES), f32)
         turn = where(x < 0, bins * 3 / 4, zeros(LANES) + bins / 4)
         store(magnitudes, i, np.floor(np.sqrt(x * x + y * y) * (1 / 8) + 0.5))
-        store(positions, i, turn + arctan(y / x, bins))
+        store(positions, i, turn + _arctan(y / x, bins))
 
 
 @inline
@@ -429,7 +441,7 @@ def _hog_kernel(cell: int, bins: int, voting: str, block: int, normalises: bool)
                 _vote_by_column(magnitudes, positions, width, cell, bins, tally)
 
                 if normalises:
-                    _move_to_front(cells, row_length, (block - 1) * row_length)
+                    move_to_front(cells, row_length, (block - 1) * row_length)
                     _sum_cells(tally, cell, bins, columns, cells, (block - 1) * row_length)
                 else:
                     _sum_cells(tally, cell, bins, columns, results, band * row_length)
@@ -505,10 +517,10 @@ def _bilinear_kernel(cell: int, bins: int, voting: str) -> Kernel:
                     u, v = gx[i], gy[i]
                     magnitude = np.sqrt(u * u + v * v)
                     if split:
-                        angle = _position(u, v, half_turn)
+                        angle = angle_in_bins(u, v, bins, True)
                     else:
                         angle = _nearest(u, v, half_turn, slopes)
-                    angle += f32(half_turn) if (v < 0) | ((v == 0) & (u < 0)) else f32(0)
+                        angle += f32(half_turn) if (v < 0) | ((v == 0) & (u < 0)) else f32(0)
                     angle = f32(0) if angle >= f32(bins) else angle
                     beyond = magnitude * (angle - np.floor(angle)) if split else f32(0)
                     votes[i], passed_on[i] = magnitude - beyond, beyond

@@ -2,81 +2,149 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.kernels.dispatch import new_output
-from hoglbp_torch.kernels.histogram_kernels import acute_angle
+from hoglbp_torch.kernels.histogram_kernels import LANES, angle_in_bins, move_to_front
 from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
-from hoglbp_torch.kernels.simd import load, store, total, zeros
+from hoglbp_torch.kernels.simd import converted, load, store, total, where, zeros
 from hoglbp_torch.kernels.threads import fill
 
 _BAND = 8  # rows whose votes are found together
 _NEAR_AN_EDGE = 2e-4  # in bins; far more than float32's error
 _NEAR_A_TIE = {4: 1e-5, 8: 1e-12}  # between two channels' energies, by the bytes in a float
+_IN_DOUBT = -1  # stands for a vote's slot, until its bin has been found exactly
+_NO_TIES = np.zeros((0, 0, 0), bool)
 _EPSILON = 1e-5
 
 
 def block_histograms(
-    values: NDArray, source: str, rule: tuple, weights: tuple, stride: tuple, margin: int, tail: int
+    values: NDArray,
+    source: str,
+    rule: tuple,
+    weights: tuple,
+    stride: tuple,
+    margin: int,
+    tail: int,
+    ties: NDArray | None,
 ) -> NDArray:
     """`histograms_of`. The `weights` are cells x pixels, down a block and across it."""
     down, across = weights
-    bins, *_ = rule
     count, channels, height, width = values.shape
     rows = (height - 2 * margin - down.shape[1]) // stride[0] + 1
     columns = (width - 2 * margin - across.shape[1]) // stride[1] + 1
     if min(rows, columns, channels) < 1 or (source == "gradients" and (channels != 3 or margin)):
         raise ValueError(f"there is no block of this kind in values of {values.shape}")
+    if ties is not None and ties.shape != (count, height, width):
+        raise ValueError(f"ties of {ties.shape} are not for values of {values.shape}")
 
     interleaved = channels == 3 and values.strides[1] == values.itemsize and source != "gradients"
     if interleaved:
         values = values.transpose(0, 2, 3, 1)
-    out = new_output(count, rows, columns, len(down) * len(across) * bins)
-    work = _histogram_kernel(source, rule, len(down), values.itemsize, interleaved)
+    out = new_output(count, rows, columns, len(down) * len(across) * rule[0])
+    work = _histogram_kernel(
+        source, rule, len(down), values.itemsize, interleaved, ties is not None
+    )
     sizes = channels, height, width, *stride, margin, tail
-    return fill(out, work, rows, 2 * count * height * width, values.ravel(), sizes, weights)
+    arguments = values.ravel(), sizes, down, across, _NO_TIES if ties is None else ties
+    return fill(out, work, rows, 2 * count * height * width, *arguments)
 
 
 @inline
-def _half_turns(gx: f32, gy: f32) -> f32:
-    """A gradient's angle, from 0 to 2."""
-    angle = acute_angle(gx, gy, 1)
-    angle = f32(1) - angle if gx < 0 else angle
-    return f32(2) - angle if gy < 0 else angle
+def _read_rows(
+    pixels: NDArray, sizes: tuple, interleaved: bool, takes_roots: bool, rows: tuple, lines: NDArray
+) -> None:
+    """Copy some of an image's rows between spare pixels. Past its edges, it is mirrored."""
+    channels, height, width = sizes[:3]
+    n, top, first, last = rows  # line 0 stands for the image's row `top`
+    plane, pitch = at(lines.shape[1]), at(max(width + 2, LANES))
+    values = lines.flat
+    for row in range(first, last):
+        y = min(abs(top + row), max(2 * height - 2 - top - row, 0), height - 1)
+        to = at(row) * pitch + at(1)
+        if interleaved:
+            origin = at((n * height + y) * width * 3)
+            for x in range(at(width)):
+                k = origin + at(3) * x
+                red, green, blue = pixels[k], pixels[k + at(1)], pixels[k + at(2)]
+                values[to + x] = red
+                values[plane + to + x] = green
+                values[plane + plane + to + x] = blue
+        for channel in range(channels):
+            line = at(channel) * plane + to
+            if not interleaved:
+                origin = at(((n * channels + channel) * height + y) * width)
+                for x in range(at(width)):
+                    values[line + x] = pixels[origin + x]
+            values[line - at(1)] = values[line + at(min(1, width - 1))]
+            values[line + at(width)] = values[line + at(max(width - 2, 0))]
+    if takes_roots:
+        for channel in range(at(channels)):
+            for i in range(channel * plane + at(first) * pitch, channel * plane + at(last) * pitch):
+                values[i] = np.sqrt(values[i])
 
 
 @inline
-def _differences(lines: NDArray, corner: int, pitch: int) -> tuple:
-    """Across and down, in the 3 x 3 pixels from this `corner`."""
-    left, above = corner + pitch, corner + at(1)
-    return lines[left + at(2)] - lines[left], lines[above + pitch + pitch] - lines[above]
+def _differences(lines: NDArray, corner: int, pitch: int, lanes: int) -> tuple:
+    """Vectors across and down, for the 3 x 3 pixels from each `corner` in a run."""
+    left, above = at(corner + pitch), at(corner + 1)
+    across = load(lines, left + at(2), lanes) - load(lines, left, lanes)
+    return across, load(lines, above + at(2 * pitch), lanes) - load(lines, above, lanes)
 
 
 @inline
+def _strongest(
+    lines: NDArray, layout: tuple, near_a_tie: float, gx: NDArray, gy: NDArray, doubts: NDArray
+) -> None:
+    """Take centred differences, in the first of the channels where they are largest.
+
+    Unless `near_a_tie` is 0, `doubts` is above 0 where another gradient was nearly chosen.
+    """
+    pitch, margin, run = layout
+    for i in range(0, run, LANES):
+        best_u, best_v = _differences(lines, margin + i, pitch, LANES)
+        best = best_u * best_u + best_v * best_v
+        doubt = best * 0
+        for channel in range(1, len(lines)):
+            u, v = _differences(lines, channel * lines.shape[1] + margin + i, pitch, LANES)
+            energy = u * u + v * v
+            if near_a_tie:
+                is_close = abs(energy - best) < near_a_tie * best
+                doubt = where(is_close, doubt + abs(u - best_u) + abs(v - best_v), doubt)
+            best_u, best_v = where(best < energy, u, best_u), where(best < energy, v, best_v)
+            best = max(energy, best)
+        store(gx, i, best_u)
+        store(gy, i, best_v)
+        if near_a_tie:
+            store(doubts, i, doubt)
+
+
+@kernel()
 def _prefer_last_channel(
-    lines: NDArray, channels: int, pitch: int, margin: int, span: tuple, gx: NDArray, gy: NDArray
+    lines: NDArray, pitch: int, margin: int, span: tuple, gx: NDArray, gy: NDArray
 ) -> None:
     """Choose again for a span of pixels, and give each tie to the last channel."""
     for i in range(*span):
-        for corner in range(i + margin, len(lines), len(lines) // channels):
-            u, v = _differences(lines, at(corner), at(pitch))
-            if u * u + v * v >= gx[i] * gx[i] + gy[i] * gy[i]:
-                gx[i], gy[i] = u, v
+        best = -1.0
+        for corner in range(i + margin, lines.size, lines.shape[1]):
+            u, v = _differences(lines, corner, pitch, 1)
+            if total(u * u + v * v) >= best:
+                best, gx[i], gy[i] = total(u * u + v * v), total(u), total(v)
 
 
-@kernel(maths="strict")
-def _exact_gradient(lines: NDArray, i: int, pitch: int, plane: int, channels: int) -> tuple:
-    """Where channels nearly tie, rounding decides. This rounds as scikit-image does."""
-    gx = gy = best = 0.0
-    for corner in range(i, i + channels * plane, plane):
-        u, v = _differences(lines, at(corner), at(pitch))
-        if u * u + v * v > 0.999 * best * best:  # `hypot` is slow, so rule out what we can
-            magnitude = math.hypot(v, u)
-            if magnitude > best:
-                gx, gy, best = np.float64(u), np.float64(v), magnitude
-    return gx, gy
+@inline
+def _find_bins(u: Any, v: Any, bins: int, signed: bool, offset: float) -> tuple:
+    """The bin at or before each gradient's angle plus an `offset`, and how far it lies beyond."""
+    position = angle_in_bins(u, v, bins, signed) + offset
+    if offset < 0:
+        position = where(position < 0, position + bins, position)
+    else:
+        position = where(position < bins, position, position - bins)
+    lower = min(max(converted(position, i32), 0), bins - 1)  # even for NaN
+    return lower, position - converted(lower, f32)
 
 
 @kernel(maths="strict")
@@ -93,88 +161,9 @@ def _exact_bin(gx: float, gy: float, bins: int, degrees: int, is_preset: bool) -
     return guess - 1 if angle < width * f32(guess) else guess
 
 
-@inline
-def _read_rows(
-    pixels: NDArray, sizes: tuple, interleaved: bool, rows: tuple, lines: NDArray
-) -> None:
-    """Copy rows from `top` between spare pixels. Past its edges, the image is mirrored."""
-    channels, height, width = sizes[:3]
-    n, top, count = rows
-    plane, pitch = at(len(lines) // channels), at(width + 2)
-    for row in range(count):
-        y = min(abs(top + row), max(2 * height - 2 - top - row, 0), height - 1)
-        to = at(row) * pitch + at(1)
-        if interleaved:
-            origin = at((n * height + y) * width * 3)
-            for x in range(at(width)):
-                k = origin + at(3) * x
-                red, green, blue = pixels[k], pixels[k + at(1)], pixels[k + at(2)]
-                lines[to + x] = red
-                lines[plane + to + x] = green
-                lines[plane + plane + to + x] = blue
-        for channel in range(channels):
-            line = at(channel) * plane + to
-            if not interleaved:
-                origin = at(((n * channels + channel) * height + y) * width)
-                for x in range(at(width)):
-                    lines[line + x] = pixels[origin + x]
-            lines[line - at(1)] = lines[line + at(min(1, width - 1))]
-            lines[line + at(width)] = lines[line + at(max(width - 2, 0))]
-
-
-@inline
-def _take_roots(lines: NDArray, channels: int, length: int) -> None:
-    plane = len(lines) // channels
-    for channel in range(channels):
-        for i in range(at(channel * plane), at(channel * plane + length)):
-            lines[i] = np.sqrt(lines[i])
-
-
-@inline
-def _strongest(
-    lines: NDArray, layout: tuple, run: int, gx: NDArray, gy: NDArray, doubts: NDArray
-) -> None:
-    """Take centred differences, in the first of the channels where they are largest."""
-    channels, pitch, margin, near_a_tie = layout
-    plane = len(lines) // channels
-    for i in range(run):
-        gx[i], gy[i] = _differences(lines, at(margin) + i, at(pitch))
-    for channel in range(1, channels):
-        origin = at(channel * plane + margin)
-        for i in range(run):
-            u, v = _differences(lines, origin + i, at(pitch))
-            old_u, old_v = gx[i], gy[i]
-            new, old = u * u + v * v, old_u * old_u + old_v * old_v
-            if near_a_tie:
-                is_close = abs(new - old) < near_a_tie * old
-                doubts[i] |= is_close & ((u != old_u) | (v != old_v))
-            gx[i] = u if new > old else old_u
-            gy[i] = v if new > old else old_v
-    if near_a_tie and channels > 1:
-        for i in range(run):
-            if doubts[i]:
-                gx[i], gy[i] = _exact_gradient(lines, i32(i) + margin, pitch, plane, channels)
-                doubts[i] = 0
-
-
-@inline
-def _find_bin(u: f32, v: f32, bins: int, degrees: int, offset: float) -> tuple[i32, f32, bool]:
-    """A gradient's lower bin, how far it lies beyond that, and whether it is near an edge."""
-    angle = _half_turns(u, v)
-    position = angle * f32(bins * 180 / degrees) + f32(offset)
-    lower = np.floor(position)
-    beyond = position - lower
-    lower = lower + f32(bins) if lower < 0 else lower
-    lower = lower - f32(bins) if lower >= f32(bins) else lower
-    lower = lower - f32(bins) if lower >= f32(bins) else lower  # unsigned bins go round twice
-    is_near = abs(beyond - f32(0.5)) > f32(0.5 - _NEAR_AN_EDGE)
-    may_be_rounded = (v != 0) | ((degrees == 360) & (u < 0))  # an angle of 0 is exact
-    return min(max(i32(lower), i32(0)), i32(bins - 1)), beyond, is_near & may_be_rounded
-
-
 @cache
 def _histogram_kernel(
-    source: str, rule: tuple, cells_down: int, itemsize: int, interleaved: bool
+    source: str, rule: tuple, cells_down: int, itemsize: int, interleaved: bool, marks_ties: bool
 ) -> Kernel:
     """Votes are summed down each column of pixels first, and those sums then across.
 
@@ -185,30 +174,36 @@ def _histogram_kernel(
     split = voting == "split"
     has_gradients, takes_roots = source == "gradients", source == "roots"
     number = np.float64 if itemsize == 8 else f32
-    # Whole numbers tie exactly or not at all, and split votes follow no library that rounds so.
-    near_a_tie = number(0.0 if split else _NEAR_A_TIE.get(itemsize, 0.0))
+    near_a_tie = _NEAR_A_TIE[itemsize] if marks_ties else 0.0
     degrees = 360 if signed else 180
     first_centre = 0.5 if is_preset else 0.0
     offset = -first_centre if split else 0.5 - first_centre
     lanes = 2 * cells_down if split else cells_down
     tally_size = cells_down * (bins + 1)
 
-    @kernel(source, *rule, cells_down, itemsize, interleaved)
+    @kernel(source, *rule, cells_down, itemsize, interleaved, marks_ties)
     def histograms(
-        pixels: NDArray, sizes: tuple, cell_weights: tuple, out: NDArray, start: int, stop: int
+        pixels: NDArray,
+        sizes: tuple,
+        down: NDArray,
+        across: NDArray,
+        ties: NDArray,
+        out: NDArray,
+        start: int,
+        stop: int,
     ) -> None:
-        down, across = cell_weights
         channels, height, width, stride_down, stride_across, margin, tail = sizes
         rows, columns = out.shape[1:3]
         block_height = down.shape[1]
         cells_across, block_width = across.shape
-        pitch = width + 2
+        pitch = max(width + 2, LANES)
         used_width = (columns - 1) * stride_across + block_width
         results = out.reshape(-1)
 
-        lines = np.zeros(channels * (_BAND + 3) * pitch, number)
-        gx, gy = np.zeros(_BAND * pitch, number), np.zeros(_BAND * pitch, number)
-        doubts = np.zeros(_BAND * pitch, np.uint8)
+        lines = np.zeros((channels, (_BAND + 3) * pitch + LANES), number)
+        gx, gy = np.zeros(_BAND * pitch + LANES, number), np.zeros(_BAND * pitch + LANES, number)
+        given = np.zeros(len(gx) if has_gradients else 0, f32)  # their magnitudes
+        doubts = np.zeros(len(gx) if marks_ties else 0, number)
         # Blocks overlap, so the votes of the last block's rows are kept, in a ring.
         slots = np.empty(block_height * pitch, i32)
         votes, passed_on = np.empty(len(slots), f32), np.empty(len(slots), f32)
@@ -219,11 +214,12 @@ def _histogram_kernel(
                 weights[y, 0, cell] = weights[y, 1, lanes - cells_down + cell] = down[cell, y]
 
         next_row = 0  # the first whose votes are not in the ring
+        rows_before = 0  # in the band that `lines` holds, if `next_row` follows on from that
         for band in range(start, stop):
             n, row = divmod(band, rows)
             top = row * stride_down
             if band == start or row == 0 or next_row < top:
-                next_row = top
+                next_row, rows_before = top, 0
 
             # Find the gradients of the new rows, and then their votes.
             while next_row < top + block_height:
@@ -236,39 +232,51 @@ def _histogram_kernel(
                         for x in range(at(width)):
                             gx[to + x] = pixels[origin + x]
                             gy[to + x] = -pixels[origin + at(height * width) + x]
-                            votes[ring + to + x] = pixels[origin + at(2 * height * width) + x]
+                            given[to + x] = pixels[origin + at(2 * height * width) + x]
                 else:
-                    new_rows = n, next_row + margin - 1, count + 2
-                    _read_rows(pixels, sizes, interleaved, new_rows, lines)
-                    if takes_roots:
-                        _take_roots(lines, channels, (count + 2) * pitch)
-                    _strongest(lines, (channels, pitch, margin, near_a_tie), run, gx, gy, doubts)
+                    known = 2 if rows_before else 0  # lines that two bands have in common
+                    for channel in range(channels):
+                        move_to_front(lines[channel], rows_before * pitch, known * pitch)
+                    new_rows = n, next_row + margin - 1, known, count + 2
+                    _read_rows(pixels, sizes, interleaved, takes_roots, new_rows, lines)
+                    _strongest(lines, (pitch, margin, count * pitch), near_a_tie, gx, gy, doubts)
                     if tail and channels > 1:
                         for y in range(count):
                             end = y * pitch + width - 2 * margin
-                            span = end - tail, end
-                            _prefer_last_channel(lines, channels, pitch, margin, span, gx, gy)
+                            _prefer_last_channel(lines, pitch, margin, (end - tail, end), gx, gy)
 
-                for i in range(run):
-                    u, v = f32(gx[i]), f32(gy[i])
-                    magnitude = votes[ring + i] if has_gradients else np.sqrt(u * u + v * v)
-                    v = v if is_preset else -v
-                    lower, beyond, is_in_doubt = _find_bin(u, v, bins, degrees, offset)
-                    if split:
-                        slots[ring + i] = lower * i32(cells_down)
-                        votes[ring + i] = magnitude - magnitude * beyond
-                        passed_on[ring + i] = magnitude * beyond
-                    else:
-                        slots[ring + i] = i32(-1) if is_in_doubt else lower * i32(cells_down)
-                        votes[ring + i] = magnitude
+                for first in range(at(0), run, at(LANES)):
+                    i = min(first, run - at(LANES))  # the ring's next row may still be needed
+                    u, v = converted(load(gx, i, LANES), f32), converted(load(gy, i, LANES), f32)
+                    magnitude = load(given, i, LANES) if has_gradients else np.sqrt(u * u + v * v)
+                    lower, beyond = _find_bins(u, v if is_preset else 0 - v, bins, signed, offset)
+                    store(slots, ring + i, lower * cells_down)
+                    store(votes, ring + i, magnitude - magnitude * beyond if split else magnitude)
+                    store(passed_on, ring + i, magnitude * beyond if split else beyond)
                 if not split:
                     for i in range(run):
-                        if slots[ring + i] < 0:
-                            exact = _exact_bin(1.0 * gx[i], 1.0 * gy[i], bins, degrees, is_preset)
+                        is_near = abs(passed_on[ring + i] - f32(0.5)) > f32(0.5 - _NEAR_AN_EDGE)
+                        is_near &= (gy[i] != 0) | (signed & (gx[i] < 0))  # an angle of 0 is exact
+                        if marks_ties:
+                            is_near |= doubts[i] > 0
+                        slots[ring + i] |= i32(_IN_DOUBT) if is_near else i32(0)
+                    for y in range(count):
+                        for x in range(at(used_width)):
+                            i = at(y * pitch) + x
+                            if slots[ring + i] != _IN_DOUBT:
+                                continue
+                            u64, v64 = 1.0 * gx[i], 1.0 * gy[i]
+                            # Every arctangent agrees on the axes and the diagonals.
+                            is_plain = u64 == 0 or abs(u64) == abs(v64)
+                            if marks_ties and (doubts[i] > 0 or not is_plain):
+                                ties[n, next_row + y, x] = True
+                                exact = bins
+                            else:
+                                exact = _exact_bin(u64, v64, bins, degrees, is_preset)
                             slots[ring + i] = min(max(exact, 0), bins - 1) * cells_down
                             if exact >= bins:
                                 votes[ring + i] = 0
-                next_row += count
+                next_row, rows_before = next_row + count, count
 
             # Sum down each column of pixels.
             for i in range(at(used_width * tally_size)):
@@ -278,11 +286,11 @@ def _histogram_kernel(
                 to_own = load(weights, 2 * y * lanes, lanes)
                 to_next = load(weights, (2 * y + 1) * lanes, lanes)
                 for x in range(at(used_width)):
-                    slot = x * at(tally_size) + at(slots[ring + x])
-                    cast = load(tally, slot, lanes) + to_own * votes[ring + x]
+                    place = x * at(tally_size) + at(slots[ring + x])
+                    cast = load(tally, place, lanes) + to_own * votes[ring + x]
                     if split:
                         cast = cast + to_next * passed_on[ring + x]
-                    store(tally, slot, cast)
+                    store(tally, place, cast)
 
             # Sum across each block.
             for column in range(columns):

@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel
+from hoglbp_torch.kernels.jit import Kernel, at, f32, i32, inline, kernel, u16
+from hoglbp_torch.kernels.simd import load, store
 from hoglbp_torch.kernels.threads import fill, spread
+
+_PIXEL = 4  # lanes in a vector that holds a pixel's channels
 
 
 def are_images(images: Tensor, smallest: int = 1) -> bool:
@@ -108,53 +111,46 @@ def halved(images: Tensor) -> NDArray | None:
 
 
 def sampled(images: Tensor, down: Tensor, across: Tensor) -> NDArray | None:
+    """The result's channels lie side by side in memory, as those of an OpenCV image do."""
     if not are_images(images) or images.dtype != torch.uint8:
         return None
-    out = new_output(*images.shape[:2], down.shape[1], across.shape[1], dtype=np.uint8)
-    arguments = planar_bytes(images), down.numpy(), across.numpy()
-    return fill(out, _sampling_kernel, out.shape[2], out.size // 3, *arguments)
+    pixels = np.ascontiguousarray(images.numpy().transpose(0, 2, 3, 1))
+    out = new_output(len(pixels), down.shape[1], across.shape[1], pixels.shape[3], dtype=np.uint8)
+    fill(out, _sampling_kernel, out.shape[1], out.size // 3, pixels, down.numpy(), across.numpy())
+    return out.transpose(0, 3, 1, 2)
 
 
 @kernel()
 def _sampling_kernel(
     images: NDArray, down: NDArray, across: NDArray, out: NDArray, start: int, stop: int
 ) -> None:
-    """A pixel's channels take 16 bits each of one number, so that one product serves them all."""
-    channels, height, width = images.shape[1:]
-    rows, columns = out.shape[2:]
+    """Two rows are mixed, and then each pixel's channels as one vector. All sums are exact."""
+    height, width, channels = images.shape[1:]
+    rows, columns = out.shape[1:3]
     source, target = images.reshape(-1), out.reshape(-1)
-    lefts = np.minimum(across[0].astype(at), at(width - 1))
-    shares = across[1].astype(at)
-    packed = np.zeros(width + 1, at)
-    mixed = np.empty(2 * columns, at)  # an even row and an odd one, each sampled across
-    held = np.full(2, -1)  # which rows those are
-    plane = at(height * width if channels == 3 else 0)  # grey serves as all three
+    lefts = np.empty(columns, np.uint32)
+    shares = np.empty((columns, _PIXEL), f32)
+    for x in range(columns):
+        lefts[x] = min(max(across[0, x], 0), width - 1) * channels
+        shares[x] = across[1, x] / 256
+    between = np.zeros(width * channels + 2 * _PIXEL, f32)  # two rows mixed, in 256ths
+    mixed = np.empty(columns * channels + _PIXEL, f32)
     for band in range(start, stop):
         n, y = divmod(band, rows)
         top = min(max(down[0, y], 0), height - 1)
-        for row in top, top + 1:
-            if held[row % 2] != n * (height + 1) + row:
-                held[row % 2] = n * (height + 1) + row
-                origin = at((n * channels * height + min(row, height - 1)) * width)
-                for x in range(at(width)):
-                    i = origin + x
-                    green, blue = at(source[i + plane]), at(source[i + plane + plane])
-                    packed[x] = source[i] | (green << at(16)) | (blue << at(32))
-                to = at(row % 2 * columns)
-                for x in range(at(columns)):
-                    left = packed[lefts[x]]
-                    mixed[to + x] = (left << at(8)) + (packed[lefts[x] + at(1)] - left) * shares[x]
-
-        upper, lower = at(top % 2 * columns), at((1 - top % 2) * columns)
-        share = i32(down[1, y])
-        for channel in range(channels):
-            to = at(((n * channels + channel) * rows + y) * columns)
-            shift = at(16 * channel)
-            for x in range(at(columns)):
-                above = i32((mixed[upper + x] >> shift) & at(0xFFFF))
-                below = i32((mixed[lower + x] >> shift) & at(0xFFFF))
-                step = i32(i32(below - above) * share)
-                target[to + x] = i32(i32(above * 256) + step + 2**15) >> 16
+        upper = at((n * height + top) * width * channels)
+        lower = at((n * height + min(top + 1, height - 1)) * width * channels)
+        upper_share, lower_share = u16(256 - down[1, y]), u16(down[1, y])
+        for i in range(at(width * channels)):
+            between[i] = u16(source[upper + i] * upper_share + source[lower + i] * lower_share)
+        for x in range(at(columns)):  # a vector's spare lanes are overwritten by the next
+            left = load(between, lefts[x], _PIXEL)
+            right = load(between, lefts[x] + at(channels), _PIXEL)
+            share = load(shares, x * at(_PIXEL), _PIXEL)
+            store(mixed, x * at(channels), left + (right - left) * share)
+        to = at(band * columns * channels)
+        for i in range(at(columns * channels)):
+            target[to + i] = i32(mixed[i] * f32(1 / 256) + f32(0.5))
 
 
 def packed_levels(image: Tensor) -> NDArray:

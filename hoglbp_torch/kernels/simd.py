@@ -166,20 +166,30 @@ def local_floats(_: Any, count: Any, lanes: Any) -> Any:
     """Room for `count` vectors of `lanes`, for `carray`. LLVM can keep these in registers."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, ir.FloatType(), count.literal_value * lanes.literal_value)
+        return cgutils.alloca_once(
+            builder, ir.FloatType(), count.literal_value * lanes.literal_value
+        )
 
     return types.CPointer(types.float32)(count, lanes), emit
 
 
 @intrinsic
-def floats(_: Any, vector: Any) -> Any:
-    """A vector of whole numbers as float32."""
-    convert = ir.IRBuilder.sitofp if vector.dtype.signed else ir.IRBuilder.uitofp
+def converted(_: Any, vector: Any, dtype: Any) -> Any:
+    """`vector.astype(dtype)`, to float32 or from it. Whole numbers are signed."""
+    result = Vector(dtype.instance_type, vector.lanes)
+    if result == vector:
+        return vector(vector, dtype), lambda context, builder, signature, values: values[0]
+    if isinstance(result.dtype, types.Integer):
+        convert = ir.IRBuilder.fptosi
+    else:
+        convert = ir.IRBuilder.fptrunc if vector.dtype == types.float64 else ir.IRBuilder.sitofp
 
-    def instruction(builder: Any, piece: Any) -> Any:
-        return convert(builder, piece, ir.VectorType(ir.FloatType(), piece.type.count))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pieces = cgutils.unpack_tuple(builder, values[0], len(vector.pieces))
+        pairs = zip(pieces, context.get_value_type(result), strict=True)
+        return cgutils.make_anonymous_struct(builder, [convert(builder, *pair) for pair in pairs])
 
-    return Vector(types.float32, vector.lanes)(vector), _lane_by_lane(instruction)
+    return result(vector, dtype), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -211,8 +221,11 @@ def total(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen if condition else otherwise`, lane by lane. `chosen` may be a number."""
-    return otherwise(condition, chosen, otherwise), _lane_by_lane(ir.IRBuilder.select)
+    """`chosen if condition else otherwise`, for numbers or lane by lane."""
+    signature = otherwise(condition, chosen, otherwise)
+    if isinstance(otherwise, Vector):
+        return signature, _lane_by_lane(ir.IRBuilder.select)
+    return signature, lambda context, builder, signature, values: builder.select(*values)
 
 
 def _define_binary(function: Callable, instruction: Callable) -> None:

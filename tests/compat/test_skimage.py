@@ -46,6 +46,26 @@ def test_hog(seed):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-4, strict=True)
 
 
+@pytest.mark.parametrize(("bins", "roots"), [(8, False), (12, False), (9, True)])
+def test_ties_follow_numpy_on_any_processor(monkeypatch, bins, roots):
+    """With AVX-512, the last bit of NumPy's arctangent is not always that of the C library's."""
+    arctan2 = np.arctan2
+
+    def lower_in_the_last_bit(y, x):
+        is_exact = (np.multiply(x, y) == 0) | (np.abs(x) == np.abs(y))
+        return np.where(is_exact, arctan2(y, x), np.nextafter(arctan2(y, x), 0))
+
+    image = np.random.default_rng(0).integers(0, 13, (43, 50, 3)) / 10
+    settings = {"orientations": bins, "transform_sqrt": roots, "channel_axis": 2}
+    here = feature.hog(image, **settings)
+    np.testing.assert_allclose(hog(image, **settings), here, atol=1e-4)
+
+    monkeypatch.setattr(np, "arctan2", lower_in_the_last_bit)
+    elsewhere = feature.hog(image, **settings)
+    assert abs(elsewhere - here).max() > 0.01
+    np.testing.assert_allclose(hog(image, **settings), elsewhere, atol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:.*floating-point")
 @pytest.mark.parametrize("method", ["default", "ror", "uniform", "nri_uniform", "var"])
 def test_local_binary_pattern(method):
