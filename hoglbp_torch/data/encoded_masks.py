@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.data.images import is_past_limit, read_picture, upright
+from hoglbp_torch.data.images import read_picture, upright
+from hoglbp_torch.data.pixel_limit import is_past_limit
 
 # COCO packs a number into letters from "0", of five bits each and a flag that more follow.
 _BITS, _SIGN, _MORE = 5, 0x10, 0x20

@@ -27,7 +27,9 @@ from hoglbp_torch.data.deep_images import (
     is_unit_range,
     orientation_in,
 )
+from hoglbp_torch.data.jpeg import decoded_on_host, plain_jpeg
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES, is_image
+from hoglbp_torch.data.pixel_limit import is_past_limit
 from hoglbp_torch.data.pixel_range import PixelRange, Scale
 from hoglbp_torch.data.truncation import with_end_marker
 from hoglbp_torch.features.pixels import as_uint8, check_images
@@ -87,7 +89,9 @@ def read_image(path: File, pixel_range: Scale | tuple[float, float] = None) -> T
 
 
 def read_stored(path: File) -> Stored:
-    return _read(path, _stored)
+    jpeg = plain_jpeg(os.fsdecode(path)) if isinstance(path, str | os.PathLike) else None
+    image = decoded_on_host(jpeg) if jpeg else None
+    return _read(path, _stored) if image is None else image
 
 
 def read_deep(path: File) -> DeepImage | None:
@@ -151,10 +155,6 @@ def name_of(path: File) -> object:
     if isinstance(path, str | os.PathLike):
         return os.fspath(path)
     return getattr(path, "name", "the file")  # a file in memory has no name
-
-
-def is_past_limit(width: int, height: int) -> bool:
-    return width * height > (Image.MAX_IMAGE_PIXELS or math.inf)
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.data.dataset import Sample
-from hoglbp_torch.data.device_jpeg import Jpeg, decoded, plain_jpeg
 from hoglbp_torch.data.images import StackError, scaled
 from hoglbp_torch.data.inputs import Picture, as_image, is_path, prepared
+from hoglbp_torch.data.jpeg import Jpeg, decoded, plain_jpeg
 from hoglbp_torch.data.pixel_range import PixelRange, Scale
 from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import in_background, read_ahead

@@ -18,8 +18,9 @@ from torch import Tensor
 from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.data.deep_images import DeepImage
 from hoglbp_torch.data.hdr import ToneMapper, is_hdr
-from hoglbp_torch.data.images import Stored, is_past_limit, scaled
+from hoglbp_torch.data.images import Stored, scaled
 from hoglbp_torch.data.paths import VIDEO_SUFFIXES
+from hoglbp_torch.data.pixel_limit import is_past_limit
 from hoglbp_torch.data.pixel_range import BIT_DEPTH, PixelRange, Scale, covering, measure
 from hoglbp_torch.data.truncation import is_cut_short, lacks_data
 from hoglbp_torch.data.video_clock import Clock

@@ -1,4 +1,4 @@
-"""JPEG files that a GPU decodes. Without one, torchvision's decoder for the CPU stands in."""
+"""Plain JPEG files. Without a GPU, torchvision's decoder for the CPU stands in for one."""
 
 import sys
 
@@ -6,14 +6,15 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from hoglbp_torch.data.device_jpeg import plain_jpeg
-from hoglbp_torch.data.images import to_pil
+from hoglbp_torch import InputError
+from hoglbp_torch.data.images import read_image, to_pil
 from hoglbp_torch.data.items import Failure, Reader
+from hoglbp_torch.data.jpeg import plain_jpeg
 from hoglbp_torch.features.pixels import check_images
 from tests.helpers import portrait
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-PLAIN = ["colour.jpg", "grey.JPG", "progressive.jpeg", "too small.jpg"]
+PLAIN = ["colour.jpg", "grey.JPG", "progressive.jpeg", "too small.jpg", "upright.jpg"]
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,9 @@ def files(tmp_path_factory):
     photo.save(folder / "progressive.jpeg", progressive=True)
     photo.resize((8, 8)).save(folder / "too small.jpg")
     photo.save(folder / "turned.jpg", exif=turned)
+    photo.save(folder / "turned by XMP.jpg", xmp=b'<x tiff:Orientation="6"/>')
+    turned[ExifTags.Base.Orientation] = 1
+    photo.save(folder / "upright.jpg", exif=turned, subsampling=0)
     photo.convert("CMYK").save(folder / "print.jpg")
     photo.save(folder / "rgb.jpg", keep_rgb=True)
     photo.save(folder / "a PNG.jpg", "PNG")
@@ -46,6 +50,27 @@ def read(files, decoder):
 
 def test_only_plain_files_are_left_to_the_device(files):
     assert [file.name for file in files if plain_jpeg(str(file))] == PLAIN
+
+
+def test_the_host_reads_what_pillow_reads_from_whole_or_damaged_files(files, tmp_path):
+    def outcome(source):
+        try:
+            image = read_image(source)
+        except InputError as error:
+            return str(error)
+        return image.shape, image.is_contiguous(), image.numpy().tobytes()
+
+    whole = [file.read_bytes() for file in files[:-1]]
+    jpeg = files[1].read_bytes()
+    places = range(2, jpeg.index(b"\xff\xda") + 50, 7)
+    damaged = [jpeg[:place] + b"\0" + jpeg[place + 1 :] for place in places]
+    for data in jpeg, files[0].with_name("progressive.jpeg").read_bytes():
+        damaged.append(data[: data.rindex(b"\xff\xda") + 6] + b"\xff\xd9")  # in a scan's header
+    path = tmp_path / "a.jpg"
+    for data in whole + damaged:
+        path.write_bytes(data)
+        with path.open("rb") as stream:  # an open file is left to Pillow
+            assert outcome(path) == outcome(stream)
 
 
 @pytest.mark.parametrize("has_decoder", [True, False])

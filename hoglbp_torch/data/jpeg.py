@@ -1,0 +1,98 @@
+"""Decode plain JPEG files quickly: on the host in one call, or on a CUDA GPU.
+
+On a small file, Pillow's own steps take three times as long as the decoding. It still reads all
+files that are not plain, and explains any that cannot be read.
+"""
+
+import io
+import os
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from PIL.JpegImagePlugin import JpegImageFile
+from torch import Tensor
+
+from hoglbp_torch.data.deep_images import orientation_in
+from hoglbp_torch.data.pixel_limit import is_past_limit
+
+_SUFFIXES = (".jpg", ".jpeg")
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_SEGMENT = struct.Struct(">HH")  # its marker, and its length from there on
+_FRAME = struct.Struct(">BHHx")  # bits in a sample, height and width; then 3 bytes a component
+_BASELINE, _EXTENDED, _PROGRESSIVE = 0xFFC0, 0xFFC1, 0xFFC2  # the markers of these frames
+_EXIF_OR_XMP, _ADOBE, _SCAN = 0xFFE1, 0xFFEE, 0xFFDA
+_GREY, _YCBCR = b"\1", b"\1\2\3"  # the numbers of a plain file's components
+
+
+class Jpeg(NamedTuple):
+    data: bytes
+    size: tuple[int, int]  # its height and width
+    is_progressive: bool
+
+
+def plain_jpeg(path: str) -> Jpeg | None:
+    """The file, if it is a whole and upright JPEG in grey or YCbCr. Only its header is parsed."""
+    if not path.lower().endswith(_SUFFIXES):
+        return None
+    try:
+        length = os.stat(path).st_size  # noqa: PTH116
+        if not length:  # as of a pipe, which can be opened only once
+            return None
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return _if_plain(file.read(length))
+    except (OSError, SyntaxError, ValueError, struct.error):
+        return None
+
+
+def _if_plain(data: bytes) -> Jpeg | None:
+    """Step through the header's segments, as far as the first scan."""
+    if not (data.startswith(_START) and data.endswith(_END)):
+        return None
+    jpeg, needs_a_closer_look = None, False
+    position, marker = len(_START), 0
+    while marker != _SCAN:
+        marker, length = _SEGMENT.unpack_from(data, position)
+        body = position + _SEGMENT.size
+        position += 2 + length
+        if marker < _BASELINE or position > len(data) - len(_END):  # it is no whole segment
+            return None
+        if marker in (_BASELINE, _EXTENDED, _PROGRESSIVE):
+            bits, height, width = _FRAME.unpack_from(data, body)
+            components = data[body + _FRAME.size : position : 3]
+            if bits != 8 or components not in (_GREY, _YCBCR) or is_past_limit(width, height):
+                return None
+            jpeg = Jpeg(data, (height, width), marker == _PROGRESSIVE)
+        needs_a_closer_look |= marker in (_EXIF_OR_XMP, _ADOBE)
+    return None if needs_a_closer_look and _is_turned_or_rgb(data) else jpeg
+
+
+def _is_turned_or_rgb(data: bytes) -> bool:
+    picture = JpegImageFile(io.BytesIO(data))
+    return orientation_in(picture.getexif()) != 1 or picture.info.get("adobe_transform", 1) != 1
+
+
+def decoded_on_host(file: Jpeg) -> Tensor | None:
+    """The uint8 image that Pillow would give, or None if Pillow had better read the file."""
+    import imagecodecs
+
+    if file.is_progressive:  # this decoder would overlook some damage between its scans
+        return None
+    try:
+        pixels = imagecodecs.jpeg8_decode(file.data)
+    except (ImportError, RuntimeError):
+        return None
+    planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1).copy()
+    return torch.from_numpy(planes)
+
+
+def decoded(files: Sequence[Jpeg], device: torch.device) -> list[Tensor] | None:
+    """Their uint8 images on the device, or None if this torchvision cannot decode them all."""
+    try:
+        from torchvision.io import decode_jpeg  # slow to import
+
+        contents = [torch.frombuffer(bytearray(file.data), dtype=torch.uint8) for file in files]
+        return decode_jpeg(contents, device=device)
+    except (ImportError, RuntimeError):
+        return None
