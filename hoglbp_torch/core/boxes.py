@@ -3,11 +3,15 @@
 These are in NumPy rather than from torchvision, whose import would add over a second to a command.
 """
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
 from hoglbp_torch.core.errors import InputError
+
+Array = TypeVar("Array", NDArray, torch.Tensor)  # boxes of this type may have more leading axes
 
 
 def as_boxes(boxes: ArrayLike | torch.Tensor) -> NDArray:
@@ -22,17 +26,17 @@ def as_boxes(boxes: ArrayLike | torch.Tensor) -> NDArray:
     return array.reshape(-1, 4)
 
 
-def centres(boxes: NDArray) -> NDArray:
-    return (boxes[:, :2] + boxes[:, 2:]) / 2
+def centres(boxes: Array) -> Array:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
-def sizes(boxes: NDArray) -> NDArray:
+def sizes(boxes: Array) -> Array:
     """Each box's width and height."""
-    return boxes[:, 2:] - boxes[:, :2]
+    return boxes[..., 2:] - boxes[..., :2]
 
 
-def areas(boxes: NDArray) -> NDArray:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+def areas(boxes: Array) -> Array:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
 def around(centres: NDArray, sizes: NDArray) -> NDArray:

@@ -1,8 +1,8 @@
-"""Random changes to training images.
+"""Random changes to whole training scenes.
 
-The network learns from small windows, so `WindowAugmenter` changes a whole batch of those at once.
 The templates search whole scenes for their own mistakes, so `varied_scene` changes a whole scene.
 Blurring their windows instead is as accurate but slower, since a shrunk scene is quick to search.
+The network learns from small windows, and changes those.
 """
 
 from dataclasses import replace
@@ -11,106 +11,17 @@ from functools import partial
 import numpy as np
 import torch
 from numpy.random import Generator
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.core.devices import upload
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.detect.detector_config import AugmentSettings
 from hoglbp_torch.detect.scenes import Scene
 from hoglbp_torch.features.pixels import as_grey
 from hoglbp_torch.features.resize import resize
 
-_GRAIN_OFFSETS = 2**20  # the places in the supply of noise at which a batch may start
 _FLIPPED_SHARES = {1: 0.3, 2: 0.5}  # of the empty scenes, along the rows' and the columns' axes
-_STRIP_HEIGHT = 2  # so few rows that one affine map is exact enough for them
 _COLLAGES, _PATCHES_A_SIDE, _PATCH_SIDE = 40, 8, 48
-
-
-class WindowAugmenter:
-    """Changes the sharpness, tones, colour, light and grain of windows, on their device.
-
-    Its random numbers come from the CPU, so that a seed means the same on any device.
-    """
-
-    def __init__(
-        self, settings: AugmentSettings, side: int, seed: int, device: torch.device
-    ) -> None:
-        self.settings, self.device = settings, device
-        self.generator = torch.Generator().manual_seed(seed)
-        # Fresh noise for every pixel would cost more than the network, so windows share a supply.
-        supply = _GRAIN_OFFSETS + 64 * side * side  # no batch has as many as 64 windows
-        self.grain = torch.randn(supply, generator=self.generator).to(device)
-
-    def __call__(self, windows: Tensor) -> Tensor:
-        """Takes and gives N x C x H x W uint8. The windows must be in random order already."""
-        pixels = windows.float()
-        self._blur(pixels)
-        for index in self._some(self.settings.posterise, len(pixels)).tolist():
-            pixels[index] = self._posterised(pixels[index])
-        if pixels.shape[1] == 3 and self.settings.recolour:
-            self._mix_channels(pixels)
-        pixels = self._relit(pixels)
-        self._add_grain(pixels)
-        return pixels.clamp_(0, 255).to(torch.uint8)
-
-    def _blur(self, pixels: Tensor) -> None:
-        """Shrink and enlarge the first few windows, so that they look distant."""
-        if count := self._how_many(self.settings.shrink, len(pixels)):
-            side = round(pixels.shape[2] * float(self._uniform(0.35, 0.9)))
-            small = functional.interpolate(pixels[:count], side, mode="bilinear", antialias=True)
-            pixels[:count] = functional.interpolate(small, pixels.shape[2:], mode="bilinear")
-
-    def _posterised(self, pixels: Tensor) -> Tensor:
-        """A window as a few flat tones, as in a print, or as dark lines, as in a drawing.
-
-        Each pixel is compared with its surroundings, since one threshold would wipe objects out.
-        """
-        is_drawing = self._uniform(0, 1) < 0.4
-        reach = 2 if is_drawing else 6
-        around = functional.avg_pool2d(pixels, 2 * reach + 1, 1, reach, count_include_pad=False)
-        if is_drawing:
-            return 230 - 200 * ((around - pixels - self._uniform(1, 5)) / 6).clamp(0, 1)
-        return 130 + 100 * ((pixels - around) / self._uniform(6, 20) + 0.6).round().clamp(-1, 1)
-
-    def _mix_channels(self, pixels: Tensor) -> None:
-        rows = self._some(self.settings.recolour, len(pixels))
-        mixing = upload(self._uniform(0, 4, len(rows), 3, 3).softmax(dim=2), self.device)
-        rows = upload(rows, self.device)
-        pixels[rows] = (mixing @ pixels[rows].flatten(2)).view(-1, *pixels.shape[1:])
-
-    def _relit(self, pixels: Tensor) -> Tensor:
-        """Bend the mid-tones, then change the contrast, the brightness and each channel's gain."""
-        count, channels = pixels.shape[:2]
-        bend = self._uniform(-0.55, 0.55, count, 1, 1, 1)
-        contrast = self._uniform(-0.5, 0.25, count, 1, 1, 1).exp()
-        gain = self._uniform(-0.08, 0.08, count, channels, 1, 1).exp()
-        shift = (128 * (1 - contrast) + self._uniform(-30, 30, count, 1, 1, 1)) * gain
-        # Together these make one quadratic of each pixel's value.
-        terms = torch.stack([shift, (1 + bend) * contrast * gain, bend * contrast * gain / -255])
-        constant, linear, square = upload(terms, self.device)
-        return torch.addcmul(constant, pixels, torch.addcmul(linear, pixels, square))
-
-    def _add_grain(self, pixels: Tensor) -> None:
-        """Add noise to the last few windows."""
-        if count := self._how_many(self.settings.noise, len(pixels)):
-            height, width = pixels.shape[2:]
-            start = int(torch.randint(_GRAIN_OFFSETS, (), generator=self.generator))
-            grain = self.grain[start : start + count * height * width].view(count, 1, height, width)
-            strengths = self._uniform(0.5, 2.3, count, 1, 1, 1).exp()
-            pixels[-count:].addcmul_(grain, upload(strengths, self.device))
-
-    def _uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return torch.empty(shape).uniform_(low, high, generator=self.generator)
-
-    def _how_many(self, share: float, count: int) -> int:
-        """A share of a count, rounded at random."""
-        return min(int(share * count + self._uniform(0, 1)), count)
-
-    def _some(self, share: float, count: int) -> Tensor:
-        return torch.randperm(count, generator=self.generator)[: self._how_many(share, count)]
 
 
 def varied_scene(
@@ -164,33 +75,3 @@ def with_background(scenes: list[Scene], seed: int) -> list[Scene]:
         return Scene(partial(as_image, image), size, classes=scenes[0].classes)
 
     return scenes + [collage() for _ in range(_COLLAGES)]
-
-
-def tapered_strips(
-    window_map: NDArray, height: int, width: int, taper: float
-) -> tuple[NDArray, NDArray]:
-    """The maps and places with which `Mipmap.mosaic` paints a window as if seen from above.
-
-    Measured from the window's middle, the point (x, y) moves to (x, y) / (1 + taper * y).
-    """
-    if not taper:
-        return window_map[None], np.array([[0, 0, height, width]])
-    tops = np.arange(0, height, _STRIP_HEIGHT)
-    places = np.array([[top, 0, min(_STRIP_HEIGHT, height - top), width] for top in tops.tolist()])
-
-    # These maps take a point of each strip to the plain window.
-    below_middle = tops - height / 2
-    shrink = 1 / (1 - taper * below_middle)
-    to_plain = np.tile(np.eye(3), (len(tops), 1, 1))
-    to_plain[:, 0, 0], to_plain[:, 0, 2] = shrink, width / 2 * (1 - shrink)
-    to_plain[:, 1, 1], to_plain[:, 1, 2] = shrink**2, height / 2 + below_middle * shrink
-    return window_map @ to_plain, places
-
-
-def tapered_boxes(boxes: NDArray, taper: float) -> NDArray:
-    """Where `tapered_strips` moves boxes that are measured from the window's middle."""
-    if not taper:
-        return boxes
-    top, bottom = boxes[:, 1], boxes[:, 3]
-    rows = np.column_stack([(top + bottom) / 2, top, (top + bottom) / 2, bottom])
-    return boxes / (1 + taper * rows).clip(min=0.2)

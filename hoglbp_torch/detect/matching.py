@@ -10,18 +10,19 @@ import torch
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.progress import counted
 from hoglbp_torch.data.dataset import Boxed
-from hoglbp_torch.data.streams import read_ahead
+from hoglbp_torch.data.streams import batched, read_ahead
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import ScoringSettings
 from hoglbp_torch.detect.method import Method, TrainingJob
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Scene
+from hoglbp_torch.task.model import alike_batches
 from hoglbp_torch.task.ranking import FALSE_ALARM, IGNORED, Curve, match, match_as_coco
 
 _COCO_IOUS = np.linspace(0.5, 0.95, 10)
+_BATCH = 16  # scenes that are searched at a time on a GPU
 
 
 class Case(NamedTuple):
@@ -110,14 +111,33 @@ def match_results(
 
 
 def propose_in_scenes(
-    method: Method, scenes: Sequence[Scene], job: TrainingJob
+    method: Method,
+    scenes: Sequence[Scene],
+    job: TrainingJob,
+    threshold: float = 0,
+    capacity: int | None = None,
 ) -> Iterator[Proposals]:
-    """Each scene's boxes on the host, down to a score of 0 and before suppression."""
+    """Each scene's boxes on the host, ranked, and suppressed within each class.
+
+    With a `capacity` of boxes, scenes are searched in batches. One that has more is searched again.
+    """
+
+    @torch.no_grad()
+    def propose(images: torch.Tensor, capacity: int | None) -> Proposals:
+        return method.propose(images, job.config, threshold, capacity).on_host()
+
     images = read_ahead(lambda scene: scene.read(), scenes)
-    for image in counted(images, len(scenes), "Calibrating", job.progress):
-        with torch.no_grad():
-            found = method.propose(upload(image[None], job.device), job.config, 0, None)
-        yield found.on_host()
+    images = counted(images, len(scenes), "Calibrating", job.progress)
+    for some in batched(images, _BATCH if capacity else 1):
+        proposed = {}
+        for places, batch in alike_batches(some, job.device):
+            found = propose(batch, capacity)
+            for row, place in enumerate(places):
+                own = found.of_image(row, threshold)
+                if capacity and not own.is_complete:
+                    own = propose(batch[row, None], None).of_image(0, threshold)
+                proposed[place] = own.suppressed_on_host(job.config, classes=1).of_image(0)
+        yield from (proposed[place] for place in range(len(some)))
 
 
 def match_in_scenes(
@@ -127,14 +147,13 @@ def match_in_scenes(
     rule: ScoringSettings,
     least_inside: float,
 ) -> tuple[NDArray, ...]:
-    """The scores, labels and matches of all the scenes' proposals that suppression leaves.
+    """The scores, labels and matches of all the boxes that `propose_in_scenes` gave, in order.
 
     If scenes show objects without boxes, an unmatched box may well be right. It is then a false
     alarm only in an empty scene, or if the share `least_inside` of it lies in a true box.
     """
     parts = []
     for found, scene in zip(proposed, scenes, strict=True):
-        found = found.suppressed_on_host(job.config, len(scene.classes)).of_image(0)
         boxes, labels = found.boxes[0].numpy(), found.labels[0].numpy()
         matches = np.full(len(boxes), FALSE_ALARM)
         for label in np.unique(labels):

@@ -95,16 +95,17 @@ class Proposals(NamedTuple):
         fates = greedy_suppression(self.boxes, self.labels, is_real, *rules, backend=backend)
         scores = self.scores * (fates == KEPT)
         is_complete = self.is_complete & ~(fates == UNDECIDED).any(dim=1)
-        if classes == 1:
-            return self._replace(scores=scores, is_complete=is_complete)
+        kept = self._replace(scores=scores, is_complete=is_complete)
+        return kept if classes == 1 else kept.with_second_guesses(config, backend).ranked()
 
-        # Where classes compete for one object, the losers stay as second guesses.
+    def with_second_guesses(self, config: DetectorConfig, backend: Backend) -> "Proposals":
+        """Where the classes' ranked boxes compete for one object, lower the losers' scores."""
         one_group = torch.zeros_like(self.labels)
         rules = max(_SAME_OBJECT, config.overlap), 1.0, False
-        fates = greedy_suppression(self.boxes, one_group, scores > 0, *rules, backend=backend)
-        scores = torch.where(fates == KEPT, scores, scores * _SECOND_GUESS)
-        is_complete = is_complete & ~(fates == UNDECIDED).any(dim=1)
-        return self._replace(scores=scores, is_complete=is_complete).ranked()
+        fates = greedy_suppression(self.boxes, one_group, self.scores > 0, *rules, backend=backend)
+        scores = torch.where(fates == KEPT, self.scores, self.scores * _SECOND_GUESS)
+        is_complete = self.is_complete & ~(fates == UNDECIDED).any(dim=1)
+        return self._replace(scores=scores, is_complete=is_complete)
 
     def suppressed_on_host(self, config: DetectorConfig, classes: int) -> "Proposals":
         """Rank and suppress a single image's boxes by the CPU's kernel, which takes any number."""

@@ -16,10 +16,10 @@ from hoglbp_torch.core.devices import constant, upload
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.kernels.dispatch import kernel_for, with_kernel
 
-_LEVEL_BIAS = 0.15  # a window takes the smaller halving from this far before it, in octaves
+LEVEL_BIAS = 0.15  # a window takes the smaller halving from this far before it, in octaves
 
 
-def _level_table(height: int, width: int) -> NDArray:
+def level_table(height: int, width: int) -> NDArray:
     """A row of offset, height and width for an image and each halving, down to one pixel."""
     offset = 0
     levels = [(offset, height, width)]
@@ -135,9 +135,7 @@ class Mipmap:
 
     def __init__(self, image: Tensor, backend: Backend = "auto") -> None:
         self.leading, self.backend = image.shape[:-2], backend
-        self.table = _level_table(*image.shape[-2:])
-        last_offset = int(self.table[-1, 0])
-        self.size_in_bytes = self.leading.numel() * (last_offset + 1)
+        self.table = level_table(*image.shape[-2:])
         self._paint = kernel_for("pixel_kernels:paint", image, backend)
         pack = kernel_for("pixel_kernels:packed_levels", image, backend)
         if pack:
@@ -175,7 +173,7 @@ class Mipmap:
     def _at_their_levels(self, maps: NDArray) -> tuple[NDArray, NDArray]:
         """The number of the halving that suits each window, and the window's map into that."""
         area = np.abs(maps[:, 0, 0] * maps[:, 1, 1] - maps[:, 0, 1] * maps[:, 1, 0])
-        levels = (np.log2(area) / 2 + _LEVEL_BIAS).clip(0, len(self.table) - 1).astype(int)
+        levels = (np.log2(area) / 2 + LEVEL_BIAS).clip(0, len(self.table) - 1).astype(int)
         return levels, maps / 2.0 ** levels[:, None, None]
 
     def _level(self, number: int) -> Tensor:

@@ -15,11 +15,9 @@ from hoglbp_torch import Detector, InputError, draw, load, read_config, save
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.configs import as_toml
 from hoglbp_torch.data.images import from_pil, to_pil
-from hoglbp_torch.detect.augmentation import tapered_boxes, tapered_strips
-from hoglbp_torch.detect.network import scanner, windows
+from hoglbp_torch.detect.network import scanner
 from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution
 from hoglbp_torch.features.fhog import coloured_fhog
-from hoglbp_torch.features.warp import Mipmap
 from hoglbp_torch.pictures import drawing
 from tests.helpers import assert_same_boxes_reloaded_on_threads, needs_cuda, noise, shape_scene
 
@@ -116,7 +114,10 @@ def test_its_network_is_tensors_in_and_out(model):
 
 @needs_cuda
 def test_trains_on_cuda():
-    assert_finds(trained(device="cuda"), IMAGES[0], BOXES[0])
+    model = trained(device="cuda")
+    for seed in range(100, 104):
+        kinds = ["cross", "ring", "cross"]
+        assert assert_finds(model, *shape_scene(seed, kinds)) == kinds
 
 
 def test_search_settings_choose_the_sizes(model):
@@ -224,20 +225,6 @@ def test_trains_from_crops(backgrounds):
     assert box.iou(box.as_boxes(model([image], 0)[0]["boxes"][:1]), box.as_boxes(boxes)) > 0.5
 
 
-def test_scenes_that_do_not_fit_in_memory_replace_each_other(monkeypatch):
-    held = []
-
-    class WatchedCache(windows.SceneCache):
-        def advance(self):
-            super().advance()
-            held.append({entry.scene for entry in self.entries})
-
-    monkeypatch.setattr(windows, "_ANNOTATED_BYTES", 400_000)
-    monkeypatch.setattr(windows, "SceneCache", WatchedCache)
-    trained({"network.steps": 10})
-    assert (max(map(len, held)), len(set().union(*held))) == (3, 12)
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_its_kernels_agree_with_their_definitions(seed):
     rng = np.random.default_rng(seed)
@@ -256,16 +243,6 @@ def test_its_kernels_agree_with_their_definitions(seed):
     assert_close(
         coloured_fhog(*arguments), coloured_fhog(*arguments, backend="torch"), rtol=0, atol=1e-4
     )
-
-
-def test_boxes_follow_the_pixels_into_perspective():
-    image = torch.zeros(1, 100, 100, dtype=torch.uint8)
-    image[:, 20:80, 40:60] = 255
-    tipped = Mipmap(image).mosaic(*tapered_strips(np.eye(2, 3), 100, 100, 0.006), (100, 100))[0]
-    rows = (tipped[:, 50] > 127).nonzero()[:, 0]
-    [[_, top, _, bottom]] = tapered_boxes(np.array([[-10.0, -30, 10, 30]]), 0.006) + 50
-    assert [rows[0], rows[-1] + 1] == pytest.approx([top, bottom], abs=1)
-    assert (tipped[rows[1]] > 127).sum() > 1.3 * (tipped[rows[-2]] > 127).sum()
 
 
 def test_a_drawing_has_a_colour_for_each_class_and_tags_hide_no_crowd(model):

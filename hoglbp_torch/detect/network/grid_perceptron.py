@@ -101,6 +101,7 @@ class Layer(nn.Module):
         """Draw the weights, and add batch normalisation."""
         _draw_uniform(self.filters, self.filters[..., 0].numel() ** -0.5, generator)
         self.norm = nn.BatchNorm2d(len(self.bias), momentum=0.03, device=self.bias.device)
+        self.norm.num_batches_tracked = None  # the count is not needed, and would cost an operator
 
     @torch.no_grad()
     def end_training(self) -> None:
@@ -151,8 +152,8 @@ class GridPerceptron(nn.Module):
             coarse = coarse + layer(coarse)
 
         # Each coarse place is added to the 2 x 2 fine ones that it covers.
-        groups = fine.unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
-        mixed = (groups + self.up(coarse)[:, :, None, :, None]).reshape(fine.shape)
+        enlarged = functional.interpolate(self.up(coarse).permute(0, 3, 1, 2), scale_factor=2.0)
+        mixed = fine + enlarged.permute(0, 2, 3, 1)
         return functional.linear(self.head(mixed), self.weight, self.bias)
 
     def layers(self) -> list[Layer]:
@@ -164,6 +165,12 @@ class GridPerceptron(nn.Module):
             layer.begin_training(generator)
         _draw_uniform(self.weight, 0.015, generator)
         self.bias[:-4] = math.log(0.01)  # nearly every place is background
+
+    def learnt_weights(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The layers' filters, and all else that training changes. Their biases come at its end."""
+        layers = self.layers()
+        norms = [each for layer in layers if layer.norm for each in layer.norm.parameters()]
+        return [layer.filters for layer in layers], [*norms, self.weight, self.bias]
 
     def end_training(self) -> None:
         for layer in self.layers():

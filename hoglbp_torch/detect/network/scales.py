@@ -1,5 +1,6 @@
 """The sizes of object that a network learns, chosen from the training boxes."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,10 +19,11 @@ _FADE = 1.4  # beyond that range, scores fall to 0 over this factor
 _LONGEST = 2.5  # no box is longer than so many times its size
 
 
-def size_of(boxes: NDArray) -> NDArray:
+def size_of(boxes: box.Array) -> box.Array:
     """The side of a square of the same area or, for a long, thin box, a share of its length."""
     sides = box.sizes(boxes)
-    return np.maximum(np.sqrt(sides[:, 0] * sides[:, 1]), sides.max(axis=1) / _LONGEST)
+    width, height = sides[..., 0], sides[..., 1]
+    return ((width * height) ** 0.5).clip(min=width / _LONGEST).clip(min=height / _LONGEST)
 
 
 class Scales(NamedTuple):
@@ -42,11 +44,11 @@ class Scales(NamedTuple):
         """The zoom of the pyramid's first level."""
         return self.low / self.smallest
 
-    def strengths(self, boxes: NDArray) -> NDArray:
+    def strengths(self, boxes: Tensor) -> Tensor:
         """1 for a box in the network's range, falling to 0 for one that another level suits."""
         sizes = size_of(boxes)
-        beyond = np.maximum(self.low / sizes, sizes / self.high)
-        return (1 - np.log(beyond) / np.log(_FADE)).clip(0, 1)
+        beyond = torch.maximum(self.low / sizes, sizes / self.high)
+        return (1 - beyond.log() / math.log(_FADE)).clamp(0, 1)
 
     def boxes(self, outputs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
         """The boxes that the network's outputs at some places stand for."""

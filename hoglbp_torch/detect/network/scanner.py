@@ -21,8 +21,9 @@ from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit
 from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
-from hoglbp_torch.detect.network.network_fitting import choose_thresholds, train_network
+from hoglbp_torch.detect.network.network_fitting import train_network
 from hoglbp_torch.detect.network.scales import Scales, choose_scales, size_of
+from hoglbp_torch.detect.network.thresholds import choose_thresholds
 from hoglbp_torch.detect.proposals import Proposals, pick
 from hoglbp_torch.detect.pyramid import Sheet, Span, Tile, cut_spans, in_colours, round_up
 from hoglbp_torch.features.pixels import check_images
