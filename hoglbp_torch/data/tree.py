@@ -54,6 +54,7 @@ class Tree:
         self._by_stem: dict[str | tuple[str, str], list[str]] = defaultdict(list)
         self._by_name: dict[str | tuple[str, str], list[str]] = defaultdict(list)
         self._under: dict[str, list[str]] = defaultdict(list)
+        self._indexed = 0  # how many of the images those three list
         self._by_folder_name: dict[object, dict[str, set[str]]] = {}
         self._folders_and_others: set[str] = set()
         self._folders_by_real_path: dict[str, str] = {}
@@ -72,19 +73,23 @@ class Tree:
 
     def with_stem(self, stem: str, folder: str | None = None) -> list[str]:
         """The images with this stem and any extension, in one folder or in any."""
+        self._index_new_images()
         return self._by_stem.get(_key(stem, folder), [])
 
     def named(self, name: str, folder: str | None = None) -> list[str]:
         """The images with this file name, in one folder or in any. It may lack its extension."""
         if not is_image(name):
             return self.with_stem(name, folder)
+        self._index_new_images()
         return self._by_name.get(_key(name, folder), [])
 
     def images_under(self, folder: str) -> list[str]:
+        self._index_new_images()
         return self._under.get(folder, [])
 
     def by_folder_name(self, stem: str) -> dict[str, set[str]]:
         """The images with this stem, under the folded name of each folder in their paths."""
+        self._index_new_images()
         if _key(stem) not in self._by_folder_name:
             groups = self._by_folder_name[_key(stem)] = defaultdict(set)
             for image in self.with_stem(stem):
@@ -176,12 +181,17 @@ class Tree:
     def _add_image(self, file: str) -> None:
         self.images.append(file)
         self.image_folders.add(folder_of(file))
-        for folder in paths.folders_above(folder_of(file)):
-            self._under[folder].append(file)
-        for index, name in (self._by_stem, stem_of(file)), (self._by_name, file_name(file)):
-            index[_key(name)].append(file)
-            index[_key(name, folder_of(file))].append(file)
-        self._by_folder_name.pop(_key(stem_of(file)), None)
+
+    def _index_new_images(self) -> None:
+        """This is most of the work of listing, so it waits until an image is looked up."""
+        for file in self.images[self._indexed :]:
+            for folder in paths.folders_above(folder_of(file)):
+                self._under[folder].append(file)
+            for index, name in (self._by_stem, stem_of(file)), (self._by_name, file_name(file)):
+                index[_key(name)].append(file)
+                index[_key(name, folder_of(file))].append(file)
+            self._by_folder_name.pop(_key(stem_of(file)), None)
+        self._indexed = len(self.images)
 
 
 def _key(name: str, folder: str | None = None) -> str | tuple[str, str]:
