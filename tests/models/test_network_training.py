@@ -13,6 +13,7 @@ from hoglbp_torch.data.dataset import Annotation
 from hoglbp_torch.detect.method import TrainingJob
 from hoglbp_torch.detect.network import scene_cache
 from hoglbp_torch.detect.network.draws import Draws
+from hoglbp_torch.detect.network.grid_perceptron import Layer
 from hoglbp_torch.detect.network.loss import overlaps
 from hoglbp_torch.detect.network.network_fitting import Rounds
 from hoglbp_torch.detect.network.painting import blended
@@ -218,6 +219,20 @@ def test_the_kernels_agree_with_their_definitions(channels):
         found = primitive(windows, *arguments)
         assert (found != windows).float().mean() > 0.1
         assert_close(found, primitive(windows, *arguments, backend="torch"), rtol=0, atol=1)
+
+
+@pytest.mark.parametrize(("side", "dilation"), [(14, 1), (7, 2), (9, 2), (1, 1)])
+def test_a_wide_layer_trains_by_its_kernel_as_by_its_definition(side, dilation):
+    maps = (noise(3, side, side, 48) / 255).requires_grad_()
+    results = []
+    for backend in "auto", "torch":
+        layer = Layer(48, 40, 3, backend, dilation=dilation)
+        layer.begin_training(torch.Generator().manual_seed(0))
+        outputs = layer._sums(maps)
+        errors = noise(*outputs.shape, seed=1) / 255 - 0.5
+        results.append([outputs, *torch.autograd.grad(outputs, [maps, layer.filters], errors)])
+    assert not torch.equal(results[0][0], results[1][0])  # or the kernel did not run
+    assert_close(*results, rtol=0, atol=5e-4)
 
 
 def assert_same_round(found, wanted):

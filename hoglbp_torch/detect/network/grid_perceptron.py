@@ -13,7 +13,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.detector_config import NetworkSettings
 from hoglbp_torch.features.fhog import PADDED, coloured_fhog
 from hoglbp_torch.features.pixels import grey_levels, levels
-from hoglbp_torch.kernels.dispatch import with_kernel
+from hoglbp_torch.kernels.dispatch import kernel_for, with_kernel
 
 # The pixels from one place to the next
 CELL = 4  # in the features,
@@ -93,8 +93,15 @@ class Layer(nn.Module):
         if self.norm is None:
             settings = self.filters, self.bias, self.stride, self.dilation
             return rectified_convolution(maps, *settings, backend=self.backend)
-        sums = _convolution(maps, self.filters, None, self.stride, self.dilation)
-        return self.norm(sums).relu_().permute(0, 2, 3, 1)
+        return self.norm(self._sums(maps)).relu_().permute(0, 2, 3, 1)
+
+    def _sums(self, maps: Tensor) -> Tensor:
+        """N x units x rows x columns. This kernel, unlike the others, gives gradients too."""
+        kernel = kernel_for("winograd_kernels:convolution", maps.detach(), self.backend)
+        sums = kernel(maps, self.filters, self.stride, self.dilation) if kernel else None
+        if sums is None:
+            return _convolution(maps, self.filters, None, self.stride, self.dilation)
+        return sums.permute(0, 3, 1, 2)
 
     @torch.no_grad()
     def begin_training(self, generator: torch.Generator) -> None:
