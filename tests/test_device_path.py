@@ -124,10 +124,12 @@ def test_fitting_a_detector(config, monkeypatch):
         model = moved(hl.Detector(hl.read_config(config, short)))
         return counted(lambda: model.fit(images, boxes))
 
-    model, counts = fit(24)
+    model, counts = fit(10)
     assert not counts.doubles
-    if config == "detector":
-        assert counts.waits == fit(4)[1].waits
+    if config == "detector":  # a step neither waits nor uploads, as a CUDA graph requires
+        (_, few), (_, more) = fit(1), fit(2)  # the first fit has uploaded the constant tables
+        assert counts.waits == few.waits
+        assert len(more.uploads) == len(few.uploads)
     assert_crosses_once(model.search(smallest=30), images)
 
 

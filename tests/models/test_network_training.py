@@ -244,7 +244,7 @@ def assert_same_round(found, wanted):
 
 
 def test_a_round_on_a_device_is_the_same_and_never_waits_or_uploads():
-    settings = EVERY_CHANGE | {"complete_boxes": False}
+    settings = EVERY_CHANGE | {"complete_boxes": False, "augment.paste": 1}
     rounds = counted(lambda: rounds_of(MIXED, settings, DEVICE, steps=1))[0]
     supply = counted(rounds.draw)[0]
     found, counts = counted(lambda: rounds.make(supply))

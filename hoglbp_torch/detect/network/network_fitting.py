@@ -84,6 +84,8 @@ def train_network(
     """Train the `network` of a `method`, in place."""
     settings, device = job.config.network, job.device
     steps = _step_count(settings, sum(len(scene.objects) for scene in job.scenes))
+    if device.type == "cuda":  # while it records a graph, torch cannot reclaim what old ones held
+        torch.cuda.empty_cache()
     rounds = Rounds(job, scales, steps)
     network.begin_training(rounds.generator)
     optimiser = Muon(*network.learnt_weights(), _WEIGHT_DECAY)
@@ -99,11 +101,12 @@ def train_network(
     make_round, take_step = Replay(rounds.make), Replay(learn, eager_calls=2)
     for done in range(0, steps, rounds.steps):
         numbers = range(done + 1, min(done + rounds.steps, steps) + 1)
-        rates = [settings.learning_rate * _schedule(step, steps) for step in numbers]
+        shares = torch.tensor([_schedule(step, steps) for step in numbers], dtype=torch.float32)
+        rates = upload(settings.learning_rate * shares, device)
         with without_autocast(device):
             views, images, targets = make_round(rounds.draw())
             batches = [each.split(rounds.batch) for each in (images, *targets)]
-            arguments = zip(upload(torch.tensor(rates).float(), device), *batches, strict=False)
+            arguments = zip(rates, *batches, strict=False)  # the last round may have fewer steps
             results = torch.stack([take_step(*each).clone() for each in arguments])
         last = numbers[-1]
         if last < steps:

@@ -23,11 +23,13 @@ from hoglbp_torch.detect.network.views import ViewChooser, Views
 _SURROUNDED_SHARE = 0.6  # of the windows, which get background around their scene if that is small
 _OCCLUDED_SHARE = 0.2  # of the windows, which have a part painted over
 _SHARP_RIM = 0.5  # the centres of a place's outer pixels are fully painted
+_LEAST_DEPTH = 0.2  # perspective would send far boxes, which no window shows, to infinity
 
 _PASTE_TRIES = 2
 _CROPS_ONLY_PASTE = 0.7  # stands in for `augment.paste` if no scene has boxes
 _DECOY_SHARE = 0.25  # of the pasted patches, which show background so that a seam is no clue
 _LEARNT_IF_PASTED, _IGNORED_IF_PASTED = 0.7, 0.3  # the share of a box that lies in its patch
+_HIDDEN_BY_PASTE, _HIDDEN_BY_PAINT = 0.25, 0.4  # the share of an object that may be covered
 
 _WINDOW_BOXES = 128  # more objects of the network's sizes do not fit side by side in a window
 _PATCH_BOXES = 8  # a patch that shows more is not pasted
@@ -58,20 +60,23 @@ class Warps(NamedTuple):
         centres = _product(linear, box.centres(boxes) - self.views.centres[:, None])
         sides = _product(linear**2, box.sizes(boxes) ** 2).sqrt()
         turned = torch.cat([centres - sides / 2, centres + sides / 2], dim=2)
-        rows = torch.stack(
-            [centres[..., 1], turned[..., 1], centres[..., 1], turned[..., 3]], dim=2
-        )
-        depths = (1 + tapers[..., None] * rows).clamp(min=0.2)
+        top, middle, bottom = turned[..., 1], centres[..., 1], turned[..., 3]
+        rows = torch.stack([middle, top, middle, bottom], dim=2)  # where each edge is measured
+        depths = (1 + tapers[..., None] * rows).clamp(min=_LEAST_DEPTH)
         return turned / depths + self.middles.repeat(1, 2)[:, None]
 
     def maps(self, level_zooms: Tensor) -> Tensor:
         """N x 3 x 3 homographies from the windows to their scenes, zoomed by `level_zooms`."""
+        # The columns of the map that undoes the zoom and the turn.
         a, b, c, d = self.linear.flatten(1).unbind(1)
         determinant = (a * d - b * c)[:, None]
-        across, down = torch.stack([d, -c], 1) / determinant, torch.stack([-b, a], 1) / determinant
+        across = torch.stack([d, -c], dim=1) / determinant
+        down = torch.stack([-b, a], dim=1) / determinant
         shift = -(across * self.middles[:, :1] + down * self.middles[:, 1:])
-        depth = [torch.zeros_like(a), -self.tapers, 1 + self.tapers * self.middles[:, 1]]
-        last_row = torch.stack(depth, dim=1)[:, None]
+
+        # The last row undoes the perspective. It divides the others, so the centre is scaled by it.
+        terms = [torch.zeros_like(a), -self.tapers, 1 + self.tapers * self.middles[:, 1]]
+        last_row = torch.stack(terms, dim=1)[:, None]
         rows = torch.stack([across, down, shift], dim=2) + self.views.centres[..., None] * last_row
         return torch.cat([rows * level_zooms[:, None, None], last_row], dim=1)
 
@@ -95,7 +100,6 @@ class WindowCutter:
         self.augment, self.backend = job.config.augment, job.backend
         self.chooser, self.cache, self.table = chooser, chooser.cache, chooser.table
         self.scales, self.side = chooser.scales, chooser.side
-        self.has_empty_scenes = chooser.is_empty.any()
         self.paste_share = self.augment.paste if chooser.is_annotated.any() else _CROPS_ONLY_PASTE
 
     def __call__(self, views: Views, draws: Draws) -> Windows:
@@ -103,8 +107,8 @@ class WindowCutter:
         warps = self._centred(views, draws)
         frames = self._frames(warps)
         shape = count, self.cache.channels, self.side, self.side
-        pixels = views.zooms.new_zeros(shape, dtype=torch.uint8)  # as on a pyramid's sheet
-        if self.has_empty_scenes:
+        pixels = views.zooms.new_zeros(shape, dtype=torch.uint8)  # black, as on a pyramid's sheet
+        if self.chooser.is_empty.any():
             self._surround(pixels, frames, draws)
         pixels = self._paint(pixels, warps, frames)
 
@@ -154,7 +158,8 @@ class WindowCutter:
             return boxes, labels
         shown = box.areas(boxes.clamp(0, self.side)) * (labels != PADDING)
         is_taught = (self.scales.strengths(boxes) > 0) | (labels == IGNORED)
-        return _foremost(boxes, labels, shown * (1 + is_taught * self.side**2), _WINDOW_BOXES)
+        ranks = shown + is_taught * (shown > 0) * self.side**2
+        return _foremost(boxes, labels, ranks, _WINDOW_BOXES)
 
     def _surround(self, pixels: Tensor, frames: Tensor, draws: Draws) -> None:
         """Put background where a small scene is to lie, since black would teach nothing."""
@@ -183,7 +188,7 @@ class WindowCutter:
 
         is_shown = labels != PADDING
         is_pasted = is_shown.sum(dim=1) <= _PATCH_BOXES
-        is_pasted &= _most_hidden(windows, rows, places) <= 0.25
+        is_pasted &= _most_hidden(windows, rows, places) <= _HIDDEN_BY_PASTE
         under = windows.pixels.index_select(0, rows)
         over = self._paint(under, warps, places * is_pasted[:, None], rims)
         put(windows.pixels, rows, over)
@@ -197,7 +202,7 @@ class WindowCutter:
         rows = draws.subset(_OCCLUDED_SHARE, len(windows.pixels))
         count = len(rows)
         places = self._random_places(draws.uniform(0.2, 0.8, count, 2) * self.scales.middle, draws)
-        places *= _most_hidden(windows, rows, places)[:, None] <= 0.4
+        places *= _most_hidden(windows, rows, places)[:, None] <= _HIDDEN_BY_PAINT
         colours = draws.below(256, count, self.cache.channels, 1, 1).byte()
 
         line = torch.arange(self.side, device=rows.device)
@@ -231,9 +236,8 @@ def _in_patches(boxes: Tensor, labels: Tensor, places: Tensor) -> tuple[Tensor, 
     shown = box.areas(clipped) / box.areas(boxes)
     is_object = labels >= 0
     is_learnt = is_object & (shown > _LEARNT_IF_PASTED)
-    is_ignored = torch.where(
-        is_object, shown > _IGNORED_IF_PASTED, (labels == IGNORED) & (shown > 0)
-    )
+    is_region = (labels == IGNORED) & (shown > 0)
+    is_ignored = is_region | (is_object & (shown > _IGNORED_IF_PASTED))
     labels = labels.where(is_learnt, torch.where(is_ignored, IGNORED, PADDING))
     return boxes.where(is_learnt[..., None], clipped), labels
 
