@@ -51,7 +51,7 @@ _bin_of_code = constant(uniform_bins)
 def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> Tensor:
     """Each block's counts, divided by `unit`: N x (H // height) x (W // width) x 59."""
     codes = lbp_codes(images)
-    bins = _bin_of_code(images).index_select(0, codes.flatten().int()).view(codes.shape)
+    bins = _bin_of_code(images).gather(0, codes.flatten().int()).view(codes.shape)
     return block_counts(bins, height, width, BINS) / unit
 
 

@@ -99,7 +99,7 @@ def scatter_votes(
     can share, and a product then sums the lines.
     """
     like = votes[0].amount
-    count, height, width = like.shape
+    height, width = like.shape[1:]
     rows, columns = (height + 2 * frame) // cell, (width + 2 * frame) // cell
     shares = _shares(like, tiling, cell).to(like.dtype)
     spare = len(shares) - 1  # so many more tiles than cells, which vote for cells off the grid too
@@ -108,11 +108,10 @@ def scatter_votes(
     padding = before, tiled_width - before - width, before, tiled_height - before - height
 
     tiles = torch.arange(tiled_width, dtype=torch.int32, device=like.device) // cell
-    # An ONNX runtime would store `new_zeros`, and copy them each time, which is slower than this.
-    zero = (votes[0].to[:, :1, :1] * 0).to(like.dtype)
-    lines = zero.expand(count, tiled_height, (columns + 2 * spare) * bins).contiguous()
-    for vote in votes:
-        to, amount = functional.pad(vote.to, padding), functional.pad(vote.amount, padding)
+    votes = [Shares(*(functional.pad(each, padding) for each in vote)) for vote in votes]
+    # As a product, the zeros are written by all threads. onnxruntime would copy stored ones on one.
+    lines = votes[0].to[..., :1] * like.new_zeros((columns + 2 * spare) * bins)
+    for to, amount in votes:
         for side, share in enumerate(shares):
             own = amount * share.repeat(columns + spare) if spare else amount
             lines.scatter_add_(2, to + (tiles + side) * bins, own)
