@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ftfy import guess_bytes
-
 
 def read_text(path: str | Path) -> str:
     """Read UTF-8, or text as Windows editors and spreadsheets save it."""
+    from ftfy import guess_bytes  # slow to import, and most commands read no text
+
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         text, _ = guess_bytes(file.read())
     return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
