@@ -41,7 +41,7 @@ def run(data: Path) -> None:
     header = ["Layer", "One 101x75", "500 of them", "2560x2048", "500, with gradients"]
     print_table("Every layer", header, _layers(inputs))
     with tempfile.TemporaryDirectory() as name:
-        for stem, image in ("small", photo), ("large", large):
+        for stem, image in ("small", photo), ("middle", photo.repeat(1, 3, 4)), ("large", large):
             to_pil(image).save(f"{name}/{stem}.jpg")
         print_table("Every command", ["Command", "Cold", "Warm"], _commands(Path(name), data))
 
@@ -68,10 +68,13 @@ def _commands(root: Path, data: Path) -> Iterator[list]:
         "`evaluate`": ["evaluate", root / "run"],
         "`predict`, classifier": ["predict", root / "run", root / "small.jpg"],
         "`predict face`, 512x512": ["predict", "face", root / "small.jpg"],
+        "`predict face`, 2048x1536": ["predict", "face", root / "middle.jpg"],
+        "`predict face`, 2560x2048": ["predict", "face", root / "large.jpg"],
         "`predict pedestrian`, 2560x2048": ["predict", "pedestrian", root / "large.jpg"],
         "`features`, 512x512": ["features", root / "small.jpg", "--out", "a.npy"],
         "`features`, 2560x2048, as text": ["features", root / "large.jpg", "--out", "a.txt"],
     }
     for number, (name, command) in enumerate(commands.items()):
         with patch.dict(os.environ, NUMBA_CACHE_DIR=str(root / f"kernels-{number}")):
-            yield [name, *(duration(hoglbp(*command).seconds) for _ in range(2))]
+            cold, warm = hoglbp(*command), hoglbp(*command, repeats=3)
+            yield [name, duration(cold.seconds), duration(warm.seconds)]

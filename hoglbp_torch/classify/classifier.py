@@ -16,7 +16,13 @@ from hoglbp_torch.classify.auto import Blend, Ingredient
 from hoglbp_torch.classify.catalogue import LEARNERS, listed_name
 from hoglbp_torch.classify.classifier_config import ClassifierConfig, Request
 from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, check_resizable, fit_to_size, stack
-from hoglbp_torch.classify.network import Network, build_features, build_network, check_job
+from hoglbp_torch.classify.network import (
+    Network,
+    build_features,
+    build_network,
+    check_job,
+    seconds_to_describe,
+)
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
 from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.errors import InputError
@@ -226,6 +232,9 @@ class Classifier(Model[Verdict]):
         if self.positive is not None and isinstance(learner, Perceptron):
             return learner.reject, learner.accept
         return None
+
+    def seconds_without_kernels(self, size: tuple[int, int]) -> float:
+        return seconds_to_describe(self.features, self.size)
 
     def prepare(self, image: Tensor) -> Tensor:
         """An image on the CPU shrinks at once. Those on a GPU are left to shrink together."""

@@ -1,5 +1,6 @@
 """A classifier's tensor part: how a config makes one, and how its learner is fitted."""
 
+import math
 from copy import deepcopy
 from dataclasses import replace
 
@@ -28,6 +29,7 @@ Size = tuple[int, int]  # a height and a width
 # From this deviation of the classes' log sizes, weights alone are not enough for the rare ones.
 # Two classes reach it at 3 to 1.
 _VERY_UNEVEN = 0.55
+_SECONDS_A_MEGAPIXEL = 0.1  # for each stage of the features, by its definition
 
 
 class Network(nn.Module):
@@ -182,3 +184,9 @@ def check_job(
             f"{samples * bytes_each / 1e9:.0f} GB, and this computer has {memory / 1e9:.0f}: "
             "lower --size, or use --config auto"
         )
+
+
+def seconds_to_describe(features: Joined, size: tuple[int, int]) -> float:
+    """About how long a CPU thread takes over an image of this size, without kernels."""
+    stages = sum(isinstance(module, Feature) for module in features.modules())
+    return stages * math.prod(size) / 1e6 * _SECONDS_A_MEGAPIXEL

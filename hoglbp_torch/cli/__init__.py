@@ -16,6 +16,7 @@ from hoglbp_torch.cli.commands import COMMANDS
 from hoglbp_torch.cli.console import is_worker, messages_shown, say
 from hoglbp_torch.cli.parser import parse
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.kernels.small_jobs import expect_one_job
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -62,6 +63,7 @@ def run(*command: str) -> NoReturn:
     # Imports make a great many lasting objects. Searching them for cycles, as they come and again
     # at exit, would take a third of a short command's time.
     gc.set_threshold(500_000)
+    expect_one_job()
     status = main([*command, *sys.argv[1:]])
     gc.freeze()
     sys.exit(status)

@@ -20,7 +20,7 @@ from hoglbp_torch.data.scaling import training_range
 from hoglbp_torch.detect.batch_search import RepeatedSearch, Search
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
-from hoglbp_torch.detect.method import Method, TrainingJob
+from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Skipped, as_annotations, choose_classes, read_scenes
@@ -33,6 +33,7 @@ METHODS: dict[str, type[Method]] = {"network": Scanner, "template": TemplateBank
 
 _BATCH = 64  # images at a time on a GPU
 _CAPACITY = 512  # boxes for each image of a batch, before suppression
+_SECONDS_TO_SAMPLE = 0.13  # a megapixel into a pyramid, without kernels
 
 
 class Detector(BoxModel[Detections]):
@@ -174,6 +175,12 @@ class Detector(BoxModel[Detections]):
     @property
     def work_a_megapixel(self) -> float:
         return self.network.search_work(self.config)
+
+    def seconds_without_kernels(self, size: tuple[int, int]) -> float:
+        megapixels = math.prod(size) / 1e6
+        zoom = self.network.least_height * MOST_ZOOM / self.smallest  # of the largest level
+        searched = megapixels * zoom**2 / (1 - self.config.level_ratio**2)
+        return megapixels * _SECONDS_TO_SAMPLE + searched * self.network.seconds_a_megapixel
 
     def find_objects(self, images: Tensor, threshold: float) -> list[Detections]:
         if self.batch == 1:

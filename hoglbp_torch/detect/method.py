@@ -19,6 +19,7 @@ from hoglbp_torch.task.model import Explanation
 from hoglbp_torch.task.protocol import OnPicture
 
 MOST_ZOOM = 8  # no method enlarges an image further than this
+_SECONDS_A_MEGAPIXEL = 0.08
 
 
 @dataclass
@@ -81,6 +82,11 @@ class Method(nn.Module, ABC):
     def search_work(self, config: DetectorConfig) -> float:
         """The same, in searching a megapixel."""
         return 0
+
+    @property
+    def seconds_a_megapixel(self) -> float:
+        """About how long a CPU thread takes to search a pyramid without kernels."""
+        return _SECONDS_A_MEGAPIXEL
 
     @property
     @abstractmethod

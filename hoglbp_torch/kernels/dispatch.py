@@ -24,6 +24,9 @@ _CPU_CHUNK = 2**20  # few enough for the cache
 _GPU_CHUNK = 2**25  # few enough to bound the memory
 _CACHE_LINE = 64  # bytes
 
+# These kernels serve even uncompiled, since their definitions compare every box with every other.
+_PLAIN_PYTHON = {"suppression_kernels"}
+
 
 def is_differentiated(tensor: Tensor) -> bool:
     """Whether a derivative may be wanted: backward, forward, or through `torch.func`."""
@@ -70,10 +73,12 @@ def is_untouched(module: nn.Module, kind: type[Module]) -> TypeGuard[Module]:
 
 @cache
 def find_kernel(name: str) -> Callable | None:
-    """The kernel "module:function" of this package, or None if Numba cannot run here."""
+    """The kernel "module:function" of this package, or None if it needs Numba and has none."""
     from hoglbp_torch.kernels.jit import CAN_COMPILE
 
-    return pkgutil.resolve_name(f"{__package__}.{name}") if CAN_COMPILE else None
+    module, _, _ = name.partition(":")
+    can_run = CAN_COMPILE or module in _PLAIN_PYTHON
+    return pkgutil.resolve_name(f"{__package__}.{name}") if can_run else None
 
 
 def kernel_for(name: str, tensor: Tensor, backend: Backend) -> Callable | None:

@@ -5,20 +5,20 @@ from numpy.typing import NDArray
 
 from hoglbp_torch.kernels.jit import kernel
 
-_ANGLES = np.arange(16) * np.pi / 8
-DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(9)
-
 
 @kernel()
-def measure_parts(labels: NDArray, count: int, values: NDArray, left: int, top: int) -> tuple:
+def measure_parts(
+    labels: NDArray, count: int, values: NDArray, corner: tuple, directions: NDArray
+) -> tuple:
     """Each part's moments, the sum of its values, and its farthest pixel in each direction.
 
-    `left` and `top` place the labels in their image. A run of equal labels is measured at once.
+    `corner` is the labels' left and top in their image. A run of equal labels is measured at once.
     """
+    left, top = corner
     moments = np.zeros((count, 6))
     value_sums = np.zeros(count)
-    farthest = np.zeros((count, len(DIRECTIONS), 2))
-    reaches = np.full((count, len(DIRECTIONS)), -1e9)
+    farthest = np.zeros((count, len(directions), 2))
+    reaches = np.full((count, len(directions)), -1e9)
     for row in range(labels.shape[0]):
         y = top + row + 0.5
         end = 0
@@ -39,8 +39,8 @@ def measure_parts(labels: NDArray, count: int, values: NDArray, left: int, top: 
             means = 1.0, x, y, x * x + (length * length - 1) / 12, x * y, y * y
             for index in range(len(means)):
                 moments[part, index] += length * means[index]
-            for index in range(len(DIRECTIONS)):
-                dx, dy = DIRECTIONS[index, 0], DIRECTIONS[index, 1]
+            for index in range(len(directions)):
+                dx, dy = directions[index, 0], directions[index, 1]
                 tip = x + (length - 1) / 2 if dx > 0 else x - (length - 1) / 2
                 if tip * dx + y * dy > reaches[part, index]:
                     reaches[part, index] = tip * dx + y * dy

@@ -1,5 +1,6 @@
 """The colour locator: from a photo to boxes, centroids and depths."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,8 @@ from hoglbp_torch.locate.mask_classes import masked_samples, object_name
 from hoglbp_torch.locate.ranker import Ranker
 from hoglbp_torch.locate.regions import opening
 from hoglbp_torch.task.model import BoxModel, Explanation
+
+_SECONDS_A_BLOCK = 2e-6  # to measure the regions in plain Python
 
 
 class Locator(BoxModel[Located]):
@@ -101,6 +104,10 @@ class Locator(BoxModel[Located]):
     @property
     def batch(self) -> int:
         return 1 if self.device.type == "cpu" else 16
+
+    def seconds_without_kernels(self, size: tuple[int, int]) -> float:
+        blocks = math.prod(size) / block_side(size, self.config.blocks) ** 2
+        return blocks * _SECONDS_A_BLOCK
 
     def prepare(self, image: Tensor) -> Tensor:
         return check_colour(image)

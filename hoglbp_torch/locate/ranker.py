@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoglbp_torch.core import boxes as box
-from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.locate.colour_model import from_entry, to_entry
 from hoglbp_torch.locate.locator_config import LocatorConfig
 from hoglbp_torch.locate.regions import Regions, concatenate, connected_parts, opening, with_joins
@@ -34,6 +33,8 @@ class Ranker:
 
     def locate(self, entries: NDArray, threshold: float) -> tuple[Regions, NDArray]:
         """The best regions that do not overlap, with their scores, best first."""
+        from hoglbp_torch.kernels.suppression_kernels import suppress  # this loads Numba
+
         regions = self.candidates(entries)
         scores = self._scores(regions, entries)
         # Each half of a bisected object looks like a whole one, so their join needs a bonus.

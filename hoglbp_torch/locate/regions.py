@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from hoglbp_torch.kernels.region_kernels import DIRECTIONS, measure_parts
-
+_ANGLES = np.arange(16) * np.pi / 8
+DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(9)
 _LEFT, _UP, _RIGHT, _DOWN = 8, 12, 0, 4  # rows of DIRECTIONS
 _CORNERS = np.arange(len(DIRECTIONS))
 _NEXT_CORNERS = np.roll(_CORNERS, -1)
@@ -73,6 +73,8 @@ def opening(mask: NDArray) -> NDArray:
 
 def connected_parts(mask: NDArray, values: NDArray, min_area: int, max_parts: int) -> Regions:
     """The largest 8-connected parts of a mask, largest first."""
+    from hoglbp_torch.kernels.region_kernels import measure_parts  # this loads Numba
+
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     if not len(rows):
         empty = np.empty(0)
@@ -80,7 +82,8 @@ def connected_parts(mask: NDArray, values: NDArray, min_area: int, max_parts: in
     crop = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     labels, count = ndimage.label(mask[crop], np.ones((3, 3)))
     values = np.ascontiguousarray(values[crop])
-    moments, value_sums, farthest = measure_parts(labels, count, values, columns[0], rows[0])
+    corner = columns[0], rows[0]
+    moments, value_sums, farthest = measure_parts(labels, count, values, corner, DIRECTIONS)
 
     areas = moments[:, 0]
     kept = np.argsort(-areas, kind="stable")[: min((areas >= min_area).sum(), max_parts)]

@@ -29,9 +29,11 @@ from hoglbp_torch.data.screening import (
     without_trained_groups,
 )
 from hoglbp_torch.data.table import as_csv
+from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.device_choice import device_for, work_of
 from hoglbp_torch.runs.gallery import Gallery
+from hoglbp_torch.runs.job_size import seconds_to_answer
 from hoglbp_torch.runs.model_files import (
     ModelSource,
     is_saved,
@@ -140,6 +142,8 @@ def evaluate(
         files.update(str(sample.path) for sample in dataset.train + dataset.test)
         if device == "auto" and is_saved(each):
             opened.to(device_for(device, work_of(opened, dataset.test)))
+        # The first experiment stands for all of a sweep.
+        skip_numba_if_small(seconds_to_answer(opened, dataset.test * max(len(sources), 1)))
 
         log.info(f"Scoring {name} on {len(dataset.test):,} images in {dataset.root}.")
         task = task_of(opened.config.kind)

@@ -25,6 +25,7 @@ from hoglbp_torch.data.images import from_pil, read_image
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.features.resize import resize
+from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.runs.model_files import ModelSource, open_model
 from hoglbp_torch.task.model import Model
 
@@ -158,6 +159,9 @@ def export(
         model = open_model(model, search=search)
     size = check_setting("size", size, tuple[Side, Side] | None)
     graph = _graph_of(deepcopy(model).cpu().eval(), size, threshold)
+    if isinstance(model, Model):
+        sizes = [(image.shape[0], image.shape[1]) for image in graph.examples]
+        skip_numba_if_small(map(model.seconds_without_kernels, sizes))
 
     name = f"this {type(model).__name__}"
     exported = _traced(graph, name)

@@ -13,10 +13,12 @@ from hoglbp_torch.core.text import listed_counts
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, as_image, files_in
 from hoglbp_torch.data.items import Failure, Item
+from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import CropFolder, Namer
 from hoglbp_torch.runs.device_choice import work_of
 from hoglbp_torch.runs.gallery import Gallery
+from hoglbp_torch.runs.job_size import seconds_to_answer
 from hoglbp_torch.runs.label_files import label_writer
 from hoglbp_torch.runs.model_files import ModelSource, is_saved, open_model
 from hoglbp_torch.runs.workers import process_group
@@ -89,6 +91,8 @@ def predict_files(
         elif crop or classify is not None:
             option = "--crop" if crop else "--classify"
             raise InputError(f"{option} is for boxes, and a {opened.config.kind} gives none")
+
+        skip_numba_if_small(seconds_to_answer(opened, files, namer.classifier if namer else None))
 
         gallery, add_labels = None, None
         crops = CropFolder(Path(crop), inputs, box_classes or []) if crop else None

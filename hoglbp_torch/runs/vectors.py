@@ -13,7 +13,7 @@ from torch import Tensor
 from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.classifier_config import ClassifierConfig
 from hoglbp_torch.classify.crops import stack
-from hoglbp_torch.classify.network import build_features
+from hoglbp_torch.classify.network import build_features, seconds_to_describe
 from hoglbp_torch.core.configs import as_config, override
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log, silent
@@ -27,6 +27,7 @@ from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
+from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.pictures.feature_pictures import hog_picture, magnitude_picture
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.model_files import ModelSource, open_model
@@ -84,6 +85,9 @@ def write_features(
     if model is None and (scale := find_range(files, progress=progress)):
         log.info(f"{described(scale)} For a trained run's range, give --model.")
     scaler = Scaler(scale)
+    must_learn = model is None and layer.learns
+    if not must_learn:  # learning always gets the kernels, so that a seed means one thing
+        skip_numba_if_small([len(files) * seconds_to_describe(layer, (height, width))])
     hog = chosen.table("hog")
     strokes = HOG(hog["cell"], 1, hog["bins"], hog["voting"])
 
@@ -108,7 +112,7 @@ def write_features(
     with process_group(files) as group:
         own_device = group.device(device)
         layer.to(own_device)
-        if model is None and layer.learns:
+        if must_learn:
             log.info("The words are learnt from these images. For a trained run's, give --model.")
             spacing = len(files) * height * width // _PIXELS_FOR_WORDS + 1
             layer.fit(read(range(0, len(files), spacing)), seed=chosen.seed)

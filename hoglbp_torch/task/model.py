@@ -1,5 +1,6 @@
 """What every model has, and what every model that gives boxes has besides."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -185,6 +186,10 @@ class Model(nn.Module, Generic[ResultT]):
     def work_a_megapixel(self) -> float:
         """About how many seconds of a CPU thread a GPU saves. Reading the image is not counted."""
         return 0
+
+    def seconds_without_kernels(self, size: tuple[int, int]) -> float:
+        """About how long a CPU thread takes to answer an image of this size by the definitions."""
+        return math.inf
 
     def search(self, **settings: float | None) -> Self:
         """Change how a detector searches an image. No other kind of model has such settings."""

@@ -37,6 +37,7 @@ _BAD_FIT, _HOPELESS_FIT = 1.5, 2.2  # a box's aspect over its template's, or the
 _MOST_BAD_FITS = 0.15  # the share of the boxes, above which another shape is added
 _TINY = 0.7  # a box's height over the least that is looked for
 _MOST_HELD_OUT = 300  # scenes with objects, and as many without
+_SECONDS_A_MEGAPIXEL = 0.2
 
 
 class TemplateBank(nn.ModuleList, Method):
@@ -79,6 +80,10 @@ class TemplateBank(nn.ModuleList, Method):
     @property
     def smallest(self) -> float:
         return min(templates.smallest for templates in self.by_class)
+
+    @property
+    def seconds_a_megapixel(self) -> float:
+        return _SECONDS_A_MEGAPIXEL * len(self)  # each class has a pyramid of its own
 
     @property
     def least_height(self) -> float:

@@ -22,7 +22,6 @@ from hoglbp_torch.detect.pyramid import in_colours
 from hoglbp_torch.detect.scenes import Scene
 from hoglbp_torch.detect.templates.linear_templates import Templates
 from hoglbp_torch.features.warp import Mipmap, turned
-from hoglbp_torch.kernels.suppression_kernels import suppress
 from hoglbp_torch.learners.clustering import KMeans
 
 PART_OF_AN_OBJECT = 0.7  # a box of which this share lies in an object shows no other object
@@ -180,6 +179,8 @@ class Miner:
 
     def _hard_negatives(self, count: int, visit: Visit) -> Samples:
         """The background that scores best, in a pyramid whose levels differ at each visit."""
+        from hoglbp_torch.kernels.suppression_kernels import suppress  # this loads Numba
+
         templates, config = self.templates, self.config
         native = min(templates.height, 1.5 * templates.smallest)  # enlarging shows little new
         smallest = max(templates.smallest, native) / config.level_ratio ** visit.rng.random()

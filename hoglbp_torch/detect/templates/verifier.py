@@ -19,7 +19,6 @@ from hoglbp_torch.features.colour import YCbCr
 from hoglbp_torch.features.fhog import FHOG, PADDED
 from hoglbp_torch.features.lbp import BINS, LBP
 from hoglbp_torch.features.warp import Mipmap, box_maps, turned
-from hoglbp_torch.kernels.suppression_kernels import suppress
 
 _USUAL_AREA = 500_000  # pixels; a larger image gets more proposals in proportion
 _HOPELESS = -3  # a box with a logit this low gets no second look
@@ -136,6 +135,8 @@ class Verifier(nn.Module):
 
         `mipmaps` holds the image in grey under False, and in colour under True.
         """
+        from hoglbp_torch.kernels.suppression_kernels import suppress  # this loads Numba
+
         kept = suppress(boxes, margins, overlap=0.5)
         # Only boxes with a margin below 0 are rationed, so that a crowd is not cut short.
         ration = round(self.settings.proposals * max(1, area / _USUAL_AREA))
