@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from hoglbp_torch import FEATURES, LEARNERS, read_image
+from hoglbp_torch.pictures import charts
 from tests.helpers import noise
 
 SMALL = "--size", 48, 48, "--set", "bow.words=20", "--set", "perceptron.hidden=16"
@@ -28,6 +29,22 @@ def write_textures(root, count=12, seed=0, first=1):
 @pytest.fixture
 def textures(tmp_path):
     return write_textures(tmp_path / "textures")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _each_chart_once():
+    """Most of these many runs have the same confusion matrix, and drawing it is half their time."""
+    draw, drawn = charts.confusion_chart, {}
+
+    def remembered(counts, truths, verdicts):
+        key = counts.tobytes(), *truths, *verdicts
+        if key not in drawn:
+            drawn[key] = draw(counts, truths, verdicts)
+        return drawn[key].copy()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(charts, "confusion_chart", remembered)
+        yield
 
 
 def recorded(run, part):
