@@ -14,7 +14,6 @@ from hoglbp_torch.compat.opencv_files import Field, read_descriptor, write_descr
 from hoglbp_torch.compat.opencv_windows import Hits, Layout, clipped, grouped
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.features.pixels import as_planes
-from hoglbp_torch.kernels.threads import map_on_threads
 
 Size = Sequence[int]
 Corners = Sequence[Size] | NDArray
@@ -129,7 +128,8 @@ class HOGDescriptor:
         weights, bias = self._template()
         if searchLocations is None or not len(searchLocations):
             template = layout.as_template(weights)
-            return _or_empty(*layout.search(image, image.shape[2:], template, bias, hitThreshold))
+            boxes, scores = layout.search(image, [1.0], template, bias, hitThreshold)
+            return _or_empty(boxes[:, :2].copy(), scores)
         corners = np.reshape(searchLocations, (-1, 2)).astype(np.int32)
         corners = corners[layout.are_inside(image.shape[2:], corners)]
         scores = (layout.describe_at(image, corners) @ weights).astype(float) + bias
@@ -155,18 +155,9 @@ class HOGDescriptor:
         image = _checked(img)
         height, width = image.shape[2:]
         weights, bias = self._template()
-        template = layout.as_template(weights)
-
-        def search(zoom: float) -> Hits:
-            size = round(height / zoom), round(width / zoom)
-            corners, scores = layout.search(image, size, template, bias, hitThreshold)
-            boxes = np.empty((len(scores), 4))
-            boxes[:, :2], boxes[:, 2:] = corners, self.winSize
-            return boxes * zoom, scores
-
-        levels = map_on_threads(search, self._zooms(height, width, scale))
-        boxes, scores = map(np.concatenate, zip(*levels, strict=True))
-        boxes, scores = grouped(np.rint(boxes).astype(np.int32), scores, int(groupThreshold))
+        zooms = self._zooms(height, width, scale)
+        hits = layout.search(image, zooms, layout.as_template(weights), bias, hitThreshold)
+        boxes, scores = grouped(*hits, int(groupThreshold))
         return _or_empty(*clipped(boxes, scores, height, width))
 
     def load(self, filename: str | os.PathLike, objname: str = "") -> bool:

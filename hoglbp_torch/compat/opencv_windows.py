@@ -4,7 +4,7 @@ A `Pair` is down and then across. Corners and boxes are OpenCV's: x, y, and then
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +16,17 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.features.fhog import window_scores
 from hoglbp_torch.features.hog_convention import Convention, Pair
-from hoglbp_torch.features.hog_stages import OPENCV_LANES, Source, histograms_of, normalised_blocks
-from hoglbp_torch.features.resize import resized_and_mirrored
-from hoglbp_torch.kernels.dispatch import new_output
+from hoglbp_torch.features.hog_stages import (
+    OPENCV_LANES,
+    Source,
+    binning_for_kernel,
+    histograms_of,
+    normalised_blocks,
+)
+from hoglbp_torch.features.resize import resized_and_mirrored, sampling_taps
+from hoglbp_torch.kernels.dispatch import kernel_for, new_output
 from hoglbp_torch.kernels.suppression_kernels import clusters
+from hoglbp_torch.kernels.threads import map_on_threads
 
 _WINDOWS_AT_A_TIME = 256
 _NEARNESS = 0.2  # boxes are grouped if their edges differ by this share of their size, or less
@@ -49,6 +56,8 @@ class Layout:
         self.convention = Convention.of(preset="opencv", cell=cell, **grid, **hog)
         self.window, self.stride, self.block_stride = window, stride, block_stride
         self.padding = _as_pair((padding + fine - 1) & -fine)  # OpenCV rounds as if to a power of 2
+        self.rim = 1 if any(self.padding) else 0  # the padding's own outer pixels need neighbours
+        self.margins = self.padding[0] + self.rim, self.padding[1] + self.rim
         self.blocks = _as_pair(beyond_a_block // block_stride + 1)  # in a window
         self.apart = _as_pair(block_stride // fine)  # places from one of those blocks to the next
         self.step = _as_pair(stride // fine)  # places from one window to the next
@@ -106,28 +115,55 @@ class Layout:
         return torch.from_numpy(shaped.transpose(1, 0, 3, 2, 4).copy().reshape(1, *self.blocks, -1))
 
     def search(
-        self, image: Tensor, size: Sequence[int], template: Tensor, bias: float, threshold: float
+        self, image: Tensor, zooms: list[float], template: Tensor, bias: float, threshold: float
     ) -> Hits:
-        """The corners of the windows that reach the threshold, with the image resized to `size`."""
-        if not self.fits(size):
-            return np.empty((0, 2), np.int32), np.empty(0)
-        scores = self._scores(self._grid(image, size), template).astype(float) + bias
-        rows, columns = np.nonzero(scores >= threshold)
-        corners = np.empty((len(rows), 2), np.int32)
-        corners[:, 0] = columns * self.stride[1] - self.padding[1]
-        corners[:, 1] = rows * self.stride[0] - self.padding[0]
-        return corners, scores[rows, columns]
+        """The boxes of the windows that reach the threshold, with the image shrunk by each zoom."""
+        height, width = image.shape[2:]
+        sizes = [(round(height / zoom), round(width / zoom)) for zoom in zooms]
+        maps = map_on_threads(self._scorer(image, template), sizes, height * width)
+
+        # All levels are sifted together, since a step on a small one is mostly Python's time.
+        scores = np.concatenate(maps, axis=None, dtype=float) + bias
+        hits = np.flatnonzero(scores >= threshold)
+        starts = np.cumsum([0, *(each.size for each in maps)])
+        levels = np.searchsorted(starts, hits, side="right") - 1
+        widths = np.array([each.shape[1] for each in maps])
+        rows, columns = np.divmod(hits - starts[levels], widths[levels])
+        boxes = np.empty((len(hits), 4))
+        boxes[:, 0] = columns * self.stride[1] - self.padding[1]
+        boxes[:, 1] = rows * self.stride[0] - self.padding[0]
+        boxes[:, 2:] = self.window[::-1]
+        return np.rint(boxes * np.array(zooms)[levels, None]).astype(np.int32), scores[hits]
 
     def _by_columns(self, grid: Tensor) -> NDArray:
         blocks = grid.numpy()
         by_cell = blocks.reshape(*blocks.shape[:3], *self.convention.block, -1)
         return by_cell.transpose(0, 2, 1, 4, 3, 5)
 
-    def _scores(self, grid: Tensor, template: Tensor) -> NDArray:
+    def _scorer(self, image: Tensor, template: Tensor) -> Callable[[Pair], NDArray]:
+        """From a size for the image to a score for each row and column of windows."""
+        kernel = kernel_for("level_kernels:level_scorer", image, "auto")
+        in_one_go = None
+        if kernel and self.apart == (1, 1) and self.step[0] == self.step[1]:
+            hog = self.convention
+            settings = _source(hog), binning_for_kernel(hog), hog.grouping
+            in_one_go = kernel(image.numpy(), *settings, template.numpy(), self.step[0])
+        height, width = image.shape[2:]
+
+        def scores(size: Pair) -> NDArray:
+            if not self.fits(size):
+                return np.empty((0, 0), np.float32)
+            if not in_one_go:
+                return self._scores_by_phase(self._grid(image, size), template)
+            down = sampling_taps(height, size[0], self.margins[0])
+            across = sampling_taps(width, size[1], self.margins[1])
+            return in_one_go(down, across, self.rim, self._tail(size))
+
+        return scores
+
+    def _scores_by_phase(self, grid: Tensor, template: Tensor) -> NDArray:
+        """Windows that start in the same phase of the grid share their blocks."""
         down, across = self.apart
-        if down == across == 1 and self.step[0] == self.step[1]:
-            return window_scores(grid, template, self.step[0]).numpy()[0, :, :, 0]
-        # Windows that start in the same phase of the grid share their blocks.
         rows = grid.shape[1] - (self.blocks[0] - 1) * down
         columns = grid.shape[2] - (self.blocks[1] - 1) * across
         scores = np.empty((rows, columns), np.float32)
@@ -138,18 +174,21 @@ class Layout:
         return scores[:: self.step[0], :: self.step[1]]
 
     def _grid(self, image: Tensor, size: Sequence[int]) -> Tensor:
-        margin = 1 if any(self.padding) else 0  # the padding's own outer pixels need neighbours
-        if margin or image.shape[2:] != size:
-            margins = self.padding[0] + margin, self.padding[1] + margin
-            image = resized_and_mirrored(image, (size[0], size[1]), margins)
-        tail = (size[1] + 2 * self.padding[1]) % OPENCV_LANES
-        return _blocks(image, self.convention, margin, tail)
+        if self.rim or image.shape[2:] != size:
+            image = resized_and_mirrored(image, (size[0], size[1]), self.margins)
+        return _blocks(image, self.convention, self.rim, self._tail(size))
+
+    def _tail(self, size: Sequence[int]) -> int:
+        return (size[1] + 2 * self.padding[1]) % OPENCV_LANES
+
+
+def _source(convention: Convention) -> Source:
+    return "roots" if convention.gamma else "levels"
 
 
 def _blocks(images: Tensor, convention: Convention, margin: int, tail: int) -> Tensor:
     """N x rows x columns x D, in which blocks and cells still go row by row."""
-    source: Source = "roots" if convention.gamma else "levels"
-    histograms = histograms_of(images, source, convention.of_histograms, "auto", margin, tail)
+    histograms = histograms_of(images, _source(convention), convention, "auto", margin, tail)
     return normalised_blocks(histograms, convention.grouping)
 
 

@@ -94,7 +94,7 @@ def _as_real(pixels: NDArray, precision: type) -> NDArray:
 
 
 def _cast_tied_votes(pixels: NDArray, ties: NDArray, cell: Pair, cells: NDArray) -> None:
-    """Add to `cells` the votes of the H x W x C pixels whose channel or bin hangs on a rounding.
+    """Add to `cells` the votes of the H x W x C pixels whose bin hangs on a rounding.
 
     The last bit of NumPy's arctangent differs from one processor to another, and scikit-image's
     bins with it. So these few votes are left to the same functions.

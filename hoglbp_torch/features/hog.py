@@ -134,7 +134,7 @@ class HOG(Feature):
             and last.is_plain
         ):
             return None
-        kernel = kernel_for("histogram_kernels:plain_hog", images, self.backend)
+        kernel = kernel_for("plain_hog_kernels:plain_hog", images, self.backend)
         taps, rule = first.kernel, binning.convention
         if not kernel or not taps.is_cpu or is_differentiated(taps):
             return None

@@ -111,7 +111,7 @@ class BlockNormalisation(nn.Module):
         return self.convention.as_arguments("block", "stride", "norm", "clip", "preset")
 
 
-@with_kernel("histogram_kernels")
+@with_kernel("plain_hog_kernels")
 def sobel_cells(images: Tensor, kernel: Tensor, cell: int, bins: int, voting: str) -> Tensor:
     """The default's first two stages as one step, so that a kernel need not store gradients."""
     return _plain_cells(sobel.definition(images, kernel), cell, bins, voting)
@@ -135,31 +135,39 @@ def histograms_of(
 
     Given levels, the kernel need not store gradients. `margin` and `tail` apply to levels alone.
     So do `ties`, which are N x H x W flags for whole votes of floats: the kernel leaves out each
-    vote whose channel or bin is a matter of rounding, and sets its flag.
+    vote whose bin is a matter of rounding, and sets its flag.
     """
-    cell, block, bins = convention.cell, convention.block, convention.bins
     if source == "gradients" and convention.has_plain_cells:
-        return _plain_cells(values, cell[0], bins, convention.voting)
-    down = cell[0], block[0], convention.window, convention.shared
-    across = cell[1], block[1], convention.window, convention.shared
-
+        return _plain_cells(values, convention.cell[0], convention.bins, convention.voting)
     kernel = kernel_for("hog_stage_kernels:block_histograms", values, backend)
     if kernel and (source != "gradients" or values.dtype == torch.float32):
-        rule = bins, convention.signed, convention.voting, bool(convention.preset)
-        weights = _cell_weights(*down), _cell_weights(*across)
-        layout = convention.stride, margin, tail
-        return torch.from_numpy(kernel(values.numpy(), source, rule, weights, *layout, ties))
+        binning = binning_for_kernel(convention)
+        return torch.from_numpy(kernel(values.numpy(), source, *binning, margin, tail, ties))
 
     if source == "gradients":
         planes = _vote_planes(values.unbind(1), convention)
     else:
         gradients = mirrored_differences(values, source == "roots", margin, tail)
         planes = _vote_planes(gradients, convention)
-    rows, columns = _cell_weights_like(planes, *down), _cell_weights_like(planes, *across)
+    rows, columns = (_cell_weights_like(planes, *axis) for axis in _axes(convention))
     with without_autocast(planes.device):
         sums = planes.unfold(3, columns.shape[1], convention.stride[1]) @ columns.T
         sums = sums.unfold(2, rows.shape[1], convention.stride[0]) @ rows.T
     return sums.permute(0, 2, 3, 5, 4, 1).flatten(3)
+
+
+def binning_for_kernel(convention: Convention) -> tuple:
+    """The rule of the votes, the cells' weights down and across a block, and the blocks' stride."""
+    rule = convention.bins, convention.signed, convention.voting, bool(convention.preset)
+    down, across = _axes(convention)
+    return rule, (_cell_weights(*down), _cell_weights(*across)), convention.stride
+
+
+def _axes(convention: Convention) -> tuple[tuple, tuple]:
+    """The arguments of `_cell_weights`, down a block and across it."""
+    cell, block = convention.cell, convention.block
+    weighting = convention.window, convention.shared
+    return (cell[0], block[0], *weighting), (cell[1], block[1], *weighting)
 
 
 def _vote_planes(gradients: Gradients, convention: Convention) -> Tensor:
@@ -199,7 +207,7 @@ def _gathered(cells: Tensor, size: Pair, step: Pair = (1, 1)) -> Tensor:
     return torch.cat(parts, dim=3)
 
 
-@with_kernel("histogram_kernels")
+@with_kernel("plain_hog_kernels")
 def unit_blocks(cells: Tensor, block: int) -> Tensor:
     """The default's normalisation: each square of cells is divided by its L2 norm."""
     vectors = _gathered(cells, (block, block))

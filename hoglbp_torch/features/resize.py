@@ -1,5 +1,7 @@
 """Resize images: one way for training and prediction, and OpenCV's way for its stand-in."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -49,17 +51,20 @@ def resized_and_mirrored(images: Tensor, size: tuple[int, int], margins: tuple[i
     return sampled(images, down, across)
 
 
-@constant
-def _taps(old: int, new: int, margin: int) -> NDArray:
+@lru_cache(256)
+def sampling_taps(old: int, new: int, margin: int) -> NDArray:
     """Along one axis, 2 x length: the pixel before each sample, and the next one's 256ths."""
     places = (1 / (new / old) * (np.arange(new) + 0.5) - 0.5).clip(0, old - 1)
     taps = np.array([places // 1, np.rint(places % 1 * 256)], np.int32)
     return np.pad(taps, [(0, 0), (margin, margin)], "reflect")
 
 
+_taps = constant(sampling_taps)
+
+
 @with_kernel("pixel_kernels", batched=False)
 def sampled(images: Tensor, down: Tensor, across: Tensor) -> Tensor:
-    """Sample uint8 images at the `_taps` of each axis."""
+    """Sample uint8 images at the `sampling_taps` of each axis."""
     rows = _mixed(images.int(), 2, before=down[0], share=down[1, :, None])
     sums = _mixed(rows, 3, before=across[0], share=across[1])
     return ((sums + 2**15) >> 16).to(torch.uint8)  # from 256ths of 256ths, rounded

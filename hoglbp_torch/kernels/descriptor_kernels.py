@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -11,7 +10,7 @@ from hoglbp_torch.kernels.dispatch import fits, new_output
 from hoglbp_torch.kernels.histogram_kernels import as_grey, fhog_histograms
 from hoglbp_torch.kernels.jit import Kernel, at, f32, inline, kernel
 from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
-from hoglbp_torch.kernels.simd import load, store, total, zeros
+from hoglbp_torch.kernels.simd import REGISTER, load, store, total, zeros
 from hoglbp_torch.kernels.threads import fill
 
 _SIGNED, _UNSIGNED = 18, 9  # directions
@@ -29,7 +28,7 @@ _TAPS = 9
 _REACH = _TAPS // 2
 _LANES = 16
 # Four windows' sums of two registers each. Any more would not stay in the registers of AVX2.
-_TEMPLATE_LANES = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
+_TEMPLATE_LANES = 2 * REGISTER
 
 
 def _as_array(tensor: Tensor) -> NDArray:
@@ -60,7 +59,7 @@ def window_scores(maps: Tensor, templates: Tensor, step: int) -> NDArray | None:
     if not is_float or min(rows, columns) < 1:
         return None
     out = new_output(len(maps), rows, columns, count)
-    work = _template_kernel(width, channels, step)
+    work = template_kernel(width, channels, step)
     return fill(out, work, rows, out.size * 16, _as_array(maps), _as_array(templates))
 
 
@@ -147,7 +146,7 @@ def _coloured_kernel(cell: int) -> Kernel:
 
 
 @cache
-def _template_kernel(width: int, channels: int, step: int) -> Kernel:
+def template_kernel(width: int, channels: int, step: int) -> Kernel:
     """Scores four neighbouring windows at a time, which share most of their loads."""
     apart, run = step * channels, width * channels
     # A template's row is one run of values. Its last piece overlaps the one before, with zeros.

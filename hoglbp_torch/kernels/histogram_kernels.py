@@ -2,33 +2,19 @@
 
 A band is handled as one flat run of pixels, in which the neighbour below lies `width` further on.
 That keeps loops long enough to vectorise even on narrow crops.
-
-The steps share this file because Numba renews a cached kernel only when its own file changes.
 """
 
 import math
 from functools import cache
 
 import numpy as np
-from numba import carray
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hoglbp_torch.kernels.dispatch import fits, new_output
+from hoglbp_torch.kernels.dispatch import new_output
 from hoglbp_torch.kernels.jit import Kernel, at, f32, i16, i32, inline, kernel, u16
 from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
-from hoglbp_torch.kernels.simd import (
-    REGISTER,
-    converted,
-    every,
-    load,
-    local_floats,
-    prefetch,
-    store,
-    total,
-    where,
-    zeros,
-)
+from hoglbp_torch.kernels.simd import REGISTER, every, load, store, where
 from hoglbp_torch.kernels.threads import fill
 
 
@@ -41,8 +27,7 @@ def _arctan_series() -> tuple:
 
 
 _ARCTAN = _arctan_series()
-_CACHE_LINE = 64  # bytes
-_TINY = np.finfo(f32).tiny
+TINY = np.finfo(f32).tiny
 LANES = 2 * REGISTER  # pixels at a time; buffers have so many spare, for a run's last vector
 
 _LBP_BINS = 59
@@ -50,7 +35,7 @@ _FRAME_CODE = 5
 _CODES = np.arange(256)
 _IS_UNIFORM = np.bitwise_count(_CODES ^ ((_CODES >> 1) | ((_CODES & 1) << 7))) <= 2
 _BIN_OF_CODE = np.where(_IS_UNIFORM, _IS_UNIFORM.cumsum() - 1, _LBP_BINS - 1).astype(np.uint8)
-_SOBEL = [[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]], [[[1, 2, 1], [0, 0, 0], [-1, -2, -1]]]]
+SOBEL = [[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]], [[[1, 2, 1], [0, 0, 0], [-1, -2, -1]]]]
 
 
 def as_grey(images: Tensor) -> NDArray | None:
@@ -61,33 +46,10 @@ def as_grey(images: Tensor) -> NDArray | None:
 
 
 def sobel(images: Tensor, taps: Tensor) -> NDArray | None:
-    if not are_images(images, 3) or taps.tolist() != _SOBEL:
+    if not are_images(images, 3) or taps.tolist() != SOBEL:
         return None
     out = new_output(len(images), 3, *images.shape[2:])
     return fill(out, _sobel_kernel, out.shape[2], out.size // 3, planar_bytes(images))
-
-
-def sobel_cells(images: Tensor, taps: Tensor, cell: int, bins: int, voting: str) -> NDArray | None:
-    if not are_images(images, max(cell, 3)) or min(cell, bins) < 1 or taps.tolist() != _SOBEL:
-        return None
-    count, _, height, width = images.shape
-    out = new_output(count, height // cell, width // cell, bins)
-    work = _hog_kernel(cell, bins, voting, block=1, normalises=False)
-    return fill(out, work, out.shape[1], count * height * width, planar_bytes(images))
-
-
-def plain_hog(
-    images: Tensor, taps: Tensor, cell: int, bins: int, voting: str, block: int
-) -> NDArray | None:
-    """N x D: the `unit_blocks` of the `sobel_cells`, in one step."""
-    pixels = planar_bytes(images)
-    count, channels, height, width = pixels.shape
-    rows, columns = height // cell - block + 1, width // cell - block + 1
-    if channels not in (1, 3) or min(rows, columns) < 1 or taps.tolist() != _SOBEL:
-        return None
-    out = new_output(count, rows * columns * block * block * bins)
-    work = _hog_kernel(cell, bins, voting, block, True)
-    return fill(out, work, rows, count * height * width, pixels)
 
 
 def fhog_histograms(images: Tensor, cell: int) -> NDArray | None:
@@ -105,15 +67,6 @@ def _signed_histograms(images: Tensor, cell: int, bins: int, voting: str) -> NDA
     out = new_output(count, height // cell, width // cell, bins)
     work = _bilinear_kernel(cell, bins, voting)
     return fill(out, work, out.shape[1], count * height * width, planar_bytes(images))
-
-
-def unit_blocks(cells: Tensor, block: int) -> NDArray | None:
-    if not fits(cells, None, None, None, None) or not 0 < block <= min(cells.shape[1:3]):
-        return None
-    count, rows, columns, bins = cells.shape
-    out = new_output(count, rows - block + 1, columns - block + 1, block * block * bins)
-    work = _block_kernel(block, bins)
-    return fill(out, work, out.shape[1], out.size // 8, cells.contiguous().numpy())
 
 
 def lbp_histograms(images: Tensor, height: int, width: int, unit: int) -> NDArray | None:
@@ -147,20 +100,13 @@ def _copy_grey(images: NDArray, n: int, first: int, last: int, grey: NDArray, of
 
 
 @inline
-def _fetch_early(values: NDArray, origin: int, count: int) -> None:
-    """The processor does not foresee a run that is used in short bursts, as a crop's bands are."""
-    for offset in range(origin, origin + count, _CACHE_LINE // values.itemsize):
-        prefetch(values, offset)
-
-
-@inline
 def move_to_front(values: NDArray, origin: int, count: int) -> None:
     for i in range(at(count)):
         values[i] = values[at(origin) + i]
 
 
 @inline
-def _read_grey(
+def read_grey(
     images: NDArray, n: int, top: int, rows: int, grey: NDArray, follows_on: bool
 ) -> None:
     """Fill `grey` with a band and the rows beside it, after one spare pixel for the corner.
@@ -184,7 +130,7 @@ def _grey_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
 
 
 @inline
-def _fill_frame(band: NDArray, value: int, top: int, rows: int, height: int, width: int) -> None:
+def fill_frame(band: NDArray, value: int, top: int, rows: int, height: int, width: int) -> None:
     """Set the pixels of a band that lie on the image's outer rows and columns."""
     for row in range(rows):
         start = at(row * width)
@@ -205,8 +151,8 @@ def _neighbours(grey: NDArray, i: int, width: int) -> tuple:
 
 
 @inline
-def _sobel(grey: NDArray, i: int, width: int) -> tuple:
-    """Gx and Gy as int16 vectors, from pixel `i` of a band of `_read_grey`."""
+def sobel_at(grey: NDArray, i: int, width: int) -> tuple:
+    """Gx and Gy as int16 vectors, from pixel `i` of a band of `read_grey`."""
     above, level, below = i, i + at(width), i + at(2 * width)
     rising = load(grey, above + at(2), LANES) - load(grey, below, LANES)
     falling = load(grey, below + at(2), LANES) - load(grey, above, LANES)
@@ -216,15 +162,15 @@ def _sobel(grey: NDArray, i: int, width: int) -> tuple:
 
 
 @inline
-def _store_sobel(grey: NDArray, width: int, run: int, gx: NDArray, gy: NDArray) -> None:
+def store_sobel(grey: NDArray, width: int, run: int, gx: NDArray, gy: NDArray) -> None:
     for i in range(at(0), at(run), at(LANES)):
-        u, v = _sobel(grey, i, width)
+        u, v = sobel_at(grey, i, width)
         store(gx, i, u)
         store(gy, i, v)
 
 
 @inline
-def _sobel_magnitude(gx: f32, gy: f32) -> f32:
+def sobel_magnitude(gx: f32, gy: f32) -> f32:
     return np.floor(np.sqrt((gx * gx + gy * gy) * f32(1 / 32)) + f32(0.5))
 
 
@@ -236,15 +182,15 @@ def _sobel_kernel(images: NDArray, out: NDArray, start: int, stop: int) -> None:
     results, plane = out.reshape(-1), at(height * width)
     for line in range(start, stop):
         n, y = divmod(line, height)
-        _read_grey(images, n, y, 1, grey, line > start and y > 0)
-        _store_sobel(grey, width, width, gx, gy)
-        _fill_frame(gx, 0, y, 1, height, width)
-        _fill_frame(gy, 0, y, 1, height, width)
+        read_grey(images, n, y, 1, grey, line > start and y > 0)
+        store_sobel(grey, width, width, gx, gy)
+        fill_frame(gx, 0, y, 1, height, width)
+        fill_frame(gy, 0, y, 1, height, width)
         to = at((3 * n * height + y) * width)
         for x in range(at(width)):
             u, v = f32(gx[x]), f32(gy[x])
             results[to + x], results[to + plane + x] = u, v
-            results[to + plane + plane + x] = _sobel_magnitude(u, v)
+            results[to + plane + plane + x] = sobel_magnitude(u, v)
 
 
 @inline
@@ -264,10 +210,10 @@ def _centred(image: NDArray, top: int, span: tuple, gx: NDArray, gy: NDArray) ->
 
 
 @inline
-def _arctan(slope: f32, half_turn: float) -> f32:
+def arctan(slope: f32, half_turn: float) -> f32:
     """For slopes from -1 to 1, in a unit of which 180° has `half_turn`; within 4e-7 radians.
 
-    Unlike the library's, it takes vectors, and it is exact at 0° and 45°.
+    Unlike the library's, it takes a vector as well as a number. It is exact at 0° and 45°.
     """
     rest = f32(1) - slope * slope
     series = rest * f32(_ARCTAN[0] * half_turn) + f32(_ARCTAN[1] * half_turn)
@@ -279,9 +225,9 @@ def _arctan(slope: f32, half_turn: float) -> f32:
 @inline
 def angle_in_bins(gx: f32, gy: f32, bins: int, signed: bool) -> f32:
     """A gradient's angle from 0 to `bins`, which share 360° if they are `signed`, or else 180°."""
-    half_turn = bins / 2 if signed else bins / 1
+    half_turn = bins / 2 if signed else float(bins)
     run, rise = abs(gx), abs(gy)
-    from_diagonal = _arctan((rise - run) / max(rise + run, _TINY), half_turn)
+    from_diagonal = arctan((rise - run) / max(rise + run, TINY), half_turn)
     acute = from_diagonal + f32(half_turn / 4)
     if not signed:
         return where(gx * gy < 0, f32(half_turn) - acute, acute)
@@ -290,180 +236,19 @@ def angle_in_bins(gx: f32, gy: f32, bins: int, signed: bool) -> f32:
 
 
 @inline
-def _nearest(gx: f32, gy: f32, half_turn: int, edge_slopes: tuple) -> f32:
+def nearest_bin(gx: f32, gy: f32, half_turn: int, slopes: tuple) -> f32:
     """An unsigned `angle_in_bins`, rounded half up exactly: count the edges that it has reached."""
     mirrored = gx * gy < 0
     tie = 1e-9 if mirrored else -1e-9
     reached = f32(0)
-    for slope in edge_slopes:
+    for slope in slopes:
         reached += f32(abs(gy) - abs(gx) * slope > tie)
     return f32(half_turn) - reached if mirrored else reached
 
 
-def _edge_slopes(half_turn: int) -> tuple:
+def edge_slopes(half_turn: int) -> tuple:
     """The tangents of the edges between bins, up to 90°."""
     return tuple(math.tan((k + 0.5) * math.pi / half_turn) for k in range((half_turn + 1) // 2))
-
-
-@kernel()
-def _store_turned_sobel(grey: NDArray, width: int, run: int, xs: NDArray, ys: NDArray) -> None:
-    """Turn each gradient to within 45° of the x axis, which is cheap in 16 bits.
-
-    One that rises to the right is turned back by 45°, and gets a positive x. Any other is turned
-    back by 135°, and gets a negative x. Either way, its energy doubles.
-    """
-    for i in range(at(0), at(run), at(LANES)):
-        u, v = _sobel(grey, i, width)
-        along = max(abs(u) + abs(v), 1)  # a flat pixel's magnitude still rounds to 0
-        store(xs, i, where((u ^ v) < 0, 0 - along, along))
-        store(ys, i, abs(v) - abs(u))
-
-
-@kernel()
-def _turned_to_polar(
-    xs: NDArray, ys: NDArray, run: int, bins: int, magnitudes: NDArray, positions: NDArray
-) -> None:
-    """The `_sobel_magnitude` and `angle_in_bins` of the gradients before they were turned."""
-    for i in range(at(0), at(run), at(LANES)):
-        x, y = converted(load(xs, i, LANES), f32), converted(load(ys, i, LANES), f32)
-        turn = where(x < 0, bins * 3 / 4, zeros(LANES) + bins / 4)
-        store(magnitudes, i, np.floor(np.sqrt(x * x + y * y) * (1 / 8) + 0.5))
-        store(positions, i, turn + _arctan(y / x, bins))
-
-
-@inline
-def _vote_by_column(
-    magnitudes: NDArray, positions: NDArray, width: int, cell: int, bins: int, tally: NDArray
-) -> None:
-    """Sum a band's votes down each column of pixels. `tally` has a row for each bin.
-
-    The part of a vote that lies past bin k is `magnitude * clamp(position - k, 0, 1)`. A bin keeps
-    what reaches it, less what passes on. To work that out for every bin takes only vectors, which
-    is quicker than to add each vote to its own bin.
-    """
-    reaching = carray(local_floats(bins, REGISTER), bins * REGISTER)
-    for x in range(at(0), at(width), at(REGISTER)):
-        for k in range(bins):
-            store(reaching, k * REGISTER, zeros(REGISTER))
-        past_the_last = zeros(REGISTER)
-        for y in range(at(cell)):
-            magnitude = load(magnitudes, y * at(width) + x, REGISTER)
-            position = load(positions, y * at(width) + x, REGISTER)
-            store(reaching, 0, load(reaching, 0, REGISTER) + magnitude)
-            before = zeros(REGISTER)
-            for k in range(1, bins):
-                capped = min(position, k)
-                part = magnitude * (capped - before)
-                store(reaching, k * REGISTER, load(reaching, k * REGISTER, REGISTER) + part)
-                before = capped
-            past_the_last = past_the_last + magnitude * (position - before)
-
-        passed_on = past_the_last
-        for k in range(bins - 1, 0, -1):
-            reached = load(reaching, k * REGISTER, REGISTER)
-            store(tally, at(k * tally.shape[1]) + x, reached - passed_on)
-            passed_on = reached
-        # The first bin follows the last.
-        store(tally, x, load(reaching, 0, REGISTER) - passed_on + past_the_last)
-
-
-@inline
-def _sum_cells(tally: NDArray, cell: int, bins: int, columns: int, cells: NDArray, to: int) -> None:
-    """Sum `_vote_by_column` across each cell of a row, into `cells` from the offset `to`."""
-    for column in range(at(columns)):
-        for k in range(at(bins)):
-            votes = load(tally, k * at(tally.shape[1]) + column * at(cell), cell)
-            cells[at(to) + column * at(bins) + k] = total(votes)
-
-
-@inline
-def _unit_row(
-    cells: NDArray, origin: int, block: int, run: int, scales: NDArray, out: NDArray, band: int
-) -> None:
-    """Normalise a row of blocks, given where its cells start. `scales` has room for one each.
-
-    The cells of one row of a block lie side by side, as a `run` of values.
-    """
-    bins, columns = run // block, len(scales)
-    below = (columns + block - 1) * bins
-    for column in range(columns):
-        energy = zeros(run)
-        for y in range(block):
-            values = load(cells, origin + column * bins + y * below, run)
-            energy = energy + values * values
-        scales[column] = total(energy)
-    for i in range(at(columns)):
-        scales[i] = f32(1) / np.sqrt(max(scales[i], _TINY))  # zeros stay zeros
-    for column in range(columns):
-        for y in range(block):
-            values = load(cells, origin + column * bins + y * below, run)
-            store(out, ((band * columns + column) * block + y) * run, values * scales[column])
-
-
-@cache
-def _hog_kernel(cell: int, bins: int, voting: str, block: int, normalises: bool) -> Kernel:
-    """The default HOG, from pixels to cells or on to unit blocks. A band is a row of those."""
-    split, slopes = voting == "split", _edge_slopes(bins)
-    run = block * bins
-
-    @kernel(cell, bins, voting, block, normalises)
-    def hog(images: NDArray, out: NDArray, start: int, stop: int) -> None:
-        channels, height, width = images.shape[1:]
-        rows, columns = height // cell - block + 1, width // cell
-        size, row_length = cell * width, columns * bins
-        grey = np.zeros(size + 2 * width + 2 + LANES, i16)
-        gx, gy = np.zeros(size + LANES, i16), np.zeros(size + LANES, i16)
-        magnitudes, positions = np.zeros(size + LANES, f32), np.zeros(size + LANES, f32)
-        tally = np.empty((bins, width + LANES), f32)
-        cells = np.zeros(block * row_length, f32)  # the rows that a row of blocks needs
-        scales = np.empty(columns - block + 1, f32)
-        results, band_length = out.reshape(-1), len(scales) * block * run
-
-        for band in range(start, stop):
-            n, row = divmod(band, rows)
-            _fetch_early(out, band * band_length, band_length)
-            follows_on = band > start and row > 0  # all its cells but the last row are then known
-            for cell_row in range(row + block - 1 if follows_on else row, row + block):
-                top = cell_row * cell
-                _read_grey(images, n, top, cell, grey, follows_on or cell_row > row)
-                if split:
-                    _store_turned_sobel(grey, width, size, gx, gy)
-                    _turned_to_polar(gx, gy, size, bins, magnitudes, positions)
-                else:
-                    _store_sobel(grey, width, size, gx, gy)
-                    for i in range(at(size)):
-                        u, v = f32(gx[i]), f32(gy[i])
-                        magnitudes[i] = _sobel_magnitude(u, v)
-                        positions[i] = _nearest(u, v, bins, slopes)
-                _fill_frame(magnitudes, 0, top, cell, height, width)
-                for plane in range(n * channels, (n + 1) * channels):
-                    _fetch_early(images, (plane * height + top + cell + 1) * width, size)
-                _vote_by_column(magnitudes, positions, width, cell, bins, tally)
-
-                if normalises:
-                    move_to_front(cells, row_length, (block - 1) * row_length)
-                    _sum_cells(tally, cell, bins, columns, cells, (block - 1) * row_length)
-                else:
-                    _sum_cells(tally, cell, bins, columns, results, band * row_length)
-            if normalises:
-                _unit_row(cells, 0, block, run, scales, out, band)
-
-    return hog
-
-
-@cache
-def _block_kernel(block: int, bins: int) -> Kernel:
-    run = block * bins
-
-    @kernel(block, bins)
-    def normalise(cells: NDArray, out: NDArray, start: int, stop: int) -> None:
-        height, width = cells.shape[1:3]
-        scales = np.empty(out.shape[2], f32)
-        for band in range(start, stop):
-            n, row = divmod(band, out.shape[1])
-            _unit_row(cells, (n * height + row) * width * bins, block, run, scales, out, band)
-
-    return normalise
 
 
 @cache
@@ -474,7 +259,7 @@ def _bilinear_kernel(cell: int, bins: int, voting: str) -> Kernel:
     A tile's tally runs bin by bin, then corner by corner, so one vector addition casts a vote.
     """
     split, half_turn = voting == "split", bins // 2
-    slopes = _edge_slopes(half_turn)
+    slopes = edge_slopes(half_turn)
     shift = (cell + 1) // 2  # pixels by which the tiles start before the cells
     far = (np.arange(cell) - shift + 0.5) / cell + 0.5
     sides = np.stack([1 - far, far], axis=1)  # each pixel's shares for a tile's two sides
@@ -519,7 +304,7 @@ def _bilinear_kernel(cell: int, bins: int, voting: str) -> Kernel:
                     if split:
                         angle = angle_in_bins(u, v, bins, True)
                     else:
-                        angle = _nearest(u, v, half_turn, slopes)
+                        angle = nearest_bin(u, v, half_turn, slopes)
                         angle += f32(half_turn) if (v < 0) | ((v == 0) & (u < 0)) else f32(0)
                     angle = f32(0) if angle >= f32(bins) else angle
                     beyond = magnitude * (angle - np.floor(angle)) if split else f32(0)
@@ -565,14 +350,14 @@ def _count_lbp(
 
     for band in range(start, stop):
         n, row = divmod(band, rows)
-        _read_grey(images, n, row * block_height, block_height, grey, band > start and row > 0)
+        read_grey(images, n, row * block_height, block_height, grey, band > start and row > 0)
         for i in range(at(len(codes))):
             centre = grey[i + at(width + 1)]
             code = 0
             for neighbour in _neighbours(grey, i, width):
                 code = 2 * code + (neighbour > centre)
             codes[i] = code
-        _fill_frame(codes, _FRAME_CODE, row * block_height, block_height, height, width)
+        fill_frame(codes, _FRAME_CODE, row * block_height, block_height, height, width)
 
         counts[:] = 0
         for y in range(block_height):

@@ -16,8 +16,8 @@ from hoglbp_torch.kernels.threads import fill
 _BAND = 8  # rows whose votes are found together
 _NEAR_AN_EDGE = 2e-4  # in bins; far more than float32's error
 _NEAR_A_TIE = {4: 1e-5, 8: 1e-12}  # between two channels' energies, by the bytes in a float
-_IN_DOUBT = -1  # stands for a vote's slot, until its bin has been found exactly
-_NO_TIES = np.zeros((0, 0, 0), bool)
+_IN_DOUBT = -1  # a slot with all its bits set, until the vote's bin has been found exactly
+NO_TIES = np.zeros((0, 0, 0), bool)
 _EPSILON = 1e-5
 
 
@@ -45,12 +45,15 @@ def block_histograms(
     if interleaved:
         values = values.transpose(0, 2, 3, 1)
     out = new_output(count, rows, columns, len(down) * len(across) * rule[0])
-    work = _histogram_kernel(
-        source, rule, len(down), values.itemsize, interleaved, ties is not None
-    )
+    work = histogram_kernel(source, rule, len(down), values.itemsize, interleaved, ties is not None)
     sizes = channels, height, width, *stride, margin, tail
-    arguments = values.ravel(), sizes, down, across, _NO_TIES if ties is None else ties
+    arguments = values.ravel(), sizes, down, across, NO_TIES if ties is None else ties
     return fill(out, work, rows, 2 * count * height * width, *arguments)
+
+
+@inline
+def _level(pixel: float, takes_roots: bool) -> float:
+    return np.sqrt(f32(pixel)) if takes_roots else pixel
 
 
 @inline
@@ -70,29 +73,31 @@ def _read_rows(
             for x in range(at(width)):
                 k = origin + at(3) * x
                 red, green, blue = pixels[k], pixels[k + at(1)], pixels[k + at(2)]
-                values[to + x] = red
-                values[plane + to + x] = green
-                values[plane + plane + to + x] = blue
+                values[to + x] = _level(red, takes_roots)
+                values[plane + to + x] = _level(green, takes_roots)
+                values[plane + plane + to + x] = _level(blue, takes_roots)
         for channel in range(channels):
             line = at(channel) * plane + to
             if not interleaved:
                 origin = at(((n * channels + channel) * height + y) * width)
                 for x in range(at(width)):
-                    values[line + x] = pixels[origin + x]
+                    values[line + x] = _level(pixels[origin + x], takes_roots)
             values[line - at(1)] = values[line + at(min(1, width - 1))]
             values[line + at(width)] = values[line + at(max(width - 2, 0))]
-    if takes_roots:
-        for channel in range(at(channels)):
-            for i in range(channel * plane + at(first) * pitch, channel * plane + at(last) * pitch):
-                values[i] = np.sqrt(values[i])
 
 
 @inline
-def _differences(lines: NDArray, corner: int, pitch: int, lanes: int) -> tuple:
-    """Vectors across and down, for the 3 x 3 pixels from each `corner` in a run."""
+def _differences(lines: NDArray, corner: int, pitch: int) -> tuple:
+    """Across and down, in the 3 x 3 pixels from this `corner`."""
+    left, above, values = at(corner + pitch), at(corner + 1), lines.flat
+    return values[left + at(2)] - values[left], values[above + at(2 * pitch)] - values[above]
+
+
+@inline
+def _vector_differences(lines: NDArray, corner: int, pitch: int) -> tuple:
     left, above = at(corner + pitch), at(corner + 1)
-    across = load(lines, left + at(2), lanes) - load(lines, left, lanes)
-    return across, load(lines, above + at(2 * pitch), lanes) - load(lines, above, lanes)
+    across = load(lines, left + at(2), LANES) - load(lines, left, LANES)
+    return across, load(lines, above + at(2 * pitch), LANES) - load(lines, above, LANES)
 
 
 @inline
@@ -105,11 +110,11 @@ def _strongest(
     """
     pitch, margin, run = layout
     for i in range(0, run, LANES):
-        best_u, best_v = _differences(lines, margin + i, pitch, LANES)
+        best_u, best_v = _vector_differences(lines, margin + i, pitch)
         best = best_u * best_u + best_v * best_v
         doubt = best * 0
         for channel in range(1, len(lines)):
-            u, v = _differences(lines, channel * lines.shape[1] + margin + i, pitch, LANES)
+            u, v = _vector_differences(lines, channel * lines.shape[1] + margin + i, pitch)
             energy = u * u + v * v
             if near_a_tie:
                 is_close = abs(energy - best) < near_a_tie * best
@@ -128,11 +133,27 @@ def _prefer_last_channel(
 ) -> None:
     """Choose again for a span of pixels, and give each tie to the last channel."""
     for i in range(*span):
-        best = -1.0
         for corner in range(i + margin, lines.size, lines.shape[1]):
-            u, v = _differences(lines, corner, pitch, 1)
-            if total(u * u + v * v) >= best:
-                best, gx[i], gy[i] = total(u * u + v * v), total(u), total(v)
+            u, v = _differences(lines, corner, pitch)
+            if u * u + v * v >= gx[i] * gx[i] + gy[i] * gy[i]:
+                gx[i], gy[i] = u, v
+
+
+@kernel(maths="strict")
+def _settle_doubts(
+    lines: NDArray, layout: tuple, doubts: NDArray, gx: NDArray, gy: NDArray
+) -> None:
+    """Where channels nearly tie, rounding decides. This rounds as scikit-image does."""
+    pitch, margin, run = layout
+    for i in range(run):
+        if doubts[i] > 0:
+            best = 0.0
+            for corner in range(i + margin, lines.size, lines.shape[1]):
+                u, v = _differences(lines, corner, pitch)
+                if u * u + v * v > 0.999 * best * best:  # `hypot` is slow, so rule out what we can
+                    magnitude = math.hypot(v, u)
+                    if magnitude > best:
+                        gx[i], gy[i], best = u, v, magnitude
 
 
 @inline
@@ -145,6 +166,23 @@ def _find_bins(u: Any, v: Any, bins: int, signed: bool, offset: float) -> tuple:
         position = where(position < bins, position, position - bins)
     lower = min(max(converted(position, i32), 0), bins - 1)  # even for NaN
     return lower, position - converted(lower, f32)
+
+
+@inline
+def _doubt_near_edges(
+    gx: NDArray, gy: NDArray, signed: bool, beyond: NDArray, slots: NDArray
+) -> None:
+    """Mark each whole vote that float32 may have put on the wrong side of a bin's edge."""
+    for i in range(at(len(slots))):
+        is_near = abs(beyond[i] - f32(0.5)) > f32(0.5 - _NEAR_AN_EDGE)
+        may_be_rounded = (gy[i] != 0) | (signed & (gx[i] < 0))  # an angle of 0 is exact
+        slots[i] |= i32(_IN_DOUBT) if is_near & may_be_rounded else i32(0)
+
+
+@inline
+def _is_axis_or_diagonal(gx: float, gy: float) -> bool:
+    """Every library's arctangent gives the same for these."""
+    return gx == 0 or gy == 0 or abs(gx) == abs(gy)
 
 
 @kernel(maths="strict")
@@ -162,7 +200,7 @@ def _exact_bin(gx: float, gy: float, bins: int, degrees: int, is_preset: bool) -
 
 
 @cache
-def _histogram_kernel(
+def histogram_kernel(
     source: str, rule: tuple, cells_down: int, itemsize: int, interleaved: bool, marks_ties: bool
 ) -> Kernel:
     """Votes are summed down each column of pixels first, and those sums then across.
@@ -203,6 +241,7 @@ def _histogram_kernel(
         lines = np.zeros((channels, (_BAND + 3) * pitch + LANES), number)
         gx, gy = np.zeros(_BAND * pitch + LANES, number), np.zeros(_BAND * pitch + LANES, number)
         given = np.zeros(len(gx) if has_gradients else 0, f32)  # their magnitudes
+        fractions = np.zeros(0 if split else len(gx), f32)  # of a bin, by which they pass its edge
         doubts = np.zeros(len(gx) if marks_ties else 0, number)
         # Blocks overlap, so the votes of the last block's rows are kept, in a ring.
         slots = np.empty(block_height * pitch, i32)
@@ -239,7 +278,10 @@ def _histogram_kernel(
                         move_to_front(lines[channel], rows_before * pitch, known * pitch)
                     new_rows = n, next_row + margin - 1, known, count + 2
                     _read_rows(pixels, sizes, interleaved, takes_roots, new_rows, lines)
-                    _strongest(lines, (pitch, margin, count * pitch), near_a_tie, gx, gy, doubts)
+                    layout = pitch, margin, count * pitch
+                    _strongest(lines, layout, near_a_tie, gx, gy, doubts)
+                    if marks_ties and channels > 1:
+                        _settle_doubts(lines, layout, doubts, gx, gy)
                     if tail and channels > 1:
                         for y in range(count):
                             end = y * pitch + width - 2 * margin
@@ -251,30 +293,28 @@ def _histogram_kernel(
                     magnitude = load(given, i, LANES) if has_gradients else np.sqrt(u * u + v * v)
                     lower, beyond = _find_bins(u, v if is_preset else 0 - v, bins, signed, offset)
                     store(slots, ring + i, lower * cells_down)
-                    store(votes, ring + i, magnitude - magnitude * beyond if split else magnitude)
-                    store(passed_on, ring + i, magnitude * beyond if split else beyond)
+                    if split:
+                        store(votes, ring + i, magnitude - magnitude * beyond)
+                        store(passed_on, ring + i, magnitude * beyond)
+                    else:
+                        store(votes, ring + i, magnitude)
+                        store(fractions, i, beyond)
                 if not split:
-                    for i in range(run):
-                        is_near = abs(passed_on[ring + i] - f32(0.5)) > f32(0.5 - _NEAR_AN_EDGE)
-                        is_near &= (gy[i] != 0) | (signed & (gx[i] < 0))  # an angle of 0 is exact
-                        if marks_ties:
-                            is_near |= doubts[i] > 0
-                        slots[ring + i] |= i32(_IN_DOUBT) if is_near else i32(0)
+                    _doubt_near_edges(gx, gy, signed, fractions, slots[ring : ring + run])
                     for y in range(count):
                         for x in range(at(used_width)):
                             i = at(y * pitch) + x
                             if slots[ring + i] != _IN_DOUBT:
                                 continue
-                            u64, v64 = 1.0 * gx[i], 1.0 * gy[i]
-                            # Every arctangent agrees on the axes and the diagonals.
-                            is_plain = u64 == 0 or abs(u64) == abs(v64)
-                            if marks_ties and (doubts[i] > 0 or not is_plain):
+                            if marks_ties and not _is_axis_or_diagonal(gx[i], gy[i]):
                                 ties[n, next_row + y, x] = True
                                 exact = bins
                             else:
-                                exact = _exact_bin(u64, v64, bins, degrees, is_preset)
+                                exact = _exact_bin(
+                                    1.0 * gx[i], 1.0 * gy[i], bins, degrees, is_preset
+                                )
                             slots[ring + i] = min(max(exact, 0), bins - 1) * cells_down
-                            if exact >= bins:
+                            if exact >= bins:  # the vote does not count
                                 votes[ring + i] = 0
                 next_row, rows_before = next_row + count, count
 
@@ -317,11 +357,11 @@ def normalised_blocks(cells: NDArray, size: tuple, step: tuple, norm: str, *rest
     rows = (height - size[0]) // step[0] + 1
     columns = (width - size[1]) // step[1] + 1
     out = new_output(count, rows, columns, size[0] * size[1] * depth)
-    return fill(out, _norm_kernel(norm, size[1] * depth), rows, out.size // 4, cells, step, rest)
+    return fill(out, norm_kernel(norm, size[1] * depth), rows, out.size // 4, cells, step, rest)
 
 
 @cache
-def _norm_kernel(norm: str, run: int) -> Kernel:
+def norm_kernel(norm: str, run: int) -> Kernel:
     """A row of a block's cells is a `run` of values. Each step goes along a whole row of blocks."""
     is_l1, takes_roots, clips = norm.startswith("l1"), norm == "l1-sqrt", norm == "l2-hys"
 

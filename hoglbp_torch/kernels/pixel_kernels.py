@@ -116,12 +116,12 @@ def sampled(images: Tensor, down: Tensor, across: Tensor) -> NDArray | None:
         return None
     pixels = np.ascontiguousarray(images.numpy().transpose(0, 2, 3, 1))
     out = new_output(len(pixels), down.shape[1], across.shape[1], pixels.shape[3], dtype=np.uint8)
-    fill(out, _sampling_kernel, out.shape[1], out.size // 3, pixels, down.numpy(), across.numpy())
+    fill(out, sampling_kernel, out.shape[1], out.size // 3, pixels, down.numpy(), across.numpy())
     return out.transpose(0, 3, 1, 2)
 
 
 @kernel()
-def _sampling_kernel(
+def sampling_kernel(
     images: NDArray, down: NDArray, across: NDArray, out: NDArray, start: int, stop: int
 ) -> None:
     """Two rows are mixed, and then each pixel's channels as one vector. All sums are exact."""

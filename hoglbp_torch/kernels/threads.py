@@ -87,9 +87,16 @@ def spread_callback(work: Any, items: int, job: Sequence[int]) -> None:
         _parallel_for(0, items, 1, work.address, numbers)
 
 
-def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Do a few jobs that each call several kernels. A thread that is free takes the next."""
-    if len(items) < 2 * torch.get_num_threads():  # too few to share evenly
+def map_on_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], pixels: int
+) -> list[Result]:
+    """Do a few jobs that each call several kernels. A thread that is free takes the next.
+
+    `pixels` measures the largest job. Jobs that are too few to share evenly are done in turn, if
+    they are large enough for each kernel to `spread` over all the threads.
+    """
+    threads = torch.get_num_threads()
+    if len(items) == 1 or (len(items) < 2 * threads and pixels >= threads * _LEAST_PIXELS):
         return [work(item) for item in items]
     results: dict[int, Result] = {}
     waiting = iter(range(len(items)))

@@ -84,6 +84,18 @@ def test_detect_multi_scale(options):
     assert (overlaps.max(axis=0) >= 0.9).sum() >= 0.98 * max(overlaps.shape) > 1
 
 
+@pytest.mark.parametrize("padding", [(0, 0), (8, 16)])
+def test_a_search_gives_the_same_without_kernels(monkeypatch, padding):
+    image = patchwork(np.random.default_rng(0), 150, 83, 3)
+    hog = HOGDescriptor()
+    hog.setSVMDetector(hog.getDefaultPeopleDetector())
+    boxes, scores = hog.detectMultiScale(image, -99, padding=padding, groupThreshold=0)
+    monkeypatch.setattr("hoglbp_torch.kernels.dispatch.find_kernel", lambda _: None)
+    wanted = hog.detectMultiScale(image, -99, padding=padding, groupThreshold=0)
+    np.testing.assert_array_equal(boxes, wanted[0], strict=True)
+    np.testing.assert_allclose(scores, wanted[1], atol=0.01, strict=True)
+
+
 @pytest.mark.parametrize("suffix", ["xml", "yml"])
 def test_files_go_both_ways(tmp_path, suffix):
     rng = np.random.default_rng(0)

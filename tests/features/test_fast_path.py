@@ -47,6 +47,18 @@ def test_a_changed_kernel_a_replaced_stage_and_a_hook_all_count():
     assert seen == [(2, 3, 32, 32)]
 
 
+def test_the_stages_of_another_hog_and_a_learnt_kernel_count():
+    hog = HOG()
+    hog.binning = HOG(voting="whole").binning
+    assert torch.equal(hog(IMAGES), HOG(voting="whole")(IMAGES))
+    hog.sobel.kernel.requires_grad_()
+    assert hog(IMAGES).requires_grad
+    hog = HOG()
+    hog.normalisation = HOG(block=5).normalisation
+    with pytest.raises(InputError, match="at least 5 rows"):
+        hog(IMAGES)
+
+
 def test_a_kernel_is_never_given_a_shape_that_it_does_not_expect():
     normalise = HOG().normalisation
     with pytest.raises(InputError, match="at least 2 rows"):
