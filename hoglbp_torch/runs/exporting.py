@@ -22,6 +22,8 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, Side, check_setting, checked
 from hoglbp_torch.data.images import from_pil, read_image
+from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.data.pixel_range import PixelRange
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 from hoglbp_torch.detect.detector import Detector
 from hoglbp_torch.features.resize import resize
@@ -91,7 +93,8 @@ class ClassifierGraph(Graph):
 
     def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
         """A runtime rounds a few resized pixels differently, which moves the scores a little."""
-        wanted = _for_each_class(self.model([example.numpy()])[0]["outputs"]).numpy()
+        [result] = self.model.answer_scaled([as_image(example.numpy())])
+        wanted = _for_each_class(result["outputs"]).numpy()
         return bool(np.abs(outputs[0] - wanted).max() < 0.15)
 
 
@@ -117,13 +120,36 @@ class DetectorGraph(Graph):
 
     def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
         """At most a tenth of the boxes may be well above the threshold, yet in only one answer."""
-        [result] = self.model([example.numpy()], self.threshold)
+        [result] = self.model.answer_scaled([as_image(example.numpy())], self.threshold)
         own_boxes, own_scores, own_labels = (result[key].numpy() for key in self.outputs)
         boxes, scores, labels = outputs
         is_same = (box.iou(own_boxes, boxes) > 0.9) & (own_labels[:, None] == labels)
         is_clear = np.concatenate([own_scores, scores]) > self.threshold + 0.02
         is_matched = np.concatenate([is_same.any(axis=1), is_same.any(axis=0)])
         return bool((is_clear & ~is_matched).sum() <= len(is_clear) // 10)
+
+
+class ScaledGraph(Graph):
+    """A model with a range: its file takes a camera's own values, and scales them itself."""
+
+    model: Graph
+
+    def __init__(self, graph: Graph, pixel_range: PixelRange) -> None:
+        super().__init__(graph)
+        self.low, self.gain = pixel_range.low, 255 / (pixel_range.high - pixel_range.low)
+        self.outputs, self.free_axes = graph.outputs, graph.free_axes
+        self.examples = [self.low + example.float() / self.gain for example in graph.examples]
+        self.metadata = graph.metadata | {"pixel_range": [pixel_range.low, pixel_range.high]}
+        self.description = f"{graph.description}, as float32 values such as {pixel_range}"
+
+    def forward(self, image: Tensor) -> Tensor | tuple[Tensor, ...]:
+        return self.model(self._as_bytes(image))
+
+    def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
+        return self.model.agrees(self._as_bytes(example), outputs)
+
+    def _as_bytes(self, image: Tensor) -> Tensor:
+        return ((image - self.low) * self.gain + 0.5).clamp(0, 255).floor().to(torch.uint8)
 
 
 @checked
@@ -159,6 +185,8 @@ def export(
         model = open_model(model, search=search)
     size = check_setting("size", size, tuple[Side, Side] | None)
     graph = _graph_of(deepcopy(model).cpu().eval(), size, threshold)
+    if isinstance(model, Model) and isinstance(model.pixel_range, PixelRange):
+        graph = ScaledGraph(graph, model.pixel_range)
     if isinstance(model, Model):
         sizes = [(image.shape[0], image.shape[1]) for image in graph.examples]
         skip_numba_if_small(map(model.seconds_without_kernels, sizes))
@@ -266,7 +294,8 @@ def _synthetic_image(size: tuple[int, int], seed: int = 0) -> Tensor:
 def _images_of_run(model: Model) -> list[Tensor]:
     """Up to three of the run's own images, if they are still there."""
     samples = (model.data.test or model.data.train) if model.data else []
-    return [read_image(each) for each in samples[:: len(samples) // 3 + 1] if each.path.is_file()]
+    chosen = samples[:: len(samples) // 3 + 1]
+    return [read_image(each, model.pixel_range) for each in chosen if each.path.is_file()]
 
 
 def _channels_last(image: Tensor) -> Tensor:

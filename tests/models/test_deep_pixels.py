@@ -102,6 +102,17 @@ def test_the_page_uses_it_and_shows_the_warning(run, tmp_path):
     assert "far outside the training images'" in shown["warning"]
 
 
+def test_an_exported_file_takes_the_cameras_own_values(run, tmp_path, caplog):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    session = onnxruntime.InferenceSession(hl.export(run, tmp_path / "a.onnx"))
+    stated = json.loads(session.get_modelmeta().custom_metadata_map["pixel_range"])
+    assert stated == [*run.model.pixel_range[:2]]
+    for levels in map(field, LEVELS.values()):
+        [scores] = session.run(None, {"image": np.dstack([levels] * 3).astype(np.float32)})
+        assert scores == pytest.approx(run.model([levels])[0]["outputs"].numpy(), abs=1e-3)
+    assert "8 bits" not in caplog.text
+
+
 def test_a_video_outside_the_range_gets_one_warning(run, tmp_path, caplog):
     run.model.predict(write_deep_video(tmp_path / "a.mkv", [field(29_000), *[field(7000)] * 3]))
     [warning] = caplog.messages
