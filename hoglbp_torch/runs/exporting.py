@@ -18,11 +18,11 @@ from hoglbp_torch.classify.adapters import EstimatorLearner
 from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError, needs_extra
-from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, Side, check_setting, checked
 from hoglbp_torch.data.images import from_pil, read_image
 from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.data.marks import ONNX_PRODUCER, own_file, require_replaceable
 from hoglbp_torch.data.pixel_range import PixelRange
 from hoglbp_torch.data.synthetic import draw_background, draw_figure
 from hoglbp_torch.detect.detector import Detector
@@ -30,8 +30,6 @@ from hoglbp_torch.features.resize import resize
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.runs.model_files import ModelSource, open_model
 from hoglbp_torch.task.model import Model
-
-_PRODUCER = "hoglbp-torch"
 
 
 class Graph(nn.Module):
@@ -179,8 +177,7 @@ def export(
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out} must end in .onnx")
-    if out.is_file() and out.stat().st_size and not _is_an_export(out):
-        raise InputError(f"{out} exists, and is not an earlier export: choose another --out")
+    require_replaceable(out)
     if isinstance(model, Model) or not isinstance(model, nn.Module):
         model = open_model(model, search=search)
     size = check_setting("size", size, tuple[Side, Side] | None)
@@ -193,23 +190,17 @@ def export(
 
     name = f"this {type(model).__name__}"
     exported = _traced(graph, name)
-    exported.producer_name = _PRODUCER
+    exported.producer_name = ONNX_PRODUCER
     metadata = {key: json.dumps(value) for key, value in graph.metadata.items()}
     onnx.helper.set_model_props(exported, metadata)
     for each in *exported.graph.node, *exported.graph.value_info, exported.graph:
         each.ClearField("metadata_props")  # these would name this computer's files
     content = exported.SerializeToString()
     _check(graph, content, name)
-    with atomic_file(out) as file:
+    with own_file(out) as file:
         file.write(content)
     log.info(f"It takes {graph.description}, and gives the library's results in onnxruntime.")
     return out
-
-
-def _is_an_export(path: Path) -> bool:
-    """An ONNX file names its producer in its first few bytes."""
-    with path.open("rb") as file:
-        return _PRODUCER.encode() in file.read(64)
 
 
 def _traced(graph: Graph, name: str) -> Any:
