@@ -66,9 +66,9 @@ def write_features(
     """
     files = files_in([inputs] if isinstance(inputs, str | Path) else inputs)
     out = Path(out)
-    if out.exists() and any(out.samefile(file) for file in files):
-        raise InputError(f"{out} is one of the inputs: choose another name for the output")
     if out.suffix.lower() not in (".npy", ".txt", ".dat"):
+        if out.exists() and any(out.samefile(file) for file in files):
+            raise InputError(f"{out} is one of the inputs: choose another name for the output")
         raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
     require_replaceable(out)
     given = {"feature": feature, "size": size}
