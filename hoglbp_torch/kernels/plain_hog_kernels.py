@@ -41,6 +41,7 @@ from hoglbp_torch.kernels.simd import (
 from hoglbp_torch.kernels.threads import fill
 
 _CACHE_LINE = 64  # bytes
+_FEW_BINS = 12  # the sums of more would not stay in the processor's registers
 
 
 def sobel_cells(images: Tensor, taps: Tensor, cell: int, bins: int, voting: str) -> NDArray | None:
@@ -116,7 +117,7 @@ def _vote_by_column(
 
     The part of a vote that lies past bin k is `magnitude * clamp(position - k, 0, 1)`. A bin keeps
     what reaches it, less what passes on. To work that out for every bin takes only vectors, which
-    is quicker than to add each vote to its own bin.
+    for a few bins is quicker than to add each vote to its own.
     """
     reaching = carray(local_floats(bins, REGISTER), bins * REGISTER)
     for x in range(at(0), at(width), at(REGISTER)):
@@ -142,6 +143,21 @@ def _vote_by_column(
             passed_on = reached
         # The first bin follows the last.
         store(tally, x, load(reaching, 0, REGISTER) - passed_on + past_the_last)
+
+
+@inline
+def _vote_one_by_one(
+    magnitudes: NDArray, positions: NDArray, width: int, cell: int, bins: int, tally: NDArray
+) -> None:
+    """As `_vote_by_column`, in a time that does not grow with the bins."""
+    tally[:] = 0
+    for y in range(cell):
+        for x in range(at(width)):
+            magnitude, position = magnitudes[at(y * width) + x], positions[at(y * width) + x]
+            lower = min(int(position), bins - 1)
+            beyond = position - f32(lower)
+            tally[at(lower), x] += magnitude - magnitude * beyond
+            tally[at(lower + 1 if lower + 1 < bins else 0), x] += magnitude * beyond
 
 
 @inline
@@ -181,7 +197,7 @@ def _unit_row(
 def _hog_kernel(cell: int, bins: int, voting: str, block: int, normalises: bool) -> Kernel:
     """The default HOG, from pixels to cells or on to unit blocks. A band is a row of those."""
     split, slopes = voting == "split", edge_slopes(bins)
-    run = block * bins
+    run, has_few_bins = block * bins, bins <= _FEW_BINS
 
     @kernel(cell, bins, voting, block, normalises)
     def hog(images: NDArray, out: NDArray, start: int, stop: int) -> None:
@@ -215,7 +231,10 @@ def _hog_kernel(cell: int, bins: int, voting: str, block: int, normalises: bool)
                 fill_frame(magnitudes, 0, top, cell, height, width)
                 for plane in range(n * channels, (n + 1) * channels):
                     _fetch_early(images, (plane * height + top + cell + 1) * width, size)
-                _vote_by_column(magnitudes, positions, width, cell, bins, tally)
+                if has_few_bins:
+                    _vote_by_column(magnitudes, positions, width, cell, bins, tally)
+                else:
+                    _vote_one_by_one(magnitudes, positions, width, cell, bins, tally)
 
                 if normalises:
                     move_to_front(cells, row_length, (block - 1) * row_length)

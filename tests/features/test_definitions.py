@@ -30,7 +30,7 @@ def assert_matches(layer, expected, image, tolerance, **settings):
         {"voting": "whole"},
         {"cell": 5, "block": 3, "bins": 6, "voting": "whole"},
         {"cell": 3, "block": 1, "bins": 1},
-        {"cell": 1, "bins": 12},
+        {"cell": 1, "bins": 18},
     ],
     ids=str,
 )
