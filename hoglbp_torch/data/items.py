@@ -88,7 +88,8 @@ class Reader:
     ) -> None:
         self.prepare, self.scaler, self.most = prepare, Scaler(scale), most
         self.ahead = most if shrinks else min(most, _WHOLE_IMAGES_AHEAD)
-        self.decoder = decoder if scale is None else None  # the scaler must see every image
+        # The scaler warns of each 8-bit image that a model with a range of its own gets.
+        self.decoder = None if isinstance(scale, PixelRange) else decoder
 
     def batches(self, pictures: Iterable[tuple[int, Picture]]) -> Iterator[list[Item | Failure]]:
         """The items of numbered pictures, in order."""

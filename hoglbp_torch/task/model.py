@@ -20,7 +20,7 @@ from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
 from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, expanded, prepared
 from hoglbp_torch.data.items import Failure, Item, Reader
 from hoglbp_torch.data.names import Label
-from hoglbp_torch.data.pixel_range import Scale
+from hoglbp_torch.data.pixel_range import PixelRange, Scale
 from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
@@ -238,7 +238,7 @@ class BoxModel(Model[ObjectsT]):
     def forward(self, images: Pictures, threshold: float | None = None) -> list[ObjectsT]:
         """A batch of bytes for a GPU is searched as it is, and never taken apart in Python."""
         is_plain = isinstance(images, Tensor) and images.dtype == torch.uint8
-        if not is_plain or self.batch == 1 or self.pixel_range:
+        if not is_plain or self.batch == 1 or isinstance(self.pixel_range, PixelRange):
             return super().forward(images, threshold)
         images = cast(Tensor, images)
         check_images(images)
