@@ -20,7 +20,7 @@ from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.inputs import files_in, prepared
-from hoglbp_torch.data.marks import FEATURE_BLANKS, own_file, require_replaceable
+from hoglbp_torch.data.marks import FEATURE_BLANKS, own_file, read_mark, require_replaceable
 from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.data.scaling import Scaler, described, find_range
 from hoglbp_torch.data.streams import read_ahead
@@ -66,9 +66,10 @@ def write_features(
     """
     files = files_in([inputs] if isinstance(inputs, str | Path) else inputs)
     out = Path(out)
+    is_earlier_output = read_mark(out) is not None  # then no file need be compared with it
+    if out.exists() and not is_earlier_output and any(out.samefile(file) for file in files):
+        raise InputError(f"{out} is one of the inputs: choose another name for the output")
     if out.suffix.lower() not in (".npy", ".txt", ".dat"):
-        if out.exists() and any(out.samefile(file) for file in files):
-            raise InputError(f"{out} is one of the inputs: choose another name for the output")
         raise InputError(f"--out {out} must end in .npy, or in .txt or .dat for text")
     require_replaceable(out)
     given = {"feature": feature, "size": size}
