@@ -153,7 +153,8 @@ class HOG(Feature):
         first, backend = self.sobel, self.backend
         if is_untouched(first, Sobel) and convention.has_plain_cells:
             binning = convention.cell[0], convention.bins, convention.voting
-            return stages.sobel_cells(images, first.kernel, *binning, backend=backend)
+            taps = first.kernel.to(images.device)  # a kernel takes the tensors of one device
+            return stages.sobel_cells(images, taps, *binning, backend=backend)
         if is_untouched(first, stages.CentredDifferences):
             values = compact_levels(images, first.colour, first.backend)
             source: stages.Source = "roots" if first.gamma else "levels"
