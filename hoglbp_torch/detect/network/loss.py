@@ -23,6 +23,7 @@ def losses(outputs: Tensor, targets: Targets, scales: Scales) -> Losses:
     """
     count, side, _, channels = outputs.shape
     logits, box_outputs = outputs.split([channels - 4, 4], dim=3)
+    logits = logits.contiguous()  # or a CPU would not vectorise the operators on them
     places = torch.arange(side, device=outputs.device)
     boxes = scales.boxes(box_outputs, *torch.meshgrid(places, places, indexing="ij"))
     iou, generalised_iou = overlaps(boxes, targets.boxes)
