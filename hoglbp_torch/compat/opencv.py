@@ -225,7 +225,7 @@ class HOGDescriptor:
         length = self.getDescriptorSize()
         if len(self.svmDetector) not in (length, length + 1):
             raise InputError("there is no template for this window: call setSVMDetector first")
-        detector = np.asarray(self.svmDetector)
+        detector = np.asarray(self.svmDetector, np.float32)
         return detector[:length], float(detector[length:].sum())
 
 

@@ -186,8 +186,9 @@ def _is_axis_or_diagonal(gx: float, gy: float) -> bool:
 
 
 @kernel(maths="strict")
-def _exact_bin(gx: float, gy: float, bins: int, degrees: int, is_preset: bool) -> int:
+def _exact_bin(gradient: tuple, bins: int, degrees: int, is_preset: bool) -> int:
     """For a gradient on the edge of two bins. scikit-image drops one that rounds to 180°."""
+    gx, gy = gradient
     if not is_preset:
         position = math.atan2(-gy, gx) * (180 / math.pi) * bins / degrees
         return math.floor(position + 0.5 + 1e-10) % bins
@@ -197,6 +198,27 @@ def _exact_bin(gx: float, gy: float, bins: int, degrees: int, is_preset: bool) -
     if angle >= width * f32(guess + 1):
         return guess + 1
     return guess - 1 if angle < width * f32(guess) else guess
+
+
+@inline
+def _sum_across(
+    tally: NDArray, size: int, across: NDArray, stride: int, bins: int, sums: NDArray, out: NDArray
+) -> None:
+    """From each column's tally of `size` values to a row of blocks. `sums` has room for one."""
+    cells_down, cells_across = size // (bins + 1), len(across)
+    results = out.flat
+    for block in range(len(out)):
+        origin = at(block * stride * size)
+        for j in range(cells_across):
+            summed = zeros(size)
+            for x in range(at(across.shape[1])):
+                summed = summed + load(tally, origin + x * at(size), size) * across[j, x]
+            store(sums, 0, summed)
+            for i in range(cells_down):
+                to = at(((block * cells_down + i) * cells_across + j) * bins)
+                for k in range(bins):
+                    results[to + at(k)] = sums[k * cells_down + i]
+                results[to] += sums[bins * cells_down + i]  # the first bin follows the last
 
 
 @cache
@@ -233,15 +255,13 @@ def histogram_kernel(
         channels, height, width, stride_down, stride_across, margin, tail = sizes
         rows, columns = out.shape[1:3]
         block_height = down.shape[1]
-        cells_across, block_width = across.shape
         pitch = max(width + 2, LANES)
-        used_width = (columns - 1) * stride_across + block_width
-        results = out.reshape(-1)
+        used_width = (columns - 1) * stride_across + across.shape[1]
 
         lines = np.zeros((channels, (_BAND + 3) * pitch + LANES), number)
         gx, gy = np.zeros(_BAND * pitch + LANES, number), np.zeros(_BAND * pitch + LANES, number)
         given = np.zeros(len(gx) if has_gradients else 0, f32)  # their magnitudes
-        fractions = np.zeros(0 if split else len(gx), f32)  # of a bin, by which they pass its edge
+        fractions = np.zeros(0 if split else len(gx), f32)  # how far each whole vote is in its bin
         doubts = np.zeros(len(gx) if marks_ties else 0, number)
         # Blocks overlap, so the votes of the last block's rows are kept, in a ring.
         slots = np.empty(block_height * pitch, i32)
@@ -287,8 +307,8 @@ def histogram_kernel(
                             end = y * pitch + width - 2 * margin
                             _prefer_last_channel(lines, pitch, margin, (end - tail, end), gx, gy)
 
-                for first in range(at(0), run, at(LANES)):
-                    i = min(first, run - at(LANES))  # the ring's next row may still be needed
+                for first in range(0, count * pitch, LANES):
+                    i = at(min(first, count * pitch - LANES))  # the ring's next row is in use
                     u, v = converted(load(gx, i, LANES), f32), converted(load(gy, i, LANES), f32)
                     magnitude = load(given, i, LANES) if has_gradients else np.sqrt(u * u + v * v)
                     lower, beyond = _find_bins(u, v if is_preset else 0 - v, bins, signed, offset)
@@ -310,17 +330,15 @@ def histogram_kernel(
                                 ties[n, next_row + y, x] = True
                                 exact = bins
                             else:
-                                exact = _exact_bin(
-                                    1.0 * gx[i], 1.0 * gy[i], bins, degrees, is_preset
-                                )
+                                gradient = np.float64(gx[i]), np.float64(gy[i])
+                                exact = _exact_bin(gradient, bins, degrees, is_preset)
                             slots[ring + i] = min(max(exact, 0), bins - 1) * cells_down
                             if exact >= bins:  # the vote does not count
                                 votes[ring + i] = 0
                 next_row, rows_before = next_row + count, count
 
-            # Sum down each column of pixels.
-            for i in range(at(used_width * tally_size)):
-                tally[i] = 0
+            # Sum down each column of pixels, and then across each block.
+            tally[:] = 0
             for y in range(block_height):
                 ring = at((top + y) % block_height * pitch)
                 to_own = load(weights, 2 * y * lanes, lanes)
@@ -331,22 +349,7 @@ def histogram_kernel(
                     if split:
                         cast = cast + to_next * passed_on[ring + x]
                     store(tally, place, cast)
-
-            # Sum across each block.
-            for column in range(columns):
-                block = band * columns + column
-                origin = at(column * stride_across * tally_size)
-                for j in range(cells_across):
-                    summed = zeros(tally_size)
-                    for x in range(at(block_width)):
-                        own = load(tally, origin + x * at(tally_size), tally_size)
-                        summed = summed + own * across[j, x]
-                    store(sums, 0, summed)
-                    for i in range(cells_down):
-                        to = at(((block * cells_down + i) * cells_across + j) * bins)
-                        for k in range(bins):
-                            results[to + at(k)] = sums[k * cells_down + i]
-                        results[to] += sums[bins * cells_down + i]  # the first bin follows the last
+            _sum_across(tally, tally_size, across, stride_across, bins, sums, out[n, row])
 
     return histograms
 

@@ -166,9 +166,8 @@ def local_floats(_: Any, count: Any, lanes: Any) -> Any:
     """Room for `count` vectors of `lanes`, for `carray`. LLVM can keep these in registers."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(
-            builder, ir.FloatType(), count.literal_value * lanes.literal_value
-        )
+        size = count.literal_value * lanes.literal_value
+        return cgutils.alloca_once(builder, ir.FloatType(), size)
 
     return types.CPointer(types.float32)(count, lanes), emit
 
