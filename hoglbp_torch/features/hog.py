@@ -135,8 +135,8 @@ class HOG(Feature):
         ):
             return None
         kernel = kernel_for("plain_hog_kernels:plain_hog", images, self.backend)
-        taps, rule = first.kernel, binning.convention
-        if not kernel or not taps.is_cpu or is_differentiated(taps):
+        taps, rule = first._buffers.get("kernel"), binning.convention
+        if not kernel or taps is None or not taps.is_cpu or is_differentiated(taps):
             return None
         vectors = kernel(images, taps, rule.cell[0], rule.bins, rule.voting, last.grouping.size[0])
         return None if vectors is None else torch.from_numpy(vectors)

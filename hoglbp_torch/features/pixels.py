@@ -23,25 +23,26 @@ def check_images(images: Tensor, smallest: int | tuple[int, int] = 1) -> None:
     """
     if not isinstance(images, Tensor):
         raise InputError(f"layers take a torch tensor, not {type(images).__name__}")
-    if images.ndim != 4 or images.shape[1] not in (1, 3):
+    shape, is_bytes = images.shape, images.dtype == torch.uint8
+    if len(shape) != 4 or shape[1] not in (1, 3):
         remedy = ""
-        if images.ndim == 4 and images.shape[3] in (1, 3):
+        if len(shape) == 4 and shape[3] in (1, 3):
             remedy = "; for N x H x W x C, pass images.permute(0, 3, 1, 2)"
-        elif images.ndim == 3 and images.shape[0] in (1, 3):
+        elif len(shape) == 3 and shape[0] in (1, 3):
             remedy = "; for one image, pass image[None]"
         raise InputError(
-            f"images must be N x C x H x W with C = 1 or 3, not {tuple(images.shape)}{remedy}"
+            f"images must be N x C x H x W with C = 1 or 3, not {tuple(shape)}{remedy}"
         )
-    if images.dtype != torch.uint8 and not images.is_floating_point():
+    if not is_bytes and not images.is_floating_point():
         raise InputError(f"images must be uint8, or float in [0, 1], not {images.dtype}")
-    height, width = images.shape[2:]
+    _, _, height, width = shape
     least_height, least_width = smallest if isinstance(smallest, tuple) else (smallest, smallest)
     if height < least_height or width < least_width:
         raise InputError(
             f"an image {height} high and {width} wide is too small: "
             f"one block needs {least_height} x {least_width} pixels"
         )
-    if images.is_floating_point() and images.numel():
+    if not is_bytes and images.numel():
         _check_scale(images.detach(), _DRIFT if images.requires_grad else _OVERSHOOT)
 
 
