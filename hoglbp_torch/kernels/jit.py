@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-try:
-    import numba
+from hoglbp_torch.kernels.small_jobs import is_numba_skipped
 
-    CAN_COMPILE = not numba.config.DISABLE_JIT
-except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
-    warnings.warn(f"Numba cannot be loaded, so hoglbp is slower: {error}", stacklevel=1)
-    CAN_COMPILE = False
+CAN_COMPILE = False
+if not is_numba_skipped():
+    try:
+        import numba
+
+        CAN_COMPILE = not numba.config.DISABLE_JIT
+    except (ImportError, OSError) as error:  # as when NumPy is newer than Numba allows
+        warnings.warn(f"Numba cannot be loaded, so hoglbp is slower: {error}", stacklevel=1)
 
 Kernel = Callable[..., Any]
 f32 = np.float32

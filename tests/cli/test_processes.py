@@ -1,15 +1,19 @@
 """What only shows in a real process: start-up, teams of workers, kills and full disks."""
 
-import random
+import os
+import signal
 import subprocess
 import sys
 import time
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 
 from hoglbp_torch import load, read_image
-from tests.helpers import write_images
+from hoglbp_torch.cli import main
+from hoglbp_torch.data.images import to_pil
+from tests.helpers import portrait, write_images
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals and limits")
 TORCHRUN = (
@@ -38,10 +42,19 @@ def test_help_does_not_import_torch():
     assert " torch" not in done.stderr
 
 
+def test_a_small_job_does_without_numba_and_finds_the_same(hoglbp):
+    to_pil(portrait(0)).save("a.png")
+    predict = "predict", "face", "a.png", "--threshold", 0.2
+    done = python("-X", "importtime", "-m", "hoglbp_torch", *predict)
+    assert done.stdout == hoglbp(*predict).out
+    assert "(0." in done.stdout
+    assert " numba" not in done.stderr
+
+
 @pytest.fixture
 def many(hoglbp, stripes):
     hoglbp("train", "--data", stripes, "--hidden", 8, "--out", "run")
-    return write_images(Path("many"), 150)
+    return write_images(Path("many"), 200)  # too many for a small job
 
 
 def test_two_workers_give_the_output_of_one(hoglbp, many):
@@ -66,19 +79,30 @@ def test_a_worker_that_dies_leaves_no_result(many, command):
     assert not Path("short.npy").exists()
 
 
-@posix_only
+def train_aloud(folder, pipe):
+    sys.stdout = sys.stderr = os.fdopen(pipe, "w", buffering=1)
+    main(["train", "--data", str(folder)])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch can be forked on Linux alone")
 def test_a_kill_harms_no_earlier_run_and_leaves_no_partial_model(hoglbp, stripes):
     hoglbp("train", "--data", stripes, "--hidden", 8)
     [first] = Path("runs").glob("*/model.safetensors")
-    before, rng = first.read_bytes(), random.Random(0)
-    for _ in range(4):
-        command = [sys.executable, "-m", "hoglbp_torch", "train", "--data", stripes]
-        with subprocess.Popen(
-            command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
-        ) as process:
-            next(line for line in process.stderr if b"training and" in line)
-            time.sleep(rng.uniform(0, 1.2))
+    before, start = first.read_bytes(), time.perf_counter()
+    hoglbp("train", "--data", stripes, "--out", "timed")
+    duration = time.perf_counter() - start
+
+    for share in 0, 0.3, 0.6, 0.9:  # of the run; a fork has no imports to wait for
+        reading, writing = os.pipe()
+        process = get_context("fork").Process(target=train_aloud, args=(stripes, writing))
+        process.start()
+        os.close(writing)
+        with os.fdopen(reading) as messages:
+            next(line for line in messages if "training and" in line)
+            time.sleep(share * duration)
             process.kill()
+            process.join()
+        assert process.exitcode == -signal.SIGKILL or share > 0
     assert first.read_bytes() == before
     for file in Path("runs").glob("*/model.safetensors"):
         assert load(file)([read_image(stripes / "fence/1.png")])[0]["label"] == "fence"
