@@ -69,8 +69,8 @@ def test_two_workers_give_the_output_of_one(hoglbp, many):
 def test_a_worker_that_dies_leaves_no_result(many, command):
     Path("mortal.py").write_text(
         "import os, hoglbp_torch.cli, hoglbp_torch.data.images as images\n"
-        "read = images.read_picture\n"
-        "images.read_picture = lambda f, how: os._exit(9) if '/100.' in f else read(f, how)\n"
+        "read = images.read_stored\n"
+        "images.read_stored = lambda f: os._exit(9) if '/100.' in str(f) else read(f)\n"
         "hoglbp_torch.cli.run()\n"
     )
     done = python(*TORCHRUN, "mortal.py", *command, many)
