@@ -27,6 +27,7 @@ from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.data.neighbours import warn_of_parted_frames
 from hoglbp_torch.data.scaling import has_deep_pixels, training_range
 from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import batched
@@ -89,7 +90,9 @@ class ClassifierTrainer:
         dataset = split(self.dataset, config, _label, digests)
         self._introduce(dataset, config)
         train = crops_of(dataset.train)
-        dataset = without_seen(dataset, crops_of(dataset.test).fingerprints(), train.fingerprints())
+        seen, tested = train.fingerprints(), crops_of(dataset.test).fingerprints()
+        warn_of_parted_frames(config, dataset.train, seen, dataset.test, tested)
+        dataset = without_seen(dataset, tested, seen)
         test = crops_of(dataset.test)
         labels = [sample.label for sample in dataset.train]
         watched = (test, [sample.label for sample in dataset.test]) if dataset.test else None

@@ -14,6 +14,7 @@ from hoglbp_torch.data.fingerprints import as_fingerprints, fingerprint
 from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.images import read_image
+from hoglbp_torch.data.neighbours import warn_of_parted_frames
 from hoglbp_torch.data.scaling import find_range
 from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import read_ahead
@@ -67,6 +68,7 @@ class DetectorTrainer:
         _summarise(model, scenes + crops)
 
         assert model.seen is not None
+        warn_of_parted_frames(config, scenes + crops, model.seen, dataset.test, test_fingerprints)
         dataset = without_seen(dataset, test_fingerprints, model.seen)
         dataset, results = TASK.test(model, dataset, None, progress)
         return Trained(model, dataset, results, plots=model.network.plots(model.classes))

@@ -22,6 +22,7 @@ from hoglbp_torch.data.groups import sample_groups
 from hoglbp_torch.data.holding_out import split
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.masks import Masked
+from hoglbp_torch.data.neighbours import warn_of_parted_frames
 from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.data.scaling import find_range
 from hoglbp_torch.data.screening import read_test, without_seen
@@ -87,7 +88,9 @@ class LocatorTrainer:
             log.info("There is no distances.csv, so this model gives no depths.")
 
         assert model.seen is not None
-        dataset = without_seen(dataset.but(test=checked), as_fingerprints(records), model.seen)
+        tested = as_fingerprints(records)
+        warn_of_parted_frames(config, dataset.train, model.seen, checked, tested)
+        dataset = without_seen(dataset.but(test=checked), tested, model.seen)
         dataset, results = TASK.test(model, dataset, None, progress)
         return Trained(model, dataset, results, plots=plots)
 
