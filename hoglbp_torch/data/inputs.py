@@ -109,20 +109,21 @@ def as_sequence(pictures: Pictures) -> Sequence[Picture]:
     return list(each_picture(pictures))
 
 
-def expanded(inputs: Picture | Pictures) -> Iterator[Picture]:
+def expanded(inputs: Picture | Pictures, prefers_videos: bool = False) -> Iterator[Picture]:
     """One picture or several, with each folder replaced by its images in natural order."""
     pictures = [cast(Picture, inputs)] if is_one_picture(inputs) else each_picture(inputs)
     for picture in pictures:
         if not is_path(picture) or (isinstance(picture, Sample) and picture.path.is_file()):
             yield picture
         else:
-            yield from files_in([picture])
+            yield from files_in([picture], prefers_videos)
 
 
-def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+def files_in(paths: Iterable[str | os.PathLike[str]], prefers_videos: bool = False) -> list[str]:
     """The paths, with each folder replaced by its files. They stay spelt as they were given.
 
     A pattern such as `photos/*` takes in earlier results, which are left out beside other inputs.
+    A folder of both photos and videos gives its photos, unless the caller `prefers_videos`.
     """
     given = [os.fspath(path) for path in paths]
     files, own_outputs = [], []
@@ -138,7 +139,8 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
         if tree.outputs and not tree.images and not tree.others and len(given) > 1:
             own_outputs.append(path)
         else:
-            files += [os.path.join(path, name) for name in _contents(tree)]  # noqa: PTH118
+            names = _contents(tree, prefers_videos)
+            files += [os.path.join(path, name) for name in names]  # noqa: PTH118
     if not files:
         return [file for path in own_outputs for file in files_in([path])]
     if own_outputs:
@@ -146,18 +148,20 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     return files
 
 
-def _contents(tree: Tree) -> list[str]:
-    """Its images or, if it has none, its videos. Unsorted crops count only if there is no more."""
-    crops = dict.fromkeys(tree.unsorted_crops())
-    images = [image for image in tree.images if image not in crops]
-    if not images and (videos := list(filter(is_video, tree.others))):
+def _contents(tree: Tree, prefers_videos: bool) -> list[str]:
+    """Its images or its videos. Crops count if they were sorted and their photos are elsewhere."""
+    videos = list(filter(is_video, tree.others))
+    has_photos = any(image not in tree.crops for image in tree.images)
+    if videos and (prefers_videos or not has_photos):
         return videos
     tree.require_images()
+    crops = dict.fromkeys(tree.unsorted_crops() + tree.crops_of_its_photos())
+    images = [image for image in tree.images if image not in crops]
     if images:
         tree.left_out[OWN_CROPS] += crops
     for note in tree.notes():
         log.warning(note)
-    return images or tree.images
+    return images or tree.images  # a folder of nothing but crops was named for them
 
 
 def common_folder(paths: Iterable[str | os.PathLike[str]]) -> str:

@@ -121,6 +121,15 @@ class Tree:
                 unsorted.append(crop)
         return unsorted
 
+    def crops_of_its_photos(self) -> list[str]:
+        """The crops whose photo is listed too, as `a.jpg` is for `a-1.png`, wherever they lie."""
+        found = []
+        for crop in self.crops:
+            namesakes = self.with_stem(stem_of(crop).rpartition("-")[0])
+            if any(image not in self.crops for image in namesakes):
+                found.append(crop)
+        return found
+
     def require_images(self) -> None:
         if not self.images:
             raise InputError(" ".join([f"{self.root} holds no images to use.", *self.notes()]))

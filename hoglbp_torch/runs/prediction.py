@@ -65,12 +65,12 @@ def predict_files(
         draw: a folder in which to save each image or video with its results drawn on.
         crop: a folder in which to save each object, under its class and its photo's subfolder.
         format: "coco", "yolo", "voc", "labelme" or "csv", to save the results as labels.
-        out: the file or folder for those. No file that exists is replaced.
+        out: the file or folder for those. No file of yours is replaced.
         on_error: gets the error of a file that cannot be used, which is then passed over.
         search: a detector's `smallest`, `largest`, `step` or `scale_step`.
     """
     inputs = [inputs] if isinstance(inputs, str | Path) else inputs
-    files = files_in(inputs)
+    files = files_in(inputs, prefers_videos=track)
     if (format is None) != (out is None):
         raise InputError("--format and --out go together, as in --format yolo --out labels")
     if classify is None and classify_threshold is not None:

@@ -101,7 +101,8 @@ class Model(nn.Module, Generic[ResultT]):
         self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
     ) -> Iterator[ResultT]:
         """As `predict`, but results come as they are ready, and memory stays flat."""
-        for outcome in self.outcomes(enumerate(expanded(inputs)), threshold, track, refine=None):
+        pictures = enumerate(expanded(inputs, prefers_videos=track))
+        for outcome in self.outcomes(pictures, threshold, track, refine=None):
             if isinstance(outcome, Failure):
                 warn_or_raise(outcome.error)
             else:
