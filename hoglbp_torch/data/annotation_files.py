@@ -40,6 +40,7 @@ class AnnotationIndex:
     Attributes:
         records: for each image, a record from each of the user's files that describes it.
         model_labelled: for each image, a record by a model that nobody has changed or confirmed.
+        all_model_labelled: for each image, every such record, since several runs may have left one.
         unreadable: the files that seem to annotate objects in an unknown format.
     """
 
@@ -49,6 +50,7 @@ class AnnotationIndex:
         self.splits = Splits(tree, self.projects)
         self.records: dict[str, list[ImageRecord]] = defaultdict(list)
         self.model_labelled: dict[str, ImageRecord] = {}
+        self.all_model_labelled: dict[str, list[ImageRecord]] = defaultdict(list)
         self.unreadable: list[str] = []
         self._yolo_records = TreeRecords(tree)
         self._yolo_marks: dict[str, tuple[Mark, str]] = {}  # a mark, and the file that holds it
@@ -161,7 +163,9 @@ class AnnotationIndex:
             image = self._image_of(record)
         if image is None:
             self.tree.left_out[_UNMATCHED].append(record.place)
-        elif image not in self.model_labelled or record.format.is_per_image:
+            return
+        self.all_model_labelled[image].append(record)
+        if image not in self.model_labelled or record.format.is_per_image:
             self.model_labelled[image] = record  # a file of its own is the one that tools show
 
     def _image_of(self, record: ImageRecord) -> str | None:

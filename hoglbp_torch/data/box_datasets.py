@@ -60,7 +60,7 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
         folder, records = folder_of(image), index.records.get(image)
         sample = Boxed(file=image, part=part_in(folder))
         if records and image not in unfinished:
-            sample.annotations = _agreed_annotations(tree, image, records)
+            sample.annotations = agreed_annotations(tree, image, records)
             sample.part = _declared_part(records) or sample.part
             tree.left_out[_WITHOUT_AREA] += [image for _ in records[0].skipped_shapes]
             if records[0].skipped_shapes and not sample.annotations:
@@ -97,7 +97,7 @@ def _models_annotations(
     elif has_named_classes and users_classes.isdisjoint(each.label for each in record.annotations):
         reason = _OTHER_CLASSES  # a model for other objects may have missed all of the user's
     else:
-        return _agreed_annotations(index.tree, image, [record])
+        return agreed_annotations(index.tree, image, [record])
     index.tree.left_out[reason].append(image)
     return []
 
@@ -213,7 +213,7 @@ def _declared_part(records: list[ImageRecord]) -> str | None:
     return next((part for part in ("train", "test", "validation") if part in parts), None)
 
 
-def _agreed_annotations(tree: Tree, image: str, records: list[ImageRecord]) -> list[Annotation]:
+def agreed_annotations(tree: Tree, image: str, records: list[ImageRecord]) -> list[Annotation]:
     """The image's annotations. Several records must agree, and the most detailed is used."""
     try:
         shape = stored_shape(tree.path(image))

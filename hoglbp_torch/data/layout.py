@@ -37,7 +37,9 @@ def read_dataset(folder: Data, kind: str | None = None) -> Dataset:
 
     index = AnnotationIndex(tree)
     tree.require_images()  # only now, because annotations may lead to images outside the folder
-    if kind == "locator" or (not kind and not index.has_boxes and find_masks(tree)):
+    # A model's labels do not turn a set of masks into a detector's, even once they are checked.
+    has_own_boxes = any(record.annotations and not record.mark for record in index.all_records)
+    if kind == "locator" or (not kind and not has_own_boxes and find_masks(tree)):
         return read_masked(index)
     has_only_crops = set(map(polarity_in, tree.image_folders)) == {"positive"}
     if kind == "detector" or index.is_about_objects or has_only_crops:

@@ -12,7 +12,7 @@ from hoglbp_torch.core.files import atomic_file, read_text
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.text import counted_noun
 from hoglbp_torch.data.annotation_files import AnnotationIndex
-from hoglbp_torch.data.box_datasets import background_images
+from hoglbp_torch.data.box_datasets import agreed_annotations, background_images
 from hoglbp_torch.data.formats.records import ImageRecord
 from hoglbp_torch.data.images import read_picture
 from hoglbp_torch.data.marks import MARK_PATTERN, Mark, write_png
@@ -38,6 +38,9 @@ def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) ->
         for image, record in index.model_labelled.items()
         if image in chosen and image not in users_own
     }
+    for image in records:  # if two runs disagree, nothing tells whose boxes the user has seen
+        if len(versions := index.all_model_labelled[image]) > 1:
+            agreed_annotations(tree, image, versions)
     crops = [image for image in tree.unsorted_crops() if image in chosen]
 
     for file, marks in _marks_by_file(records.values()).items():

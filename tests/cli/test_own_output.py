@@ -213,6 +213,18 @@ def test_saving_again_confirms_nothing_but_a_tools_own_tick_does(photos):
     assert checked(photos)["a.png"]
 
 
+def test_labelme_shapes_stay_unchecked_when_a_tool_drops_the_fields_it_does_not_know(photos):
+    predict(photos, format="labelme", out=photos)
+    move_a_box(photos, "labelme")
+    for path in photos / "a.json", photos / "b.json":
+        content = json.loads(path.read_text())
+        del content["made_by"]
+        path.write_text(json.dumps(content))
+    assert checked(photos) == {"a.png": True, "b.png": False}
+    hl.confirm(photos, "b.png")
+    assert checked(photos) == {"a.png": True, "b.png": True}
+
+
 def test_a_table_stays_unchecked_through_a_spreadsheet(photos):
     predict(photos, Spotter("cat", "=dog"), format="csv", out=photos)
     header, *rows = csv.reader((photos / "annotations.csv").read_text("utf-8-sig").splitlines())
@@ -258,6 +270,39 @@ def test_confirming_a_folder_does_not_overrule_the_users_background(tmp_path):
     predict(add_scenes(tmp_path, "a.png", "negatives/b.png"), format="coco", out=tmp_path)
     assert hl.confirm(tmp_path) == [f"{tmp_path}/a.png"]
     assert [len(sample.boxes) for sample in hl.read_dataset(tmp_path).train] == [1, 0]
+
+
+def test_two_runs_labels_are_confirmed_only_if_they_agree(photos):
+    for format in FORMATS:
+        predict(photos, format=format, out=photos)
+    assert hl.confirm(photos, "a.png") == [f"{photos}/a.png"]
+    predict(photos, Spotter("cat", "dog"), format="labelme", out=photos)
+    before = contents(photos)
+    with pytest.raises(hl.InputError, match=r"say different things about b\.png"):
+        hl.confirm(photos)
+    assert contents(photos) == before
+
+
+def test_confirmed_labels_do_not_take_the_place_of_the_users_masks(tmp_path):
+    write_masks(tmp_path)
+    predict(tmp_path / "images", format="labelme", out=tmp_path / "images")
+    hl.confirm(tmp_path)
+    assert [sample.mask for sample in hl.read_dataset(tmp_path).train] == ["masks/a.png"]
+
+
+@pytest.mark.parametrize("kind", ["classes", "video"])
+def test_sorted_crops_are_not_read_beside_their_sources(tmp_path, kind):
+    FOLDERS[kind](tmp_path)
+    first = predict(tmp_path, crop=tmp_path / "crops")
+    (tmp_path / "crops/cat").rename(tmp_path / "crops/tom")
+    assert predict(tmp_path) == first
+
+
+def test_a_folders_videos_are_tracked_beside_its_photos(tmp_path):
+    write_clip(tmp_path)
+    tracked = predict(tmp_path, track=True)
+    assert predict(add_scenes(tmp_path, "cover.png"), track=True) == tracked
+    assert len(Spotter().predict(tmp_path, track=True)) == len(tracked) == 2
 
 
 @pytest.mark.parametrize("format", ["coco", "csv"])

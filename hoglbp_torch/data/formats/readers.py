@@ -162,7 +162,8 @@ def read_labelme(content: Json) -> list[ImageRecord]:
         objects.append((shape.get("group_id"), annotation))
     name = str(content.get("imagePath") or "")
     size = parse_size(content.get("imageWidth"), content.get("imageHeight"))
-    mark = mark_in(content.get(MARK_FIELD))
+    fields = [content.get(MARK_FIELD), *(shape.get("description") for shape in content["shapes"])]
+    mark = next(filter(None, map(mark_in, fields)), None)
     # The flag is LabelMe's own, and X-AnyLabeling has a field.
     if mark and ((content.get("flags") or {}).get("checked") or content.get("checked")):
         mark = mark.as_checked()

@@ -86,7 +86,11 @@ def _add_elements(parent: ElementTree.Element, fields: Mapping[str, object]) -> 
 
 
 def as_labelme(found: Found) -> str:
-    """LabelMe shows the flag `checked` as a box to tick. It keeps fields that it does not know."""
+    """LabelMe shows the flag `checked` as a box to tick.
+
+    Each shape's description repeats the mark, for a tool that drops the fields it does not know.
+    """
+    mark = found.mark
     shapes: list[dict] = []
     for each, score in found.each():
         if each.outlines:
@@ -94,9 +98,9 @@ def as_labelme(found: Found) -> str:
         else:
             kind, points = "rectangle", _points(each.box)
         shape = {"label": each.label, "points": points, "shape_type": kind}
-        description = f"model-labelled, score {score:.2f}"
+        description = f"score {score:.2f}, {mark}"
         shapes.append({**shape, "group_id": None, "flags": {}, "description": description})
-    about = {"version": "5.5.0", MARK_FIELD: f"{found.mark} {SEAL}", "flags": {"checked": False}}
+    about = {"version": "5.5.0", MARK_FIELD: f"{mark} {SEAL}", "flags": {"checked": False}}
     image = {"imagePath": found.name, "imageData": None}
     size = {"imageHeight": found.height, "imageWidth": found.width}
     return json.dumps({**about, "shapes": shapes, **image, **size}, indent=1)
