@@ -26,14 +26,13 @@ def group_hold_out(labels: Keys, groups: Keys, share: float, seed: int | None) -
             chosen.add(group)
             held.update(counts)
 
-    def squared_error(label: Hashable, more: int) -> float:
+    def error(label: Hashable, more: int) -> float:
+        """The squared distance of a class's held share from the wanted one."""
         return ((held[label] + more) / sizes[label] - share) ** 2
 
     for group, counts in waiting:
-        if (
-            sum(squared_error(label, counts[label]) - squared_error(label, 0) for label in counts)
-            < 0
-        ):
+        gain = sum(error(label, 0) - error(label, counts[label]) for label in counts)
+        if gain > 0:
             take(group, counts)
     # A class whose groups are all far larger than the share is tested on its smallest.
     for group, counts in sorted(waiting, key=lambda pair: pair[1].total()):
@@ -51,9 +50,8 @@ def group_folds(labels: Keys, groups: Keys, folds: int, seed: int | None) -> lis
     contents: list[Counter[Hashable]] = [Counter() for _ in range(folds)]
     totals = [0] * folds
     fold_of = {}
-    for group, counts in sorted(
-        _class_counts(labels, groups, seed), key=lambda pair: -pair[1].total()
-    ):
+    waiting = _class_counts(labels, groups, seed)
+    for group, counts in sorted(waiting, key=lambda pair: -pair[1].total()):
         choices = []
         for fold, held in enumerate(contents):
             if not _completes_a_class(held, counts, sizes):

@@ -26,9 +26,7 @@ class Sample(msgspec.Struct, kw_only=True):
     file: str  # relative to the root
     root: str = ""  # set by its data set
     part: str | None = None  # "train", "validation" or "test", if the data has a split of its own
-    is_checked: bool = (
-        True  # False if a model labelled it, and nobody has changed or confirmed that
-    )
+    is_checked: bool = True  # False if a model labelled it, and nobody has changed or confirmed it
 
     def __fspath__(self) -> str:
         return f"{self.root}/{self.file}"

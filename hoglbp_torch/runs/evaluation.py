@@ -184,7 +184,7 @@ def find_test_data(
     dataset = read_dataset(data, model.config.kind)
     for note in dataset.notes:
         log.warning(note)
-    is_own_data = recorded is not None and recorded.root == dataset.root
+    is_own_data = recorded is not None and _is_same_data(recorded, dataset.root)
     if recorded and not Path(recorded.root).is_dir():  # so that matches are found where it now is
         recorded.move_to(dataset.root)
     dataset = dataset.for_scoring()
@@ -198,6 +198,14 @@ def find_test_data(
             "or --include-seen to score them all the same"
         )
     return task.test_set(model, dataset, classes, threshold)
+
+
+def _is_same_data(recorded: Dataset, root: str) -> bool:
+    """Whether a folder is a run's own data, which may have been moved or copied there."""
+    if recorded.root == root:
+        return True
+    first = Path(root, recorded.train[0].file)
+    return first.is_file() and file_digest(first) in recorded.trained_on
 
 
 def _unseen(model: Model, name: str, dataset: Dataset) -> Dataset:

@@ -168,3 +168,11 @@ def test_a_group_with_all_of_a_class_is_in_no_fold_and_is_named():
     dataset = split(hl.Dataset("", samples, []), config, lambda sample: sample.label)
     assert [sample.file for sample in dataset.test] == ["a1", "a2"]
     assert dataset.notes[-1].endswith("lack a class (2): c1, c2.")
+
+
+def test_a_copy_of_the_data_is_scored_without_its_trained_groups(moods, tmp_path):
+    run = hl.train(moods, groups=PERSON, out=tmp_path / "run", **QUICK)
+    copy = shutil.copytree(moods, tmp_path / "copy")
+    for person in PEOPLE:
+        to_pil(noise(1, 16, 16, seed=99)).save(copy / f"glad/{person}_new.png")
+    assert people(hl.evaluate(run.model, copy).samples) == people(run.model.data.test)
