@@ -50,7 +50,7 @@ class Classifier(Model[Verdict]):
         classes: the classes, in the order of the outputs. By default `fit` finds them.
         positive: of two classes, the one that a high score means. By default it is 1 of 0 and 1,
             and otherwise the names tell, as `human` does beside `no-human`.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
         feature: a feature's name, a `Feature`, or any module. A plain module gets N x 3 x H x W
             floats in [0, 1].
         learner: a learner's name, a `Learner`, one of scikit-learn's classifiers, or a module with

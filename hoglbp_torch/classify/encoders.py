@@ -114,7 +114,7 @@ class BagOfWords(Encoder):
         cell: the side of a SIFT cell in pixels, so a patch is four times as wide.
         step: pixels from one descriptor to the next.
         root: square roots of descriptors and of shares, or else plain descriptors and shares.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
         length: of a descriptor, if they are your own.
     """
 
@@ -158,7 +158,7 @@ class VLAD(Encoder):
         cell: the side of a SIFT cell in pixels, so a patch is four times as wide.
         step: pixels from one descriptor to the next.
         position: how much a descriptor's place in the image counts; about 1 suits aligned objects.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
         length: of a descriptor, if they are your own.
     """
 

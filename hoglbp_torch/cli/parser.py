@@ -144,7 +144,7 @@ def _view(parser: argparse.ArgumentParser) -> None:
 def _add_device(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", default="cpu", help="cpu (the default), cuda, cuda:N, mps or auto")
-    meaning = "torch turns the features' compiled CPU kernels off"
+    meaning = "torch turns the features' compiled kernels off"
     add("--backend", choices=["auto", "torch"], default="auto", help=meaning)
 
 

@@ -172,15 +172,17 @@ class Detector(BoxModel[Detections]):
             return 1  # the kernels are fastest on one image, which then stays in the CPU's cache
         return _BATCH if self.is_fitted and self.network.can_batch else 1
 
-    @property
-    def work_a_megapixel(self) -> float:
-        return self.network.search_work(self.config)
+    def seconds_a_gpu_saves(self, size: tuple[int, int]) -> float:
+        return self._megapixels_searched(size) * self.network.gpu_saving_a_megapixel
 
     def seconds_without_kernels(self, size: tuple[int, int]) -> float:
-        megapixels = math.prod(size) / 1e6
+        sampling = math.prod(size) / 1e6 * _SECONDS_TO_SAMPLE
+        return sampling + self._megapixels_searched(size) * self.network.seconds_a_megapixel
+
+    def _megapixels_searched(self, size: tuple[int, int]) -> float:
+        """The area of all levels of an image's pyramid."""
         zoom = self.network.least_height * MOST_ZOOM / self.smallest  # of the largest level
-        searched = megapixels * zoom**2 / (1 - self.config.level_ratio**2)
-        return megapixels * _SECONDS_TO_SAMPLE + searched * self.network.seconds_a_megapixel
+        return math.prod(size) / 1e6 * zoom**2 / (1 - self.config.level_ratio**2)
 
     def find_objects(self, images: Tensor, threshold: float) -> list[Detections]:
         if self.batch == 1:

@@ -42,6 +42,7 @@ class Method(nn.Module, ABC):
     decoded_bytes: ClassVar[int]  # so many bytes of training images stay decoded after first use
     can_batch: ClassVar[bool] = True  # whether `propose` takes several images and a capacity
     can_export: ClassVar[bool] = True  # whether `propose` consists of tensor operators alone
+    gpu_saving_a_megapixel: ClassVar[float] = 0  # seconds of a CPU thread, in searching
 
     @classmethod
     @abstractmethod
@@ -77,10 +78,6 @@ class Method(nn.Module, ABC):
     @classmethod
     def training_work(cls, config: DetectorConfig, boxes: int) -> float:
         """About how many seconds of a CPU thread a GPU saves in learning from so many boxes."""
-        return 0
-
-    def search_work(self, config: DetectorConfig) -> float:
-        """The same, in searching a megapixel."""
         return 0
 
     @property

@@ -146,9 +146,6 @@ class Proposals(NamedTuple):
             results.append(result)
         return results
 
-    def as_result(self, index: int, threshold: float, classes: Sequence[Label]) -> Detections:
-        return self.as_results(threshold, classes)[index]
-
 
 @with_kernel("suppression_kernels", batched=False)
 def greedy_suppression(

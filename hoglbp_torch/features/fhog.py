@@ -112,7 +112,7 @@ class FHOG(Feature):
 
     Args:
         cell: the side of a cell in pixels.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
     """
 
     has_kernel = True

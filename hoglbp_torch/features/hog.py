@@ -38,7 +38,7 @@ class HOG(Feature):
         bins: how many bins share 180°. The first is centred on 0°.
         voting: "split", the default, shares a pixel's magnitude between the two nearest bins, and
             "whole" gives it all to the nearest.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
         preset: "scikit-image" or "opencv" gives that library's values in its order: y points down,
             the first bin starts at 0°, and OpenCV's blocks and cells go column by column.
         gradient: "sobel", the default, or "centred" differences.

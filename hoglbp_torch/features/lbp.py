@@ -75,7 +75,7 @@ class LBP(Feature):
         block: the side of a block in pixels. Pixels beyond the last whole block are left out.
         normalise: divide each histogram by the block's pixel count, or else give raw counts.
         root: take square roots, which suits linear learners.
-        backend: "torch" turns the compiled CPU kernel off.
+        backend: "torch" turns the compiled kernel off.
         radius: sample a circle of this radius, rather than the eight neighbours. A bit is then 1
             where its sample is at least the centre, anticlockwise from the right.
         points: how many samples the circle has.
@@ -151,7 +151,7 @@ class PooledLBP(Feature):
         scales: how many sizes are described. The image itself counts as the first.
         rows: horizontal bands of regions.
         columns: regions in a band.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
     """
 
     has_kernel = True
@@ -195,7 +195,7 @@ class RotationInvariantLBP(Feature):
 
     Args:
         scales: the image itself counts as the first, and each next one is half as large.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
     """
 
     has_kernel = True

@@ -35,7 +35,7 @@ class DenseSIFT(Feature):
         cell: the side of a cell in pixels, so a patch is four times as wide.
         step: pixels from one descriptor to the next.
         root: divide by the sum and take square roots (Arandjelović and Zisserman 2012).
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
     """
 
     has_kernel = True

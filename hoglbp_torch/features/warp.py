@@ -4,6 +4,7 @@ A *map* is a 2 x 3 matrix that takes a point (x, y, 1) of a window to the image.
 top-left pixel covers 0 to 1. Past the image's edge, the edge repeats.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ def _mixed(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
 @with_kernel(None, batched=False)  # on a CPU, `Mipmap` has a kernel for its packed halvings
 def painted(sources: list[Tensor], maps: list[float], places: list[int], size: list[int]) -> Tensor:
     """A black canvas with a window of each source. Each has a map of 6 values and a place of 4."""
-    canvas = None
+    windows = []
     for index, pixels in enumerate(sources):
         mapping = np.reshape(maps[6 * index : 6 * index + 6], (2, 3))
         top, left, height, width = places[4 * index : 4 * index + 4]
@@ -113,9 +114,8 @@ def painted(sources: list[Tensor], maps: list[float], places: list[int], size: l
         else:
             window = _upright_window(pixels, mapping, (height, width))
         margins = left, size[1] - left - width, top, size[0] - top - height
-        window = functional.pad(window, margins)
-        canvas = window if canvas is None else canvas + window
-    return canvas
+        windows.append(functional.pad(window, margins))
+    return reduce(torch.add, windows)
 
 
 def box_maps(boxes: NDArray, size: tuple[int, int]) -> NDArray:

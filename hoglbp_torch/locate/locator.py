@@ -46,7 +46,7 @@ class Locator(BoxModel[Located]):
 
     Args:
         config: a config's name or file, or a result of `read_config`.
-        backend: "torch" turns the compiled CPU kernel off.
+        backend: "torch" turns the compiled kernel off.
 
     Attributes:
         network: after `fit`, takes N x 3 x H x W images to each pixel's log odds of the object.

@@ -31,9 +31,9 @@ from hoglbp_torch.data.screening import (
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.runs import folders
-from hoglbp_torch.runs.device_choice import device_for, work_of
+from hoglbp_torch.runs.device_choice import device_for
 from hoglbp_torch.runs.gallery import Gallery
-from hoglbp_torch.runs.job_size import seconds_to_answer
+from hoglbp_torch.runs.job_size import gpu_work, seconds_to_answer
 from hoglbp_torch.runs.model_files import (
     ModelSource,
     is_saved,
@@ -120,7 +120,7 @@ def evaluate(
         csv: a file in which to save each image's outcome.
         draw: a folder in which to save the charts and the worst mistakes.
         device: where to load the model.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
         progress: called as `progress(task, done, total, **figures)`.
         search: a detector's `smallest`, `largest`, `step` or `scale_step`.
     """
@@ -141,7 +141,7 @@ def evaluate(
         dataset = find_test_data(opened, name, data, chosen, threshold, include_seen)
         files.update(str(sample.path) for sample in dataset.train + dataset.test)
         if device == "auto" and is_saved(each):
-            opened.to(device_for(device, work_of(opened, dataset.test)))
+            opened.to(device_for(device, gpu_work(opened, dataset.test)))
         # The first experiment stands for all of a sweep.
         skip_numba_if_small(seconds_to_answer(opened, dataset.test * max(len(sources), 1)))
 

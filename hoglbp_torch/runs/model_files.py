@@ -60,7 +60,7 @@ def load(source: str | Path, device: Device = "cpu", backend: Backend = "auto") 
 
     Args:
         device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best that is there.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
     """
     path = find_model(source)
     device = check_device(device)

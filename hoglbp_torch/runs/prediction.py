@@ -16,9 +16,8 @@ from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import CropFolder, Namer
-from hoglbp_torch.runs.device_choice import work_of
 from hoglbp_torch.runs.gallery import Gallery
-from hoglbp_torch.runs.job_size import seconds_to_answer
+from hoglbp_torch.runs.job_size import gpu_work, seconds_to_answer
 from hoglbp_torch.runs.label_files import label_writer
 from hoglbp_torch.runs.model_files import ModelSource, is_saved, open_model
 from hoglbp_torch.runs.workers import process_group
@@ -80,7 +79,7 @@ def predict_files(
         own_device = group.device(device)
         opened = open_model(model, own_device, backend, search)
         if device == "auto" and is_saved(model):
-            own_device = group.device(device, work_of(opened, files))
+            own_device = group.device(device, gpu_work(opened, files))
             opened.to(own_device)
         namer, box_classes = None, None
         if isinstance(opened, BoxModel):

@@ -59,7 +59,7 @@ def train(
         repeats: run with so many seeds.
         settings: any settings to change, as in `{"hog.cell": 4}`.
         device: "cpu", "cuda", "cuda:N", "mps", or "auto" for a GPU if the job is long enough.
-        backend: "torch" turns the compiled CPU kernels off.
+        backend: "torch" turns the compiled kernels off.
         progress: called as `progress(task, done, total, **figures)`.
         options: the command's other options, such as `max_epochs=50`, `folds=5` or `mirror=False`.
     """

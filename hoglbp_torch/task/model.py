@@ -183,9 +183,8 @@ class Model(nn.Module, Generic[ResultT]):
         """How many images are best read and answered together."""
         return 1
 
-    @property
-    def work_a_megapixel(self) -> float:
-        """About how many seconds of a CPU thread a GPU saves. Reading the image is not counted."""
+    def seconds_a_gpu_saves(self, size: tuple[int, int]) -> float:
+        """About how much of a CPU thread's time for an image of this size a GPU would save."""
         return 0
 
     def seconds_without_kernels(self, size: tuple[int, int]) -> float:

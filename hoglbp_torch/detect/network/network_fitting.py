@@ -83,9 +83,7 @@ def train_network(
 ) -> None:
     """Train the `network` of a `method`, in place."""
     settings, device = job.config.network, job.device
-    steps = _step_count(settings, sum(len(scene.objects) for scene in job.scenes))
-    if device.type == "cuda":  # while it records a graph, torch cannot reclaim what old ones held
-        torch.cuda.empty_cache()
+    steps = step_count(settings, sum(len(scene.objects) for scene in job.scenes))
     rounds = Rounds(job, scales, steps)
     network.begin_training(rounds.generator)
     optimiser = Muon(*network.learnt_weights(), _WEIGHT_DECAY)
@@ -123,7 +121,7 @@ def train_network(
     _require_sound(torch.cat([each.flatten() for each in network.parameters()]), settings)
 
 
-def _step_count(settings: NetworkSettings, boxes: int) -> int:
+def step_count(settings: NetworkSettings, boxes: int) -> int:
     usual = settings.steps
     if usual == "auto":  # 600 steps for twenty boxes, and slowly more from there
         usual = round(np.clip(600 * (boxes / 20) ** 0.4, 500, 3000))
@@ -151,7 +149,7 @@ def _boxes_so_far(method: Method, job: TrainingJob) -> Image.Image:
         image = scene.read()[:, :2000, :2000]  # a part of a huge scene will do
         found = method.propose(image[None].to(job.device), job.config, 0, None)
         found = found.suppressed_on_host(job.config, len(job.classes))
-        result = found.as_result(0, threshold=0.4, classes=job.classes)
+        [result] = found.as_results(threshold=0.4, classes=job.classes)
         zoom = _CARD_SIDE / max(image.shape[1:])
         height, width = (max(round(side * zoom), 1) for side in image.shape[1:])
         cards.append(result.scaled(zoom).draw(resize(image, (height, width))))

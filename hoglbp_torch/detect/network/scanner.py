@@ -21,7 +21,7 @@ from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit
 from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
-from hoglbp_torch.detect.network.network_fitting import train_network
+from hoglbp_torch.detect.network.network_fitting import step_count, train_network
 from hoglbp_torch.detect.network.scales import Scales, choose_scales, size_of
 from hoglbp_torch.detect.network.thresholds import choose_thresholds
 from hoglbp_torch.detect.proposals import Proposals, pick
@@ -36,6 +36,7 @@ _PENALTY_FREE_AREA = 500_000  # pixels; in a larger level, `config.caution` lowe
 _SMALL_LEVEL = 400_000  # pixels; a level up to this area shares its sheet
 _TILE_SIDE = 1280
 _CONTEXT = 96  # the pixels of its neighbours that a tile's places can see
+_GPU_SAVING_A_STEP = 0.015  # seconds of a CPU thread
 
 
 class Scanner(Method):
@@ -46,6 +47,7 @@ class Scanner(Method):
     """
 
     decoded_bytes = 40_000_000  # enough for a small data set; `SceneCache` serves a large one
+    gpu_saving_a_megapixel = 0.015
 
     def __init__(
         self, config: DetectorConfig, classes: int, scales: Scales, backend: Backend
@@ -83,6 +85,10 @@ class Scanner(Method):
     @property
     def least_height(self) -> float:
         return self.scales.low * self.scales.tallness / MOST_ZOOM
+
+    @classmethod
+    def training_work(cls, config: DetectorConfig, boxes: int) -> float:
+        return step_count(config.network, boxes) * _GPU_SAVING_A_STEP
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)

@@ -10,7 +10,6 @@ from hoglbp_torch.kernels.dispatch import fits
 
 _SUMS_A_PROGRAM = 4096
 _LEAST_SIDE = 16  # of a product on tensor cores
-PRECISION = "tf32x3"
 
 
 def rectified_convolution(
@@ -27,7 +26,7 @@ def rectified_convolution(
     each = max(min(_SUMS_A_PROGRAM // padded_units, 128), 64)
     chunk = 32 if inputs % 32 == 0 else _LEAST_SIDE
     tensors = maps.contiguous(), filters.contiguous(), bias.contiguous(), out
-    shape = inputs, units, side, chunk, padded_units, each, PRECISION
+    shape = inputs, units, side, chunk, padded_units, each
     _convolve[programs(places, each)](*tensors, places, height, width, stride, dilation, *shape)
     return out
 
@@ -37,7 +36,7 @@ def _convolve(
     maps: tl.tensor, filters: tl.tensor, bias: tl.tensor, out: tl.tensor,
     places: int, height: int, width: int, stride: int, dilation: int,
     INPUTS: tl.constexpr, UNITS: tl.constexpr, SIDE: tl.constexpr,
-    CHUNK: tl.constexpr, PADDED_UNITS: tl.constexpr, EACH: tl.constexpr, PRECISION: tl.constexpr,
+    CHUNK: tl.constexpr, PADDED_UNITS: tl.constexpr, EACH: tl.constexpr,
 ) -> None:  # fmt: skip
     """A sum of matrix products: one for each place of the filter, and each chunk of the inputs."""
     CHUNKS: tl.constexpr = (INPUTS + CHUNK - 1) // CHUNK
@@ -56,6 +55,7 @@ def _convolve(
         values = tl.load(pointers, is_inside[:, None] & (channel[None, :] < INPUTS), 0)
         pointers = filters + (tap * INPUTS + channel[:, None]) * UNITS + unit
         weights = tl.load(pointers, (channel[:, None] < INPUTS) & (unit < UNITS), 0)
-        sums = tl.dot(values, weights, sums, input_precision=PRECISION)
+        # Three products of ten bits each are as exact as the CPU's one.
+        sums = tl.dot(values, weights, sums, input_precision="tf32x3")
     sums += tl.load(bias + unit, unit < UNITS, 0)
     store_rows(out, place, tl.maximum(sums, 0), UNITS)
