@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hoglbp_torch import InputError, load, predict_files, read_dataset, train
@@ -87,20 +88,20 @@ def test_copies_are_left_out_of_the_test_without_another_decoding(hoglbp, bins, 
         Path("data/test", folder).mkdir(parents=True)
         Path("data/train", folder, "4.png").rename(Path("data/test", folder, "new.png"))
         shutil.copy(bins / folder / "3.png", Path("data/test", folder, "copy.png"))
-    opened = Counter()
-    open_image = Image.open
+    decoded = Counter()
+    prepare = PngImageFile.load_prepare
 
-    def count_and_open(file, **options):
-        opened[Path(file.name).relative_to(Path.cwd()).as_posix()] += 1
-        return open_image(file, **options)
+    def count_and_prepare(picture):
+        decoded[Path(picture.fp.name).relative_to(Path.cwd()).as_posix()] += 1
+        prepare(picture)
 
-    monkeypatch.setattr(Image, "open", count_and_open)
+    monkeypatch.setattr(PngImageFile, "load_prepare", count_and_prepare)
     outcome = hoglbp("train", "--data", "data")
     assert "trained on (1): test/images/copy.png" in outcome.err
     assert "1 of 1 objects" in outcome.out
-    assert opened["data/train/images/3.png"] == opened["data/test/images/copy.png"] == 1
-    assert opened["data/test/images/new.png"] == 3  # to check it, to test it and to draw it
-    assert opened["data/test/masks/new.png"] == 2  # to find its classes, and to check it
+    assert decoded["data/train/images/3.png"] == decoded["data/test/images/copy.png"] == 1
+    assert decoded["data/test/images/new.png"] == 3  # to check it, to test it and to draw it
+    assert decoded["data/test/masks/new.png"] == 2  # to find its classes, and to check it
 
 
 def test_barrels_give_the_published_figures(hoglbp, data):
