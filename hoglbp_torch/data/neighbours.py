@@ -33,7 +33,7 @@ def warn_of_parted_frames(
     if sum(parted) >= max(_LEAST_SHARE * len(parted), _LEAST_COUNT):
         log.warning(
             f"{np.mean(parted):.0%} of the test images are nearly the same as the training file "
-            "next to them, as a video's frames are, so the figures flatter the model: "
+            "next to them, as a video's frames are, so the figures may flatter the model: "
             "give --split ordered, or --groups to hold out whole recordings."
         )
 
