@@ -15,7 +15,7 @@ from tests.helpers import figure_scene, needs_cuda, noise, portrait
 pytestmark = [needs_cuda, pytest.mark.filterwarnings("error:.*so hoglbp is slower")]
 
 SCENES = {
-    "face": torch.stack([portrait(shift) for shift in range(0, 120, 10)]),
+    "face": torch.stack([portrait(shift) for shift in range(0, 72, 6)]),
     "pedestrian": torch.stack([figure_scene(seed, (256, 256), (150,))[0] for seed in range(12)]),
 }
 CLOSE = {"rtol": 0, "atol": 0.05}  # in pixels, for the boxes
