@@ -7,10 +7,13 @@ files that are not plain, and explains any that cannot be read.
 import io
 import os
 import struct
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
 
@@ -29,6 +32,7 @@ _GREY, _YCBCR = b"\1", b"\1\2\3"  # the numbers of a plain file's components
 class Jpeg(NamedTuple):
     data: bytes
     size: tuple[int, int]  # its height and width
+    channels: int
     is_progressive: bool
 
 
@@ -63,7 +67,7 @@ def _if_plain(data: bytes) -> Jpeg | None:
             components = data[body + _FRAME.size : position : 3]
             if bits != 8 or components not in (_GREY, _YCBCR) or is_past_limit(width, height):
                 return None
-            jpeg = Jpeg(data, (height, width), marker == _PROGRESSIVE)
+            jpeg = Jpeg(data, (height, width), len(components), marker == _PROGRESSIVE)
         needs_a_closer_look |= marker in (_EXIF_OR_XMP, _ADOBE)
     return None if needs_a_closer_look and _is_turned_or_rgb(data) else jpeg
 
@@ -75,16 +79,48 @@ def _is_turned_or_rgb(data: bytes) -> bool:
 
 def decoded_on_host(file: Jpeg) -> Tensor | None:
     """The uint8 image that Pillow would give, or None if Pillow had better read the file."""
+    pixels = np.empty((*file.size, file.channels), np.uint8)
+    if not _decode_into(pixels, file):
+        return None
+    return torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
+
+
+def _decode_into(pixels: NDArray, file: Jpeg) -> bool:
+    """Whether it could fill this H x W x C array."""
     import imagecodecs
 
     if file.is_progressive:  # this decoder would overlook some damage between its scans
-        return None
+        return False
     try:
-        pixels = imagecodecs.jpeg8_decode(file.data)
-    except (ImportError, RuntimeError):
-        return None
-    planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1).copy()
-    return torch.from_numpy(planes)
+        imagecodecs.jpeg8_decode(file.data, out=pixels if file.channels > 1 else pixels[..., 0])
+    except (ImportError, RuntimeError, ValueError):
+        return False
+    return True
+
+
+class AlikeJpegs:
+    """Reads plain files of one size straight into a batch, for any number of threads."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.size = size
+        # Threads that open files at once pass Python's lock to and fro, which is slower than
+        # taking turns. So one opens its files while the others decode theirs.
+        self._turn = threading.Lock()
+
+    def read(self, paths: Sequence[str]) -> Tensor | None:
+        """N x C x H x W uint8, or None unless all the files are plain and alike."""
+        files: list[Jpeg] = []
+        with self._turn:
+            for path in paths:
+                file = plain_jpeg(path)
+                if not file or file.size != self.size:
+                    return None
+                files.append(file)
+        if len({file.channels for file in files}) != 1:
+            return None
+        batch = np.empty((len(files), *self.size, files[0].channels), np.uint8)
+        is_decoded = all(map(_decode_into, batch, files))
+        return torch.from_numpy(batch).permute(0, 3, 1, 2) if is_decoded else None
 
 
 def decoded(files: Sequence[Jpeg], device: torch.device) -> list[Tensor] | None:

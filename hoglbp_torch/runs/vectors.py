@@ -20,12 +20,14 @@ from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.images import read_image
 from hoglbp_torch.data.inputs import files_in, prepared
+from hoglbp_torch.data.jpeg import AlikeJpegs
 from hoglbp_torch.data.marks import FEATURE_BLANKS, own_file, read_mark, require_replaceable
 from hoglbp_torch.data.pixel_range import Scale
 from hoglbp_torch.data.scaling import Scaler, described, find_range
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.features.hog import HOG
 from hoglbp_torch.features.joined import Joined
+from hoglbp_torch.features.pixels import as_uint8
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.pictures.feature_pictures import hog_picture, magnitude_picture
@@ -100,7 +102,11 @@ def write_features(
             )
         return resize(image, (height, width))
 
+    jpegs = AlikeJpegs((height, width))
+
     def read(batch: range) -> Tensor:
+        if scale is None and (alike := jpegs.read([files[index] for index in batch])) is not None:
+            return as_uint8(alike, backend)
         return stack([prepared(files[index], prepare, scaler.read) for index in batch])
 
     def describe(batch: range) -> NDArray:

@@ -7,9 +7,9 @@ import torch
 from PIL import ExifTags, Image
 
 from hoglbp_torch import InputError
-from hoglbp_torch.data.images import read_image, to_pil
+from hoglbp_torch.data.images import from_pil, read_image, to_pil
 from hoglbp_torch.data.items import Failure, Reader
-from hoglbp_torch.data.jpeg import plain_jpeg
+from hoglbp_torch.data.jpeg import AlikeJpegs, plain_jpeg
 from hoglbp_torch.features.pixels import check_images
 from tests.helpers import portrait
 
@@ -92,3 +92,13 @@ def test_large_photos_come_fewer_at_a_time(files, monkeypatch):
     for decoder in DEVICE, None:
         reader = Reader(lambda image: image, None, most=64, shrinks=False, decoder=decoder)
         assert [*map(len, reader.batches(enumerate([files[1]] * 5)))] == [2, 2, 1]
+
+
+def test_a_batch_is_read_at_once_only_if_its_files_are_plain_and_alike(files):
+    paths = {file.name: str(file) for file in files}
+    reader = AlikeJpegs((120, 151))
+    for name in "colour.jpg", "grey.JPG":
+        wanted = from_pil(Image.open(paths[name]))
+        assert torch.equal(reader.read([paths[name]] * 2), torch.stack([wanted] * 2))
+    for name in paths.keys() - {"colour.jpg", "upright.jpg"}:
+        assert reader.read([paths["colour.jpg"], paths[name]]) is None, name
