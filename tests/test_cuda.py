@@ -9,7 +9,6 @@ import torch
 from torch.testing import assert_close
 
 import hoglbp_torch as hl
-from hoglbp_torch.kernels.cuda import guard
 from tests.helpers import figure_scene, needs_cuda, noise, portrait
 
 pytestmark = [needs_cuda, pytest.mark.filterwarnings("error:.*so hoglbp is slower")]
@@ -64,8 +63,7 @@ def test_a_model_with_a_graph_can_be_copied_and_moved():
     assert model._repeated_search._replay is None
 
 
-def test_every_kernel_passes_its_check_on_an_untested_gpu(monkeypatch):
-    monkeypatch.setattr(guard, "_is_tested", lambda device: False)
+def test_every_kernel_passes_its_check():
     images = noise(3, 3, 64, 48).cuda()
     for layer in hl.HOGLBP(), hl.FHOG(), hl.DenseSIFT(), hl.PooledLBP():
         assert torch.equal(layer.cuda()(images / 255), layer(images))

@@ -3,23 +3,21 @@
 import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
 
-# Each GPU architecture and Triton release on which the tests of all kernels have passed.
-_TESTED: set[tuple[tuple[int, int], str]] = set()
 _TOLERANCE = 5e-3  # of the definition's norm, since its convolutions may round to 10 bits
 
 
 class GuardedKernel:
     """A function with a definition's arguments and result, which never depends on Triton working.
 
-    On any other GPU than those that were tested, its first call with each setting runs the
-    definition too. If they differ, or the kernel fails to compile, the definition takes over.
+    Its first call with each setting runs the definition too. If they differ, or the kernel fails
+    to compile, the definition takes over.
 
     Args:
         name: "module:function", in this package.
@@ -44,11 +42,10 @@ class GuardedKernel:
 
     def __call__(self, *arguments: Any) -> Tensor:
         first = arguments[0][0] if isinstance(arguments[0], list) else arguments[0]
+        settings = first.device, *(each for each in arguments if _is_setting(each))
         with torch.cuda.device_of(first):  # Triton launches on the current device
-            if self.kernel and not _is_tested(first.device):
-                settings = first.device, *(each for each in arguments if _is_setting(each))
-                if settings not in self.checked:
-                    return self._check(arguments, settings)
+            if self.kernel and settings not in self.checked:
+                return self._check(arguments, settings)
             result = self._launch(arguments)
         return self.definition(*arguments) if result is None else result
 
@@ -92,15 +89,6 @@ class GuardedKernel:
 
 def _is_setting(argument: object) -> bool:
     return not isinstance(argument, Tensor | list)
-
-
-@cache
-def _is_tested(device: torch.device) -> bool:
-    import triton
-
-    if device.type != "cuda" or torch.version.hip:
-        return False
-    return (torch.cuda.get_device_capability(device), triton.__version__) in _TESTED
 
 
 def _agrees(result: Tensor, wanted: Tensor) -> bool:
