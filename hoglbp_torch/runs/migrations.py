@@ -7,7 +7,7 @@ from torch import Tensor
 from hoglbp_torch.core.settings import flattened
 from hoglbp_torch.data.pixel_range import BIT_DEPTH
 
-FORMAT = 4
+FORMAT = 5
 
 Table = dict[str, Any]
 Tensors = dict[str, Tensor]
@@ -27,10 +27,20 @@ def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
         header = _from_format_2(header)
     if header["format"] == 3:
         header = _from_format_3(header)
+    if header["format"] == 4:
+        header = _from_format_4(header)
     settings = header["config"]
     if settings["kind"] == "detector" and settings["method"] == "template":
         header = header | {"config": {key: settings[key] for key in settings if key not in _UNUSED}}
     return header, tensors
+
+
+def _from_format_4(header: Table) -> Table:
+    """Every detector's network knew the same range of sizes."""
+    settings, facts = header["config"], header["facts"]
+    if settings["kind"] == "detector" and settings["method"] == "network":
+        facts = facts | {"scales": facts["scales"] | {"span": 2.2}}
+    return header | {"format": 5, "config": settings, "facts": facts}
 
 
 def _from_format_3(header: Table) -> Table:
@@ -38,7 +48,7 @@ def _from_format_3(header: Table) -> Table:
     settings, facts = header["config"], header["facts"]
     if settings["kind"] == "locator":
         facts = facts | {"classes": ["+".join(settings.get("classes") or ["object"])]}
-    return header | {"facts": facts, "pixel_range": BIT_DEPTH}
+    return header | {"format": 4, "facts": facts, "pixel_range": BIT_DEPTH}
 
 
 def _from_format_2(header: Table) -> Table:

@@ -30,14 +30,15 @@ class Scales(NamedTuple):
     low: float  # the least size that the network knows, in the pixels of a pyramid level
     smallest: float  # the least size to look for, in the image's pixels
     tallness: float  # a usual object's height over its size
+    span: float = SIZE_RANGE  # the largest size that the network knows, over `low`
 
     @property
     def high(self) -> float:
-        return self.low * SIZE_RANGE
+        return self.low * self.span
 
     @property
     def middle(self) -> float:
-        return self.low * SIZE_RANGE**0.5
+        return self.low * self.span**0.5
 
     @property
     def zoom(self) -> float:
