@@ -11,6 +11,7 @@ from rich.console import RenderableType
 from hoglbp_torch.classify.auto import choose_size
 from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.classifier_config import ClassifierConfig, default_config
+from hoglbp_torch.classify.classifier_graph import ClassifierGraph
 from hoglbp_torch.classify.classifier_scoring import assess, test_set
 from hoglbp_torch.classify.crops import Crops
 from hoglbp_torch.classify.network import build_features, check_job
@@ -21,6 +22,7 @@ from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import line, table
 from hoglbp_torch.data import names
+from hoglbp_torch.data.advice import LABEL_PHOTOS
 from hoglbp_torch.data.classes import Labelled, choose_classes, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.groups import sample_groups
@@ -36,6 +38,7 @@ from hoglbp_torch.learners.perceptron import History
 from hoglbp_torch.learners.ridge import Ridge
 from hoglbp_torch.pictures.feature_pictures import feature_pictures
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
+from hoglbp_torch.task.survey import Survey
 
 _WORK_AN_IMAGE = 0.001  # seconds of a CPU thread
 
@@ -244,6 +247,19 @@ def _work(dataset: Dataset[Labelled], config: ClassifierConfig) -> float:
     return len(dataset.train) * _WORK_AN_IMAGE
 
 
+class ClassSurvey(Survey):
+    def obstacle(self) -> str | None:
+        return f"One class is too few: {LABEL_PHOTOS}." if len(self.dataset.classes) < 2 else None
+
+
 TASK = Task(
-    ClassifierConfig, Classifier, _choose_config, ClassifierTrainer, test_set, assess, work=_work
+    ClassifierConfig,
+    Classifier,
+    _choose_config,
+    ClassifierTrainer,
+    test_set,
+    assess,
+    ClassSurvey,
+    ClassifierGraph,
+    work=_work,
 )

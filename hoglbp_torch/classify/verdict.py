@@ -24,6 +24,10 @@ class Verdict(Result):
     positive: Label | None = None
     negative: Label | None = None
 
+    @property
+    def verdict(self) -> tuple[Label, float]:
+        return self["label"], self["score"]
+
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in self.items() if key != "outputs"}
 

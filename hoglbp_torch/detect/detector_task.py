@@ -20,9 +20,11 @@ from hoglbp_torch.data.screening import without_seen
 from hoglbp_torch.data.streams import read_ahead
 from hoglbp_torch.detect.detector import METHODS, Detector
 from hoglbp_torch.detect.detector_config import DetectorConfig
+from hoglbp_torch.detect.detector_graph import DetectorGraph
 from hoglbp_torch.detect.detector_scoring import assess, checked_boxes, test_set
 from hoglbp_torch.detect.scenes import choose_classes, missing_class
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
+from hoglbp_torch.task.survey import BoxSurvey
 
 _FEW_BOXES = 5
 
@@ -166,6 +168,8 @@ TASK = Task(
     DetectorTrainer,
     test_set,
     assess,
+    BoxSurvey,
+    DetectorGraph,
     ranks=True,
     work=_work,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from rich.console import RenderableType
 from torch import Tensor, nn
 
 from hoglbp_torch.core import boxes as box
+from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import line
@@ -33,11 +34,12 @@ from hoglbp_torch.locate.located import Located
 from hoglbp_torch.locate.locator import Locator
 from hoglbp_torch.locate.locator_config import LocatorConfig
 from hoglbp_torch.locate.locator_fitting import match_objects, read_checked
-from hoglbp_torch.locate.mask_classes import with_one_class
+from hoglbp_torch.locate.mask_classes import as_boxed, with_one_class
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import charts, drawing
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 from hoglbp_torch.task.report import Judgement, Report, image_table
+from hoglbp_torch.task.survey import BoxSurvey
 
 _INKS = ("#c8322b", "#6b7280", "#d99a1c", "#2563c9", "#8b3fc7", "#1a7f4b")
 _MAX_DRAWN = 24
@@ -223,5 +225,20 @@ def _draw_results(
     return {"located": drawing.sheet(cards, columns=4)}
 
 
-# One config suits all data.
-TASK = Task(LocatorConfig, Locator, lambda *_: ("barrel", {}), LocatorTrainer, test_set, assess)
+def _refuse_export(*_: object) -> NoReturn:
+    raise InputError(
+        "a locator cannot be exported, since ONNX has no operator for connected regions; "
+        "hl.export(model.network, ...) writes its map of colours"
+    )
+
+
+TASK = Task(
+    LocatorConfig,
+    Locator,
+    lambda *_: ("barrel", {}),  # one config suits all data
+    LocatorTrainer,
+    test_set,
+    assess,
+    survey=lambda dataset: BoxSurvey(as_boxed(dataset)),
+    graph=_refuse_export,
+)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import secrets
 import shlex
 import threading
@@ -26,7 +27,7 @@ from hoglbp_torch.features.resize import resize
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.evaluation import AllSeenError, find_test_data
 from hoglbp_torch.runs.tasks import task_of
-from hoglbp_torch.task.model import BoxModel, Explanation, Model
+from hoglbp_torch.task.model import Explanation, Model
 from hoglbp_torch.task.report import Report
 from hoglbp_torch.task.result import Objects, Result
 
@@ -63,7 +64,7 @@ class Viewer:
         with warnings_heard() as self.notices:
             self.dataset = self._find_gallery(data)
         self.samples: list[Sample] = self.dataset.test
-        self._min_score = 0 if isinstance(model, BoxModel) else None
+        self._min_score = None if model.default_threshold is None else 0
         self._recent: dict[str, _Answer] = {}
         self._test_results: list[Result] | None = None
         self._lock = threading.Lock()
@@ -121,8 +122,8 @@ class Viewer:
         shown: Json = {"name": answer.name, "command": self._command(answer, threshold)}
         shown["warning"] = " ".join(answer.warnings)
         shown["headline"], shown["table"] = result.as_table()
-        if isinstance(result, Objects):
-            shown["boxes"] = _as_boxes(result)
+        if result.objects is not None:
+            shown["boxes"] = _as_boxes(result.objects)
         if answer.sample:
             [judgement] = self._assess([answer.sample], [answer.result], threshold).judgements
             shown["judgement"] = judgement._asdict()
@@ -137,7 +138,7 @@ class Viewer:
                 results = []
                 samples = map(_require_present, self.samples)
                 for result in self.model.stream(samples, self._min_score):
-                    results.append(result)
+                    results.append(result.compact())
                     if len(results) % self.model.batch == 0:
                         yield {"done": len(results)}
                 self._test_results = results
@@ -150,15 +151,16 @@ class Viewer:
             "right": [judgement.is_right for judgement in report.judgements],
             "counts": report.metrics.get("counts"),
         }
-        if not isinstance(self.model, BoxModel):
-            outcome["verdicts"] = [str(result["label"]) for result in report.results]
+        verdicts = [result.verdict for result in report.results]
+        if any(verdicts):
+            outcome["verdicts"] = [str(label) for label, _ in filter(None, verdicts)]
+            outcome["labels"] = [str(label) for label in self.model.classes]
         yield outcome
 
     def _threshold(self, asked: float | None) -> float | None:
-        """The page has a threshold only for boxes. By default it is the model's own."""
-        if not isinstance(self.model, BoxModel):
-            return None
-        return self.model.threshold if asked is None else asked
+        """The page has a threshold only where results can follow it without the model."""
+        own = self.model.default_threshold
+        return own if own is None or asked is None else asked
 
     def _assess(
         self, samples: list[Sample], results: list[Result], threshold: float | None
@@ -174,9 +176,9 @@ class Viewer:
 
     def _answer(self, name: str, image: Tensor, sample: Sample | None) -> _Answer:
         [result] = self.model.answer_scaled([image], self._min_score)
-        has_boxes = isinstance(result, Objects)
+        has_boxes = result.objects is not None
         kept = _shrunk(image, _PHOTO_SIDE) if has_boxes else self.model.prepare(image)
-        return _Answer(name, image.shape[1:], kept, result, sample)
+        return _Answer(name, image.shape[1:], kept, result.compact(), sample)
 
     def _remember(self, key: str, answer: _Answer) -> None:
         with self._lock:
@@ -209,10 +211,10 @@ class Viewer:
         return shlex.join(["hoglbp", "predict", model, file, *options])
 
     def _pictures(self, answer: _Answer) -> Json:
-        if not isinstance(answer.result, Objects):
+        if answer.result.objects is None:
             return {"groups": _as_groups(self.model.explain(answer.image, answer.result))}
         # The page draws the boxes itself, so that it can zoom.
-        no_boxes = answer.result.take([])
+        no_boxes = answer.result.above(math.inf)
         explanation = self.model.explain(_shrunk(answer.image, _EXPLAINED_SIDE), no_boxes)
         explanation.pop("Boxes", None)
         height, width = answer.size
@@ -230,7 +232,7 @@ def _require_present(sample: Sample) -> Sample:
 
 
 def _above(result: Result, threshold: float | None) -> Result:
-    return result.above(threshold or 0) if isinstance(result, Objects) else result
+    return result if threshold is None else result.above(threshold)
 
 
 def _shrunk(image: Tensor, side: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import random
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
@@ -14,50 +13,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hoglbp_torch.classify.adapters import EstimatorLearner
-from hoglbp_torch.classify.classifier import Classifier
-from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.errors import InputError, needs_extra
 from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Share, Side, check_setting, checked
-from hoglbp_torch.data.images import from_pil, read_image
-from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.marks import ONNX_PRODUCER, own_file, require_replaceable
 from hoglbp_torch.data.pixel_range import PixelRange
-from hoglbp_torch.data.synthetic import draw_background, draw_figure
-from hoglbp_torch.detect.detector import Detector
-from hoglbp_torch.features.resize import resize
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.runs.model_files import ModelSource, open_model
+from hoglbp_torch.runs.tasks import task_of
+from hoglbp_torch.task.export_graph import Graph, Size, synthetic_image
 from hoglbp_torch.task.model import Model
-
-
-class Graph(nn.Module):
-    """A model or a layer in the form that is exported: plain tensors go in and come out."""
-
-    input = "image"
-    outputs: list[str]
-    free_axes: tuple[int, ...] = ()  # the axes of the input that may have any length
-    description: str  # of the input, for the user
-    examples: list[Tensor]  # the file must agree with the library on these; the first is traced
-    metadata: dict[str, object] = {}
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
-        """Whether the file's outputs for an example are near enough to the library's."""
-        raise NotImplementedError
 
 
 class LayerGraph(Graph):
     input, outputs = "images", ["features"]
     free_axes = (0,)
 
-    def __init__(self, layer: nn.Module, size: tuple[int, int]) -> None:
+    def __init__(self, layer: nn.Module, size: Size) -> None:
         super().__init__(layer)
-        images = torch.stack([_synthetic_image(size, seed) for seed in range(3)])
+        images = torch.stack([synthetic_image(size, seed) for seed in range(3)])
         self.examples = [images, images[:1]]
         self.description = f"any number of images of {size[0]} x {size[1]}"
 
@@ -68,63 +42,6 @@ class LayerGraph(Graph):
         """A descriptor that lies between two words may take either, so a few values may differ."""
         wanted = self.model(example).detach().numpy()
         return bool(np.linalg.norm(outputs[0] - wanted) <= 0.1 * np.linalg.norm(wanted) + 1e-4)
-
-
-class ClassifierGraph(Graph):
-    model: Classifier
-    outputs = ["scores"]
-    free_axes = (0, 1)
-
-    def __init__(self, model: Classifier) -> None:
-        super().__init__(model)
-        if isinstance(model.learner, EstimatorLearner):
-            raise InputError("a scikit-learn learner cannot be exported: train with ridge or svm")
-        height, width = model.size
-        sizes = (2 * height + 7, 2 * width + 3), (height, width)  # only the first must be resized
-        images = [*map(_synthetic_image, sizes), *_images_of_run(model)]
-        self.examples = [_channels_last(image) for image in images]
-        self.metadata = {"classes": [str(name) for name in model.classes]}
-        self.description = "an image of any size"
-
-    def forward(self, image: Tensor) -> Tensor:
-        return _for_each_class(self.model.network(image.permute(2, 0, 1)[None])[0])
-
-    def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
-        """A runtime rounds a few resized pixels differently, which moves the scores a little."""
-        [result] = self.model.answer_scaled([as_image(example.numpy())])
-        wanted = _for_each_class(result["outputs"]).numpy()
-        return bool(np.abs(outputs[0] - wanted).max() < 0.15)
-
-
-class DetectorGraph(Graph):
-    model: Detector
-    outputs = ["boxes", "scores", "labels"]
-
-    def __init__(self, model: Detector, size: tuple[int, int], threshold: float | None) -> None:
-        super().__init__(model)
-        if not model.network.can_export:
-            raise InputError("a detector with a verifier cannot be exported: train it again")
-        self.threshold = model.threshold if threshold is None else threshold
-        images = [_synthetic_image(size), *_images_of_run(model)]
-        self.examples = [_channels_last(resize(image, size)) for image in images]
-        classes = [str(name) for name in model.classes]
-        self.metadata = {"classes": classes, "threshold": self.threshold}
-        self.description = f"an image {size[0]} high and {size[1]} wide (give --size for others)"
-
-    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        found = self.model.find(image.permute(2, 0, 1)[None], self.threshold, None)
-        found = found.of_image(0, self.threshold)
-        return found.boxes[0], found.scores[0], found.labels[0]
-
-    def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
-        """At most a tenth of the boxes may be well above the threshold, yet in only one answer."""
-        [result] = self.model.answer_scaled([as_image(example.numpy())], self.threshold)
-        own_boxes, own_scores, own_labels = (result[key].numpy() for key in self.outputs)
-        boxes, scores, labels = outputs
-        is_same = (box.iou(own_boxes, boxes) > 0.9) & (own_labels[:, None] == labels)
-        is_clear = np.concatenate([own_scores, scores]) > self.threshold + 0.02
-        is_matched = np.concatenate([is_same.any(axis=1), is_same.any(axis=0)])
-        return bool((is_clear & ~is_matched).sum() <= len(is_clear) // 10)
 
 
 class ScaledGraph(Graph):
@@ -248,46 +165,10 @@ def _check(graph: Graph, content: bytes, name: str) -> None:
         )
 
 
-def _graph_of(model: nn.Module, size: tuple[int, int] | None, threshold: float | None) -> Graph:
+def _graph_of(model: nn.Module, size: Size | None, threshold: float | None) -> Graph:
     if isinstance(model, Model):
         model.require_fitted()
-    if isinstance(model, Detector):
-        return DetectorGraph(model, size or (480, 640), threshold)
+        return task_of(model.config.kind).graph(model, size, threshold)
     if threshold is not None:
-        raise InputError("--threshold is for a detector: any other file gives all its scores")
-    if isinstance(model, Classifier):
-        if size:
-            raise InputError("--size is for a detector: an exported classifier takes any size")
-        return ClassifierGraph(model)
-    if isinstance(model, Model):
-        raise InputError(
-            f"a {model.config.kind} cannot be exported, since ONNX has no operator for connected "
-            "regions; hl.export(model.network, ...) writes its map of colours"
-        )
+        raise InputError("--threshold is for a detector: a layer's file gives all its values")
     return LayerGraph(model, size or (160, 96))
-
-
-def _for_each_class(scores: Tensor) -> Tensor:
-    """A single output is the score of the second class of two."""
-    return torch.cat([1 - scores, scores]) if len(scores) == 1 else scores
-
-
-def _synthetic_image(size: tuple[int, int], seed: int = 0) -> Tensor:
-    """A drawn figure on a background, with some grain."""
-    height, width = size
-    rng = random.Random(seed)
-    picture = draw_background(rng, width, height)
-    draw_figure(rng, picture, width / 2, height / 8, 0.7 * height)
-    grain = np.random.default_rng(seed).integers(-8, 9, (3, height, width))
-    return (from_pil(picture) + torch.from_numpy(grain)).clamp(0, 255).to(torch.uint8)
-
-
-def _images_of_run(model: Model) -> list[Tensor]:
-    """Up to three of the run's own images, if they are still there."""
-    samples = (model.data.test or model.data.train) if model.data else []
-    chosen = samples[:: len(samples) // 3 + 1]
-    return [read_image(each, model.pixel_range) for each in chosen if each.path.is_file()]
-
-
-def _channels_last(image: Tensor) -> Tensor:
-    return image.expand(3, -1, -1).permute(1, 2, 0).contiguous()

@@ -1,5 +1,6 @@
 """Save results as model-labelled files. A file that a user made, changed or confirmed stays."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from hoglbp_torch.data.marks import MARK_FIELD, SEAL, Kind, Mark, own_file
 from hoglbp_torch.data.table import as_csv
 from hoglbp_torch.data.video import is_video
 from hoglbp_torch.runs.yolo_folders import YoloFolders
-from hoglbp_torch.task.result import Objects, Result
+from hoglbp_torch.task.result import Result
 
 Add = Callable[[Result], None]
 
@@ -38,7 +39,9 @@ def label_writer(
     """Gives a function that takes each result. `classes` is None for a model without boxes."""
     require_choice("--format", format, _SUFFIXES)
     if format != "csv" and classes is None:
-        raise InputError(f"{format} is a format for boxes: for a classifier, give --format csv")
+        raise InputError(
+            f"{format} is a format for boxes: this model gives none, so give --format csv"
+        )
     if format != "csv" and (video := next(filter(is_video, files), None)):
         raise _many_frames(video)
     base = common_folder(inputs)
@@ -58,15 +61,16 @@ def _name(file: str | None, base: str | Path) -> str:
 
 def _found(result: Result, out: Path, base: str | Path, has_outlines: bool = True) -> Found:
     """The result for the label file `out`, which names images from the folder `base`."""
-    assert isinstance(result, Objects)
-    labels = map(str, result.names)
-    if has_outlines and "outlines" in result:
-        outlines = map(_without_repeats, result["outlines"].double().round(decimals=2).tolist())
+    boxes = result.objects
+    assert boxes is not None
+    labels = map(str, boxes.names)
+    if has_outlines and "outlines" in boxes:
+        outlines = map(_without_repeats, boxes["outlines"].double().round(decimals=2).tolist())
         objects = list(map(polygon, labels, outlines))
     else:
-        objects = list(map(Annotation, labels, result["boxes"].double().round(decimals=2).tolist()))
+        objects = list(map(Annotation, labels, boxes["boxes"].double().round(decimals=2).tolist()))
     height, width = result.size
-    scores = result["scores"].double().round(decimals=4).tolist()
+    scores = boxes["scores"].double().round(decimals=4).tolist()
     name, path = _name(result.source, base), _name(result.source, out.parent)
     return Found(name, path, width, height, objects, scores)
 
@@ -96,7 +100,10 @@ def _coco(out: Path, base: str, classes: Sequence[str]) -> Iterator[Add]:
 
 @contextmanager
 def _table(out: Path, base: str) -> Iterator[Add]:
-    """A row for each box, or an empty one for an image without any. It is written as it grows."""
+    """A row for each verdict, or else for each box, with an empty one for an image without any.
+
+    It is written as it grows.
+    """
     with own_file(out) as file:
 
         def add(result: Result) -> None:
@@ -112,8 +119,11 @@ def _table(out: Path, base: str) -> Iterator[Add]:
 
 def _rows(result: Result, out: Path, base: str) -> list[dict[str, Any]]:
     moment = {"frame": result.frame, "time": result.time}
-    if not isinstance(result, Objects):
-        verdict = {"class": str(result["label"]), "score": result["score"]}
+    if result.verdict:
+        label, score = result.verdict
+        verdict = {"class": str(label), "score": score}
+        if result.objects is not None:
+            verdict["boxes"] = json.dumps(result.objects["boxes"].round().int().tolist())
         made_by = {MARK_FIELD: str(Mark(Kind.RESULTS))}
         return [{"filename": _name(result.source, base)} | verdict | moment | made_by]
     found = _found(result, out, base, has_outlines=False)

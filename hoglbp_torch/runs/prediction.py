@@ -81,15 +81,16 @@ def predict_files(
         if device == "auto" and is_saved(model):
             own_device = group.device(device, gpu_work(opened, files))
             opened.to(own_device)
-        namer, box_classes = None, None
-        if isinstance(opened, BoxModel):
-            if classify is not None:
-                classifier = open_model(classify, own_device, backend)
-                namer = Namer(opened, classifier, classify_threshold)
-            box_classes = [str(name) for name in (namer or opened).classes]
-        elif crop or classify is not None:
+        namer, classes = None, opened.box_classes
+        if classes is None and (crop or classify is not None):
             option = "--crop" if crop else "--classify"
             raise InputError(f"{option} is for boxes, and a {opened.config.kind} gives none")
+        if classify is not None:
+            if not isinstance(opened, BoxModel):
+                raise InputError(f"--classify names objects, and a {opened.config.kind} gives none")
+            namer = Namer(opened, open_model(classify, own_device, backend), classify_threshold)
+            classes = namer.classes
+        box_classes = None if classes is None else [str(name) for name in classes]
 
         skip_numba_if_small(seconds_to_answer(opened, files, namer.classifier if namer else None))
 
@@ -114,8 +115,8 @@ def predict_files(
                 item, result = outcome
                 if gallery:
                     _save_drawing(gallery, opened, item, result)
-                if crops:
-                    crops.save(item, result)
+                if crops and result.objects is not None:
+                    crops.save(item, result.objects)
                 if item.frame:
                     done = item.frame.number + 1
                     progress(Path(str(item.source)).name, done, max(item.frame.total, done))

@@ -114,7 +114,7 @@ class Model(nn.Module, Generic[ResultT]):
         """The outcome of each image, frame or page of some pictures, in order."""
         threshold = self._check_call(threshold)
         if track:
-            raise InputError(f"--track follows boxes, and a {self.config.kind} gives none")
+            raise InputError(f"--track follows moving objects, and a {self.config.kind} gives none")
         for batch in self._reader().batches(pictures):
             images = [item.ready for item in batch if isinstance(item, Item)]
             results = iter(self._answer(images, threshold) if images else [])
@@ -183,6 +183,16 @@ class Model(nn.Module, Generic[ResultT]):
         """How many images are best read and answered together."""
         return 1
 
+    @property
+    def box_classes(self) -> Sequence[Label] | None:
+        """The classes of its results' `objects`, or None if it gives no boxes."""
+        return None
+
+    @property
+    def default_threshold(self) -> float | None:
+        """Its own threshold, if `Result.above` can take a result at 0 to any other."""
+        return None
+
     def seconds_a_gpu_saves(self, size: tuple[int, int]) -> float:
         """About how much of a CPU thread's time for an image of this size a GPU would save."""
         return 0
@@ -230,6 +240,14 @@ class BoxModel(Model[ObjectsT]):
     @property
     def threshold(self) -> float:
         raise NotImplementedError
+
+    @property
+    def box_classes(self) -> Sequence[Label]:
+        return self.classes
+
+    @property
+    def default_threshold(self) -> float:
+        return self.threshold
 
     def find_objects(self, images: Tensor, threshold: float) -> Sequence[ObjectsT]:
         """The results for an N x C x H x W batch that is already on the model's device."""

@@ -1,4 +1,4 @@
-"""What `train` and `evaluate` need from a task. Each task fills in one `Task`."""
+"""What the commands need from a task. Each task fills in one `Task`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +13,11 @@ from hoglbp_torch.core.settings import Backend, Config
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.items import Failure
 from hoglbp_torch.data.screening import UNUSABLE, without_unusable
+from hoglbp_torch.task.export_graph import Graph, Size
 from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.report import Report
 from hoglbp_torch.task.result import Result
+from hoglbp_torch.task.survey import Survey
 
 # Gets a picture's name, the picture, and the training step at which it was drawn.
 OnPicture = Callable[[str, Image.Image, int], None]
@@ -39,7 +41,7 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Task:
-    """One kind of model, with the functions that train and score it.
+    """One kind of model, with the functions that train, score, inspect and export it.
 
     Attributes:
         choose_config: from a data set and the settings asked for, to the config for a user who
@@ -47,6 +49,8 @@ class Task:
         test_set: checks a data set's test part, and puts it in a model's terms. It is also given
             the classes that were asked for, and the threshold.
         assess: scores a model's results for that test part, at a threshold.
+        survey: describes a data set for `inspect`.
+        graph: gives a model the form that is exported, for any size and threshold asked for.
         ranks: true if scoring needs every result, down to a score of 0.
         work: about how many seconds of a CPU thread a GPU saves in fitting a config to a data set.
     """
@@ -57,6 +61,8 @@ class Task:
     trainer: Callable[[Dataset, Sequence[Any], torch.device, Backend], Trainer]
     test_set: Callable[[Any, Dataset, Sequence[str], float | None], Dataset]
     assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
+    survey: Callable[[Dataset], Survey]
+    graph: Callable[[Any, Size | None, float | None], Graph]
     ranks: bool = False
     work: Callable[[Dataset, Any], float] = lambda dataset, config: 0
 
@@ -66,7 +72,9 @@ class Task:
         """The test images that can be used, and their results, which `assess` needs."""
         threshold = 0 if self.ranks else threshold
         outcomes = model.outcomes(enumerate(dataset.test), threshold, track=False, refine=None)
-        answers = (each.error if isinstance(each, Failure) else each[1] for each in outcomes)
+        answers = (
+            each.error if isinstance(each, Failure) else each[1].compact() for each in outcomes
+        )
         return without_unusable(dataset, counted(answers, len(dataset.test), "Testing", progress))
 
     def report(

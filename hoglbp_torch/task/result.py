@@ -15,6 +15,8 @@ from hoglbp_torch.data.names import Label
 class Result(dict[str, Any]):
     """A plain dictionary, as torchvision's detectors return, that can also show itself.
 
+    It has a `verdict` on the whole image, or `objects` in it, or both.
+
     Attributes:
         source: the path of its image or video, if `predict` read it from a file.
         size: from `predict`, the image's height and width.
@@ -26,6 +28,24 @@ class Result(dict[str, Any]):
     size: tuple[int, int] = (0, 0)
     frame: int | None = None
     time: float | None = None
+
+    @property
+    def verdict(self) -> tuple[Label, float] | None:
+        """The whole image's label and score, if the model gives those."""
+        return None
+
+    @property
+    def objects(self) -> "Objects | None":
+        """The scored boxes, if the model gives boxes."""
+        return None
+
+    def above(self, threshold: float) -> Self:
+        """The result at a higher threshold. Only a model with a `default_threshold` has that."""
+        raise NotImplementedError
+
+    def compact(self) -> Self:
+        """The result without any bulk that scoring does not need, so that many can be kept."""
+        return self
 
     def as_json(self) -> dict[str, Any]:
         """As `hoglbp predict --json` prints it."""
@@ -64,6 +84,10 @@ class Objects(Result):
 
     classes: Sequence[Label] = ("object",)
     tracked: dict[Label, int] | None = None
+
+    @property
+    def objects(self) -> Self:
+        return self
 
     @property
     def labels(self) -> list[int]:

@@ -78,27 +78,29 @@ function filterButton(text, filters, isMistake = false) {
   return button;
 }
 
-function confusionRows(verdicts) {
-  const counts = new Map(classes.map((truth) => [truth, new Map()]));
+// A verdict need not be spelt as the class for which it is right, so the judgements mark the mistakes.
+function confusionRows({ verdicts, labels, right }) {
+  const cells = new Map(classes.map((truth) => [truth, new Map()]));
   verdicts.forEach((verdict, index) => {
-    const row = counts.get(run.images[index].classes[0]);
-    row.set(verdict, (row.get(verdict) ?? 0) + 1);
+    const [truth] = run.images[index].classes;
+    const count = (cells.get(truth).get(verdict)?.count ?? 0) + 1;
+    cells.get(truth).set(verdict, { truth, verdict, count, isMistake: !right[index] });
   });
-  const cell = (truth, verdict) => {
-    const count = counts.get(truth).get(verdict);
-    return count ? filterButton(String(count), { class: truth, verdict }, truth !== verdict) : "";
+  const button = (truth, verdict) => {
+    const cell = cells.get(truth).get(verdict);
+    return cell ? filterButton(String(cell.count), { class: truth, verdict }, cell.isMistake) : "";
   };
 
-  const columns = [...new Set([...classes, ...verdicts])];
+  const columns = [...new Set([...classes.filter((name) => labels.includes(name)), ...verdicts])];
   if (columns.length <= MAX_COLUMNS) {
-    const rows = classes.map((truth) => tableRow("td", [truth, ...columns.map((verdict) => cell(truth, verdict))]));
+    const rows = classes.map((truth) => tableRow("td", [truth, ...columns.map((verdict) => button(truth, verdict))]));
     return [tableRow("th", ["True \\ called", ...columns]), ...rows];
   }
   const mistakes = classes
-    .flatMap((truth) => [...counts.get(truth)].map(([verdict, count]) => ({ truth, verdict, count })))
-    .filter(({ truth, verdict }) => truth !== verdict)
+    .flatMap((truth) => [...cells.get(truth).values()])
+    .filter(({ isMistake }) => isMistake)
     .sort((a, b) => b.count - a.count);
-  const rows = mistakes.map(({ truth, verdict }) => tableRow("td", [truth, verdict, cell(truth, verdict)]));
+  const rows = mistakes.map(({ truth, verdict }) => tableRow("td", [truth, verdict, button(truth, verdict)]));
   return rows.length ? [tableRow("th", ["True", "Called", "Images"]), ...rows] : [];
 }
 
@@ -114,7 +116,7 @@ export function showOutcome(newOutcome, fromTheTop) {
   outcome = newOutcome;
   $("figures").replaceChildren(...outcome.figures.map((text) => element("li", {}, text)));
   let rows = [];
-  if (outcome.verdicts) rows = confusionRows(outcome.verdicts);
+  if (outcome.verdicts) rows = confusionRows(outcome);
   else if (outcome.counts) rows = countRows(outcome.counts);
   refill($("confusion-table"), rows, "button");
   $("confusion-title").textContent = outcome.verdicts ? "Confusions" : "Counts";
