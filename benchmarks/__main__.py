@@ -14,6 +14,7 @@ SECTIONS = [
     "auto",
     "classes",
     "colour",
+    "defects",
     "reading",
     "copies",
     "exported",

@@ -18,7 +18,7 @@ from hoglbp_torch.runs.tasks import task_of
 
 GROUPS = {
     "Jobs": ("runs", "page", "data", "core"),
-    "Models and their results": ("task", "classify", "detect", "locate"),
+    "Models and their results": ("task", "classify", "detect", "locate", "defects"),
     "Layers": ("features",),
     "Learners": ("learners",),
     "scikit-learn": ("compat",),
@@ -27,7 +27,7 @@ GROUPS = {
 PLUMBING = {
     "add_remarks", "answer", "as_table", "but", "draw_on", "facts", "find", "find_objects",
     "fit_annotated", "fit_crops", "forward", "missing_data", "move_to", "of", "outcomes", "prepare",
-    "require_fitted", "restore", "save",
+    "require_fitted", "restore", "save", "box_classes", "compact", "default_threshold", "marked",
 }  # fmt: skip
 # Only the bases explain these, for those who write a subclass.
 HOOKS = {"build", "check_count", "fit_with", "raw_scores", "settings"}
@@ -126,9 +126,11 @@ def settings() -> Iterator[str]:
     yield "These are the defaults for what a config file leaves out. `--set KEY=VALUE` changes any."
     common = list(setting_rows(task_of("classifier").config.__base__))
     tables = {"Every model": common}
-    for kind in "classifier", "detector", "locator":
+    for kind in "classifier", "detector", "locator", "defect-finder":
         rows = [row for row in setting_rows(task_of(kind).config) if row not in common]
-        tables[f"A {kind}"] = rows + list(part_rows() if kind == "classifier" else ())
+        tables[f"A {kind.replace('-', ' ')}"] = rows + list(
+            part_rows() if kind == "classifier" else ()
+        )
     for title, rows in tables.items():
         lines = [
             f"| `{key}` | {'none' if default is None else f'`{json.dumps(default)}`'} | {meaning} |"

@@ -9,6 +9,8 @@ from .data.dataset import Dataset as Dataset
 from .data.images import read_image as read_image
 from .data.layout import read_dataset as read_dataset
 from .data.pixel_range import PixelRange as PixelRange
+from .defects.defect_finder import DefectFinder as DefectFinder
+from .defects.findings import Findings as Findings
 from .detect.detections import Detections as Detections
 from .detect.detector import Detector as Detector
 from .features.colour import ColourHistogram as ColourHistogram

@@ -20,7 +20,7 @@ LAYERS = [
     {"cli"},
     {"page", "compat"},
     {"runs"},
-    {"classify", "detect", "locate"},
+    {"classify", "detect", "locate", "defects"},
     {"task"},
     {"pictures"},
     {"data"},

@@ -14,7 +14,9 @@ from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 import hoglbp_torch as hl
 from hoglbp_torch.core.boxes import iou
+from hoglbp_torch.features.resize import resize
 from tests.helpers import figure_scene, hard_images, noise
+from tests.made_parts import plate, spotted
 
 SAVED = Path(__file__).parent / "models/saved"
 LAYERS = [
@@ -85,6 +87,16 @@ def test_a_detector_gives_the_librarys_boxes(hoglbp, name):
     assert run("a.onnx", pixels * 0)[0].shape == (0, 4)
     assert {node.domain for node in onnx.load("a.onnx").graph.node} == {""}
     assert str(Path(hl.__file__).parent).encode() not in Path("a.onnx").read_bytes()
+
+
+def test_a_defect_finder_takes_any_size(tmp_path):
+    model = hl.load(SAVED / "format-5/fixed-parts.safetensors")
+    file = hl.export(model, tmp_path / "a.onnx")
+    for image in plate(100, shift=(4, -3)), resize(spotted(plate(101)), (150, 201)):
+        score, scores = run(file, image.permute(1, 2, 0).numpy())
+        [result] = model([image])
+        assert score == pytest.approx(result["score"], abs=0.01)
+        np.testing.assert_allclose(scores, result["map"], atol=0.03)
 
 
 def test_only_slices_of_different_axes_are_joined(tmp_path):

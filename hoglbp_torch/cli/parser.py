@@ -123,7 +123,7 @@ def _features(parser: argparse.ArgumentParser) -> None:
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
-    """Write a classifier or a detector as one ONNX file, which runs without PyTorch."""
+    """Write a model as one ONNX file, which runs without PyTorch."""
     add = parser.add_argument
     add("model", metavar="MODEL", help="a run folder, a model file, pedestrian or face")
     add("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")

@@ -61,7 +61,7 @@ def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
             tree.left_out["Images outside the class folders"].append(image)
         elif folders[path].part is None:
             tree.left_out["Images outside the class folders of the parts"].append(image)
-        elif _is_mask(tree, image):
+        elif is_mask(tree, image):
             tree.left_out["Masks of other images"].append(image)
         else:
             part = splits.part_of(image, default=folders[path].part)
@@ -79,7 +79,7 @@ def has_class_folders(tree: Tree) -> bool:
     return sum(not names.is_part_name(label) for label in labels) > 1
 
 
-def _is_mask(tree: Tree, image: str) -> bool:
+def is_mask(tree: Tree, image: str) -> bool:
     """Whether the image is named like `a_mask.png`, and lies beside an image called `a`."""
     match = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))
     return match is not None and bool(tree.with_stem(match[1], folder_of(image)))

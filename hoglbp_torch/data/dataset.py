@@ -147,7 +147,8 @@ class Dataset(msgspec.Struct, Generic[S]):
         root: the data folder.
         train, test: samples. Each has a `path`, and a `label`, `boxes` and `labels`, or a `mask`.
             A model-labelled one has `is_checked` false, and is never in `test`.
-        kind: the model that the data suits: "classifier", "detector" or "locator".
+        kind: the model that the data suits: "classifier", "detector", "locator" or
+            "defect-finder".
         format: the format that the labels were read from.
         left_out: for each reason, the files that are not used.
         notes: a line for each of those reasons, and for anything else that you should know.

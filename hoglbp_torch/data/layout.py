@@ -10,6 +10,7 @@ from hoglbp_torch.data.classes import has_class_folders, read_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.masks import find_masks, read_masked
 from hoglbp_torch.data.names import polarity_in
+from hoglbp_torch.data.parts import has_only_good_parts, read_parts
 from hoglbp_torch.data.paths import stem_of
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
@@ -21,19 +22,22 @@ def read_dataset(folder: Data, kind: str | None = None) -> Dataset:
     """List the images in a folder with their labels, boxes or masks. No pixels are read yet.
 
     Args:
-        folder: class folders, scenes with annotations, or `images/` beside `masks/`. It may also
-            be YOLO's `data.yaml`.
-        kind: "classifier", "detector" or "locator". By default, the layout decides.
+        folder: class folders, scenes with annotations, `images/` beside `masks/`, or good parts.
+            It may also be YOLO's `data.yaml`.
+        kind: "classifier", "detector", "locator" or "defect-finder". By default, the layout
+            decides.
     """
     if isinstance(folder, Dataset):
         if kind not in (None, folder.kind):
             raise InputError(f"the data in {folder.root} is for a {folder.kind}, not a {kind}")
         return folder
     if kind:
-        require_choice("kind", kind, ("classifier", "detector", "locator"))
+        require_choice("kind", kind, ("classifier", "detector", "locator", "defect-finder"))
     tree = Tree(Path(folder))
     if kind == "classifier":
         return _read_classes_only(tree)
+    if kind == "defect-finder":
+        return read_parts(tree)
 
     index = AnnotationIndex(tree)
     tree.require_images()  # only now, because annotations may lead to images outside the folder
@@ -45,6 +49,8 @@ def read_dataset(folder: Data, kind: str | None = None) -> Dataset:
     if kind == "detector" or index.is_about_objects or has_only_crops:
         return read_scenes(index)
     index.require_no_number_files()
+    if has_only_good_parts(tree):
+        return read_parts(tree)
     if index.model_labelled and not _are_results_beside_classes(index):
         return read_scenes(index)
     tree.left_out[WITHOUT_OBJECTS] += sorted({record.file for record in index.all_records})

@@ -147,7 +147,7 @@ def _summary(metric: str, values: Sequence[float | None]) -> str:
         return "-"
     if isinstance(known[0], int):
         form = ",.0f"
-    elif metric.endswith(("error", "mae", "average_precision", "loss")):
+    elif metric.endswith(("error", "mae", "average_precision", "loss", "auroc")):
         form = ".4f"
     else:
         form = ".1%"

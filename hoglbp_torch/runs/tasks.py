@@ -10,7 +10,13 @@ from hoglbp_torch.core.errors import InputError, require_choice
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.task.protocol import Task
 
-_PACKAGES = {"classifier": "classify", "detector": "detect", "locator": "locate"}
+# For each kind of model, the module that has its `TASK`.
+_TASKS = {
+    "classifier": "classify.classifier_task",
+    "detector": "detect.detector_task",
+    "locator": "locate.locator_task",
+    "defect-finder": "defects.defect_task",
+}
 
 # The settings that `train` has options for. An option is named without its setting's table.
 _DATA = "test_share", "split", "folds", "groups", "seed", "size", "positive", "classes"
@@ -22,7 +28,7 @@ _OPTIONS = {setting.rpartition(".")[2]: setting for setting in _SETTINGS}
 
 def task_of(kind: str) -> Task:
     """A task is imported on first use, so that none waits for what the others need."""
-    return import_module(f"hoglbp_torch.{_PACKAGES[kind]}.{kind}_task").TASK
+    return import_module(f"hoglbp_torch.{_TASKS[kind]}").TASK
 
 
 def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | None = None) -> Config:
@@ -36,7 +42,7 @@ def read_config(source: str | Path = "human", overrides: Mapping[str, Any] | Non
 
 
 def config_from(settings: Mapping[str, Any], origin: object) -> Config:
-    require_choice(f"{origin}: kind", str(settings["kind"]), _PACKAGES)
+    require_choice(f"{origin}: kind", str(settings["kind"]), _TASKS)
     return parse_config(task_of(settings["kind"]).config, settings, origin)
 
 

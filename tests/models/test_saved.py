@@ -19,7 +19,8 @@ def leaves(value):
 
 
 def test_every_kind_has_a_saved_model():
-    assert {load(file).config.kind for file in FILES} == {"classifier", "detector", "locator"}
+    kinds = {load(file).config.kind for file in FILES}
+    assert kinds == {"classifier", "detector", "locator", "defect-finder"}
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")

@@ -1,0 +1,1 @@
+"""Is this part like the good ones, and where is it not?"""

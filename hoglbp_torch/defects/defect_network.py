@@ -1,0 +1,91 @@
+"""From images to maps of how strange each place is."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.defects.alignment import Alignment, shifted
+from hoglbp_torch.defects.cell_statistics import CELL, SCALES, cell_statistics
+from hoglbp_torch.defects.gaussians import Gaussians, ImageGaussian, MixedGaussians, PlaceGaussians
+from hoglbp_torch.features.pixels import as_uint8, check_images
+from hoglbp_torch.features.resize import resize
+
+_MAP_STEP = CELL // 2  # pixels of the working size from one value of a map to the next
+
+
+class DefectNetwork(nn.Module):
+    """Takes N x C x H x W images of any size to maps of distances, in which 1 is the limit.
+
+    A map covers its whole image, and has a quarter of the working height and width.
+
+    Args:
+        size: the working height and width.
+        components: the Gaussians of the mixture, or None for parts that are held in place.
+    """
+
+    usual: Tensor  # a good cell's mean squared distance, at each scale
+    limits: Tensor  # for each place, the distance from which it is a defect
+    image_limit: Tensor  # likewise, for the image as a whole
+
+    def __init__(self, size: tuple[int, int], components: int | None, backend: Backend) -> None:
+        super().__init__()
+        self.size, self.components, self.backend = size, components, backend
+        self.alignment = None if components else Alignment(size, backend)
+        height, width = size
+        gaussians: list[Gaussians] = []
+        for scale in range(SCALES):
+            grid = height // (CELL << scale), width // (CELL << scale)
+            gaussians.append(MixedGaussians(components) if components else PlaceGaussians(grid))
+        gaussians.append(ImageGaussian())
+        self.gaussians: Sequence[Gaussians] = nn.ModuleList(gaussians)  # type: ignore[assignment]
+        self.register_buffer("usual", torch.ones(SCALES, dtype=torch.float32))
+        self.register_buffer("limits", self.usual.new_ones(height // CELL, width // CELL))
+        self.register_buffer("image_limit", self.usual.new_ones(()))
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.components is None
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_images(images)
+        maps, shifts = self.describe(resize(as_uint8(images, self.backend), self.size))
+        at_each_scale, as_a_whole = self.distances(maps)
+        places = self.combined(at_each_scale) / self.limits
+        return self.as_map(places.maximum(as_a_whole / self.image_limit), shifts)
+
+    def describe(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The statistics of images of the working size, and the shift that each had."""
+        if self.alignment is None:
+            shifts = images.new_zeros(images.shape[0], 2, dtype=torch.long)
+        else:
+            shifts = self.alignment(images)
+            images = shifted(images, -shifts, backend=self.backend)
+        return cell_statistics(images, self.backend), shifts
+
+    def distances(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The cells' squared distances, and each whole image's distance.
+
+        The first is N x scales x rows x columns, on the finest grid. The second is N x 1 x 1.
+        """
+        pairs = zip(self.gaussians, maps, strict=True)
+        finest, *coarser, whole = (model(cells)[:, None] for model, cells in pairs)
+        grid = finest.shape[2:]
+        enlarged = [functional.interpolate(each, grid, mode="bilinear") for each in coarser]
+        return torch.cat([finest, *enlarged], dim=1), whole[:, 0].sqrt()
+
+    def combined(self, distances: Tensor) -> Tensor:
+        """One distance for all scales: their root mean square, each in units of its usual one."""
+        return (distances / self.usual[:, None, None]).mean(dim=1).sqrt()
+
+    def as_map(self, cells: Tensor, shifts: Tensor) -> Tensor:
+        """N x rows x columns values of aligned images, made finer and moved back to their place."""
+        finer = functional.interpolate(
+            cells[:, None], scale_factor=CELL // _MAP_STEP, mode="bilinear"
+        )
+        return shifted(finer, (shifts / _MAP_STEP).round().long(), backend=self.backend)[:, 0]
+
+    def extra_repr(self) -> str:
+        return f"size={self.size}, components={self.components}"
