@@ -16,6 +16,7 @@ from hoglbp_torch.classify.auto import Blend, Ingredient
 from hoglbp_torch.classify.catalogue import LEARNERS, listed_name
 from hoglbp_torch.classify.classifier_config import ClassifierConfig, Request
 from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, check_resizable, fit_to_size, stack
+from hoglbp_torch.classify.exemplars import SIDE, Exemplars
 from hoglbp_torch.classify.network import (
     Network,
     build_features,
@@ -23,7 +24,9 @@ from hoglbp_torch.classify.network import (
     check_job,
     seconds_to_describe,
 )
+from hoglbp_torch.classify.training_photos import Photo, few_photos, read_archive
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
+from hoglbp_torch.classify.verification import are_kinds
 from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, silent
@@ -39,6 +42,7 @@ from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.learner import FitOptions, Sizes
 from hoglbp_torch.learners.perceptron import History, Perceptron
 from hoglbp_torch.task.model import Explanation, Model, alike_batches
+from hoglbp_torch.task.protocol import PHOTOS
 
 
 class Classifier(Model[Verdict]):
@@ -62,6 +66,8 @@ class Classifier(Model[Verdict]):
         classes, positive: after `fit`, as they were given or found.
         features, learner: after `fit`, those parts of `network`.
         history: after `fit`, a perceptron's errors in each epoch.
+        has_kinds: after `fit`, true if the classes have many images, which differ too much to
+            be of individuals.
     """
 
     sample = Labelled
@@ -85,6 +91,8 @@ class Classifier(Model[Verdict]):
         self.classes = []
         self.positive: Label | None = None
         self.history: History | None = None
+        self.has_kinds = False
+        self._photos: list[Photo] = []
         if classes is not None:
             self.classes, self.positive = request.classes_for(classes, self.config)
 
@@ -125,7 +133,9 @@ class Classifier(Model[Verdict]):
             test_images, test_labels = _paired(*test)
             test_crops = Crops(test_images, size, features, self.backend, progress, pixel_range)
             watched = test_crops, test_labels
-        return self.fit_crops(config, crops, labels, numbers, progress, watched)
+        self.fit_crops(config, crops, labels, numbers, progress, watched)
+        self._photos = few_photos(images, self.class_numbers(labels))
+        return self
 
     def fit_crops(
         self,
@@ -168,8 +178,13 @@ class Classifier(Model[Verdict]):
             outputs = network.eval().scores(first_vector).shape[1]
         if outputs != len(classes) and (outputs, len(classes)) != (1, 2):
             raise InputError(f"the learner gives {outputs} scores for {len(classes)} classes")
+        # Training kept the crops' colours only if the features might look at them.
+        sees_colour = config.feature == "auto" or features.sees_colour
+        exemplars = Exemplars.chosen_from(crops, targets, options.groups, sees_colour, self.backend)
+        network.exemplars, has_kinds = exemplars, are_kinds(exemplars, crops, targets)
+
         self._adopt(network, crops.fingerprints(), crops.pixel_range)
-        self.config, self.classes = config, classes
+        self.config, self.classes, self.has_kinds = config, classes, has_kinds
         self.positive = classes[1] if outputs == 1 else positive
         self.history = outcome if isinstance(outcome, History) else None
         self._sizes = sizes._replace(outputs=outputs)
@@ -192,6 +207,33 @@ class Classifier(Model[Verdict]):
             features[name] = layer
         return features
 
+    def refitted(self, photos: Sequence[Photo]) -> "Classifier":
+        """A new model like this one, which has learnt the same classes from other images."""
+        config, own = msgspec.structs.replace(self.config, groups=None), self._request
+        feature = Joined(own.features) if own.features else None
+        twin = Classifier(
+            config, self.classes, self.positive, self.backend, feature=feature, learner=own.learner
+        )
+        labels = [self.classes[photo.label] for photo in photos]
+        return twin.to(self.device).fit([photo.picture for photo in photos], labels)
+
+    def photos(self) -> list[Photo]:
+        """A few training images of each class. A model file alone has none."""
+        if self.run_folder and (self.run_folder / PHOTOS).exists():
+            return read_archive(self.run_folder / PHOTOS)
+        if self.data and all(sample.path.is_file() for sample in self.data.train):
+            labels = [sample.label for sample in self.data.train]
+            return few_photos(self.data.train, self.class_numbers(labels))
+        return self._photos
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled model does not give its training images away."""
+        return super().__getstate__() | {"_photos": []}
+
+    def class_numbers(self, labels: Sequence[Label]) -> list[int]:
+        """The place of each label in `classes`."""
+        return _class_numbers(labels, self.classes, torch.device("cpu")).tolist()
+
     @property
     def size(self) -> tuple[int, int]:
         """The height and width that images are resized to."""
@@ -209,6 +251,12 @@ class Classifier(Model[Verdict]):
         """The score that 95% of right answers reached on held-out training images, if known."""
         self.require_fitted()
         return self.network.learner.suggested_threshold
+
+    @property
+    def refuses(self) -> bool:
+        """Whether it calls an image that is unlike its training images "unknown"."""
+        self.require_fitted()
+        return self.config.unknown and self.network.exemplars is not None
 
     @property
     def features(self) -> Joined:
@@ -234,7 +282,10 @@ class Classifier(Model[Verdict]):
         return None
 
     def seconds_without_kernels(self, size: tuple[int, int]) -> float:
-        return seconds_to_describe(self.features, self.size)
+        seconds = seconds_to_describe(self.features, self.size)
+        if exemplars := self.network.exemplars:
+            seconds += seconds_to_describe(exemplars.descriptor, (SIDE, SIDE))
+        return seconds
 
     def prepare(self, image: Tensor) -> Tensor:
         """An image on the CPU shrinks at once. Those on a GPU are left to shrink together."""
@@ -246,21 +297,47 @@ class Classifier(Model[Verdict]):
 
     def answer(self, images: Sequence[Tensor], threshold: float | None) -> list[Verdict]:
         if all(image.is_cpu for image in images):
-            crops = stack(images, 3 if self.features.sees_colour else 1)
-            return self.decide(self.features(upload(crops, self.device)), threshold)
+            crops = upload(stack(images, 3 if self.features.sees_colour else 1), self.device)
+            return self.decide(self.features(crops), threshold, crops)
 
         places, batches = zip(*alike_batches(images, self.device), strict=True)
         crops = torch.cat([resize(batch, self.size).expand(-1, 3, -1, -1) for batch in batches])
-        results = self.decide(self.features(crops), threshold)
+        results = self.decide(self.features(crops), threshold, crops)
         return [results[row] for row in np.argsort(np.concatenate(places))]
 
     @torch.no_grad()
-    def decide(self, vectors: Tensor, threshold: float | None = None) -> list[Verdict]:
-        """The results for vectors from `features`."""
-        outputs = self.network.scores(vectors).cpu()
-        if self.positive is not None:
-            return self._yes_or_no(outputs[:, -1:], threshold)
+    def decide(
+        self, vectors: Tensor, threshold: float | None = None, crops: Tensor | None = None
+    ) -> list[Verdict]:
+        """The results for vectors from `features`.
 
+        Args:
+            crops: the resized uint8 images that gave the vectors. Without them, none can be found
+                unlike the training images.
+        """
+        outputs = self.network.scores(vectors)
+        if crops is None or self.network.exemplars is None:
+            return self._verdicts(outputs.cpu(), threshold)
+
+        novelty = self.network.novelty(crops, outputs)
+        together = torch.cat([outputs, novelty[:, None]], dim=1).cpu()  # in one transfer
+        results = self._verdicts(together[:, :-1].contiguous(), threshold)
+        for result, is_unlike in zip(results, (together[:, -1] > 0).tolist(), strict=True):
+            result["unlike"] = is_unlike
+            if is_unlike and self.config.unknown and threshold != 0:
+                result["label"] = UNKNOWN
+        return results
+
+    def _verdicts(self, outputs: Tensor, threshold: float | None) -> list[Verdict]:
+        if self.positive is None:
+            results = self._best_matches(outputs, threshold)
+        else:
+            results = self._yes_or_no(outputs[:, -1:], threshold)
+        for result in results:
+            result.has_probabilities = self.network.has_probabilities
+        return results
+
+    def _best_matches(self, outputs: Tensor, threshold: float | None) -> list[Verdict]:
         ranked = outputs.sort(dim=1, descending=True, stable=True)
         best_scores, best_numbers = ranked.values[:, :5].tolist(), ranked.indices[:, :5].tolist()
         results = []
@@ -319,6 +396,9 @@ class Classifier(Model[Verdict]):
             "outputs": self._sizes.outputs,
             "is_shifted": self.network.shifts is not None,
             "ingredients": msgspec.to_builtins(self.ingredients),
+            "has_probabilities": self.network.has_probabilities,
+            "has_kinds": self.has_kinds,
+            "exemplars": self.network.exemplars and self.network.exemplars.facts(),
         }
 
     def restore(self, facts: dict[str, Any]) -> None:
@@ -332,6 +412,9 @@ class Classifier(Model[Verdict]):
         network = build_network(self.config, features, tuple(facts["size"]), self._sizes)
         if facts["is_shifted"]:
             network.shifts = torch.zeros(len(self.classes))
+        if facts["exemplars"]:
+            network.exemplars = Exemplars(**facts["exemplars"], backend=self.backend)
+        network.has_probabilities, self.has_kinds = facts["has_probabilities"], facts["has_kinds"]
         self._adopt(network)
 
 

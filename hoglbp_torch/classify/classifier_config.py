@@ -29,6 +29,8 @@ class ClassifierConfig(Config, frozen=True, tag="classifier"):
         shrinkage: of LDA's covariance.
         standardise: give each value a mean of 0 and a variance of 1.
         balance: make uneven classes count alike in training.
+        unknown: call an image "unknown" if it is unlike the training images. Otherwise it is
+            named all the same, and its result says that it is unlike them.
     """
 
     feature: str = "hoglbp"
@@ -40,6 +42,7 @@ class ClassifierConfig(Config, frozen=True, tag="classifier"):
     shrinkage: PositiveShare | Auto = "auto"
     standardise: bool = False
     balance: bool = True
+    unknown: bool = False
     tables: dict[str, dict[str, Any]] = {}
 
     def __post_init__(self) -> None:

@@ -9,8 +9,11 @@ from torch import Tensor
 
 from hoglbp_torch.classify.adapters import EstimatorLearner
 from hoglbp_torch.classify.classifier import Classifier
+from hoglbp_torch.classify.network import for_each_class
+from hoglbp_torch.classify.verdict import UNKNOWN
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.inputs import as_image
+from hoglbp_torch.features.resize import resize
 from hoglbp_torch.task.export_graph import (
     Graph,
     Size,
@@ -18,6 +21,9 @@ from hoglbp_torch.task.export_graph import (
     images_of_run,
     synthetic_image,
 )
+
+_UNKNOWN_SCORE = 2.0  # above any class's, so that the highest score is always the answer
+_NEAR_THE_LIMIT = 0.05  # a runtime's rounding may put such an image on either side
 
 
 class ClassifierGraph(Graph):
@@ -37,19 +43,27 @@ class ClassifierGraph(Graph):
         sizes = (2 * height + 7, 2 * width + 3), (height, width)  # only the first must be resized
         images = [*map(synthetic_image, sizes), *images_of_run(model)]
         self.examples = [channels_last(image) for image in images]
-        self.metadata = {"classes": [str(name) for name in model.classes]}
+        classes = [str(name) for name in model.classes]
+        self.metadata = {"classes": [*classes, UNKNOWN] if model.refuses else classes}
         self.description = "an image of any size"
 
     def forward(self, image: Tensor) -> Tensor:
-        return _for_each_class(self.model.network(image.permute(2, 0, 1)[None])[0])
+        network = self.model.network
+        crops = resize(image.permute(2, 0, 1)[None], network.size)
+        scores = for_each_class(network.scores(network.describe(crops)))
+        if not self.model.refuses:
+            return scores[0]
+        is_unlike = network.novelty(crops, scores) > 0
+        return torch.cat([scores[0], _UNKNOWN_SCORE * is_unlike.float()])
 
     def agrees(self, example: Tensor, outputs: Sequence[NDArray]) -> bool:
         """A runtime rounds a few resized pixels differently, which moves the scores a little."""
-        [result] = self.model.answer_scaled([as_image(example.numpy())])
-        wanted = _for_each_class(result["outputs"]).numpy()
-        return bool(np.abs(outputs[0] - wanted).max() < 0.15)
-
-
-def _for_each_class(scores: Tensor) -> Tensor:
-    """A single output is the score of the second class of two."""
-    return torch.cat([1 - scores, scores]) if len(scores) == 1 else scores
+        crop = self.model.prepare(as_image(example.numpy()))
+        [result] = self.model.answer_scaled([crop])
+        wanted = for_each_class(result["outputs"][None])
+        scores, count = outputs[0], wanted.shape[1]
+        if self.model.refuses and (scores[count] > 0) != result.is_unlike:
+            novelty = self.model.network.novelty(crop[None], wanted)
+            if novelty.abs() > _NEAR_THE_LIMIT:
+                return False
+        return bool(np.abs(scores[:count] - wanted[0].numpy()).max() < 0.15)

@@ -12,9 +12,10 @@ from rich.console import RenderableType
 from torch.nn import functional
 
 from hoglbp_torch.classify.classifier import Classifier
-from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN
+from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, UNLIKE, Verdict
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.text import line, table
+from hoglbp_torch.core.progress import log
+from hoglbp_torch.core.text import count_notes, line, table
 from hoglbp_torch.data.classes import Labelled, match_classes
 from hoglbp_torch.data.dataset import Dataset
 from hoglbp_torch.data.images import read_picture
@@ -27,7 +28,7 @@ from hoglbp_torch.task.result import Result
 _MOST_CLASSES = 10  # in a table
 _MOST_DRAWN = 32
 
-Pairs = list[tuple[Labelled, Result]]
+Pairs = list[tuple[Labelled, Verdict]]
 
 
 def test_set(
@@ -35,24 +36,34 @@ def test_set(
 ) -> Dataset:
     """The test images under the model's spelling of their classes.
 
-    With a threshold, a class that the model does not know is a stranger's, and should be unknown.
+    If the model can answer "unknown", a class that it does not know is a stranger's.
     """
     if chosen:
         raise InputError("--class is for detectors, and this is a classifier")
     classes = [str(name) for name in model.classes]
     has_positive = model.positive is not None
-    stranger = None if has_positive or threshold is None else UNKNOWN
-    return dataset.but(test=match_classes(dataset.test, classes, has_positive, stranger))
+    stranger = UNKNOWN if _may_refuse(model, threshold) else None
+    test = match_classes(dataset.test, classes, has_positive, stranger)
+
+    pairs = zip(dataset.test, test, strict=True)
+    if strangers := [old.label for old, new in pairs if old.label != new.label == UNKNOWN]:
+        remark = f"Images of other classes than the model's, which should be {UNKNOWN}"
+        log.warning(*count_notes({remark: strangers}))
+    return dataset.but(test=test)
+
+
+def _may_refuse(model: Classifier, threshold: float | None) -> bool:
+    return model.refuses or (threshold is not None and model.positive is None)
 
 
 def assess(
-    model: Classifier, dataset: Dataset, results: Sequence[Result], threshold: float | None
+    model: Classifier, dataset: Dataset, results: Sequence[Verdict], threshold: float | None
 ) -> Report:
     """Score the results. A borderline or an unknown answer is a mistake, but for a stranger."""
     samples: Sequence[Labelled] = dataset.test
     pairs = list(zip(samples, results, strict=True))
     right = [_is_right(*pair) for pair in pairs]
-    confusion = _Confusion(model, pairs, threshold)
+    confusion = _Confusion(model, pairs)
     accuracy, balanced = sum(right) / len(right), confusion.balanced_accuracy()
     metrics = {"count": len(samples), "accuracy": accuracy, "balanced_accuracy": balanced}
 
@@ -64,12 +75,11 @@ def assess(
         if f"{balanced:.1%}" != f"{accuracy:.1%}":
             text.append(line(f"Balanced accuracy: {balanced:.1%} (the mean over the classes)"))
 
-    if len(confusion.classes) > len(model.classes):  # the last class is the strangers'
-        strangers, refused = confusion.counts[-1].sum(), confusion.counts.diagonal()[-1]
-        metrics["strangers_refused"] = float(refused / strangers)
-        refusals = f"Strangers called unknown: {refused:,} of {strangers:,}"
-        names = f"known images named: {sum(right) - refused:,} of {len(samples) - strangers:,}"
-        text.append(line(f"{refusals}; {names}"))
+    if _may_refuse(model, threshold):
+        _add_refusals(metrics, text, pairs)
+    elif unlike := sum(result.is_unlike for _, result in pairs):
+        metrics["unlike"] = unlike
+        text.append(line(f"Named, but {UNLIKE}: {unlike:,} of {len(pairs):,}"))
 
     # Other learners' scores for many classes are not meant to reach 0 and 1.
     if model.positive is not None or isinstance(model.learner, Perceptron):
@@ -93,16 +103,34 @@ def assess(
     return report
 
 
+def _add_refusals(metrics: dict[str, float], text: list[RenderableType], pairs: Pairs) -> None:
+    """Count the answers of "unknown", for the model's own classes and for strangers apart."""
+    known = [pair for pair in pairs if pair[0].label != UNKNOWN]
+    named = [pair for pair in known if pair[1]["label"] != UNKNOWN]
+    if known:
+        metrics["refused"] = 1 - len(named) / len(known)
+    if len(named) < len(known):
+        refused = len(known) - len(named)
+        remark = f"Of known classes, but called {UNKNOWN}: {refused:,} of {len(known):,}"
+        if named:
+            accuracy = sum(_is_right(*pair) for pair in named) / len(named)
+            remark += f"; accuracy on the others: {accuracy:.1%}"
+        text.append(line(remark))
+
+    if strangers := [_is_right(*pair) for pair in pairs if pair[0].label == UNKNOWN]:
+        metrics["strangers_refused"] = sum(strangers) / len(strangers)
+        text.append(line(f"Strangers called {UNKNOWN}: {sum(strangers):,} of {len(strangers):,}"))
+
+
 class _Confusion:
     """The confusion matrix, with a row for each true class and a column for each verdict."""
 
-    def __init__(self, model: Classifier, pairs: Pairs, threshold: float | None) -> None:
+    def __init__(self, model: Classifier, pairs: Pairs) -> None:
         names = [str(name) for name in model.classes] + [sample.label for sample, _ in pairs]
         self.classes = list(dict.fromkeys(names))
         if model.borderline:
             names.append(BORDERLINE)
-        if threshold is not None and model.positive is None:
-            names.append(UNKNOWN)
+        names += [UNKNOWN for _, result in pairs if result["label"] == UNKNOWN]
         self.verdicts = list(dict.fromkeys(names))
 
         numbers = {name: number for number, name in enumerate(self.verdicts)}
@@ -167,7 +195,9 @@ def _plots(confusion: _Confusion, pairs: Pairs, scale: Scale) -> dict[str, Image
 
 
 def _card(sample: Labelled, result: Result, scale: Scale) -> Image.Image:
-    verdict = f"says {result['label']} ({result['score']:.2f})"
+    verdict = f"says {result['label']}"
+    if result["label"] != UNKNOWN:
+        verdict += f" ({result['score']:.2f})"
     lines = [Path(sample.file).name, f"is {sample.label}", verdict]
     colour = drawing.RIGHT if _is_right(sample, result) else drawing.WRONG
     return drawing.captioned(read_picture(sample, drawing.thumbnail, scale), lines, colour)

@@ -1,6 +1,5 @@
 """Classification as `train` sees it: from class folders to trained classifiers."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,9 +13,12 @@ from hoglbp_torch.classify.classifier_config import ClassifierConfig, default_co
 from hoglbp_torch.classify.classifier_graph import ClassifierGraph
 from hoglbp_torch.classify.classifier_scoring import assess, test_set
 from hoglbp_torch.classify.crops import Crops
+from hoglbp_torch.classify.label_review import review
 from hoglbp_torch.classify.network import build_features, check_job
+from hoglbp_torch.classify.training_photos import as_archive, few_photos
 from hoglbp_torch.classify.verdict import Verdict
 from hoglbp_torch.core.configs import as_config
+from hoglbp_torch.core.devices import upload
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
@@ -37,7 +39,7 @@ from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.learners.perceptron import History
 from hoglbp_torch.learners.ridge import Ridge
 from hoglbp_torch.pictures.feature_pictures import feature_pictures
-from hoglbp_torch.task.protocol import OnPicture, Task, Trained
+from hoglbp_torch.task.protocol import PHOTOS, OnPicture, Task, Trained
 from hoglbp_torch.task.survey import Survey
 
 _WORK_AN_IMAGE = 0.001  # seconds of a CPU thread
@@ -112,6 +114,7 @@ class ClassifierTrainer:
         model.fit_crops(config, train, labels, groups, record, watched)
         trained = Trained(model, dataset, _results(model, test, progress))
         trained.text = _what_it_chose(model)
+        trained.files[PHOTOS] = _archive_of(model, dataset)
 
         sample = dataset.train[labels.index(self.classes[-1])]
         example = model.prepare(as_image(sample, model.pixel_range))
@@ -166,13 +169,22 @@ def _label(sample: Labelled) -> str:
 
 def _results(model: Classifier, crops: Crops, progress: Progress) -> list[Verdict]:
     results = []
-    for rows in batched(range(len(crops)), 2048):
-        results += model.decide(crops.take(rows).vectors(model.features, model.device, progress))
+    for rows in batched(range(len(crops)), 512):
+        some = crops.take(rows)
+        vectors = some.vectors(model.features, model.device, progress)
+        results += model.decide(vectors, None, upload(some.pixels(), model.device))
     return results
 
 
+def _archive_of(model: Classifier, dataset: Dataset[Labelled]) -> bytes:
+    """Photos that were held out only by chance are kept too, since a class may have very few."""
+    samples = dataset.train + [sample for sample in dataset.test if sample.part is None]
+    labels = model.class_numbers([sample.label for sample in samples])
+    return as_archive(few_photos(samples, labels), model.pixel_range)
+
+
 def _what_it_chose(model: Classifier) -> list[RenderableType]:
-    """Each feature that was tried, the best first, and how to tell strangers."""
+    """Each feature that was tried, the best first."""
     text: list[RenderableType] = []
     rows = []
     for each in sorted(model.ingredients, key=lambda each: -(each.accuracy or 0)):
@@ -184,10 +196,6 @@ def _what_it_chose(model: Classifier) -> list[RenderableType]:
         text += [table(header, rows, labels=2), ""]
     if isinstance(model.learner, Ridge):
         text.append(line(f"Penalty: {float(model.learner.penalty_):.3g}"))
-    if model.positive is None and (threshold := model.suggested_threshold):
-        least = math.floor(threshold * 1000) / 1000
-        advice = f"To have strangers called unknown, give --threshold {least:g}"
-        text.append(line(f"{advice}; it keeps about 95% of the right answers."))
     return [*text, ""] if text else []
 
 
@@ -261,5 +269,6 @@ TASK = Task(
     assess,
     ClassSurvey,
     ClassifierGraph,
+    review=review,
     work=_work,
 )

@@ -136,7 +136,7 @@ class Crops:
 
     def vectors(self, features: Joined, device: torch.device, progress: Progress) -> Tensor:
         if len(self._pixels) > _MOST_CACHED:
-            return self._describe(features, self.rows, device, progress)
+            return self.described(features, device, progress)
         every_row = range(len(self._pixels))
         for layer in features.values():
             if layer not in self._vectors:
@@ -144,6 +144,10 @@ class Crops:
         rows = _on_device(self.rows, device)
         parts = [self._vectors[layer].index_select(0, rows) for layer in features.values()]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
+
+    def described(self, layer: nn.Module, device: torch.device, progress: Progress) -> Tensor:
+        """A layer's vectors for these crops alone. They are not cached."""
+        return self._describe(layer, self.rows, device, progress)
 
     @torch.no_grad()
     def _describe(

@@ -58,7 +58,7 @@ def beside_examples(
     similar = examples(result, data, scale)
     if not similar:
         return result.draw(image)
-    lines = ["query", result.as_table()[0]]
+    lines = ["query", *result.caption]
     query = drawing.captioned(drawing.fitted(to_pil(image), 320), lines, drawing.ACCENT)
     cards = [
         drawing.captioned(each, [drawing.shortened(name, 20)]) for name, each in similar.items()

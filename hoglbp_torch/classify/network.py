@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hoglbp_torch.classify.adapters import make_feature, make_learner
 from hoglbp_torch.classify.catalogue import listed_class
 from hoglbp_torch.classify.classifier_config import ClassifierConfig
+from hoglbp_torch.classify.exemplars import Exemplars
 from hoglbp_torch.core.devices import without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import silent
@@ -38,9 +39,13 @@ class Network(nn.Module):
     Attributes:
         steps: what is done to the features' vectors before the learner gets them.
         shifts: what is added to each class's log odds, if the classes were very uneven.
+        exemplars: what it keeps of its training images. Models before format 5 have none.
+        has_probabilities: true if the scores were calibrated, and false if they only rank.
     """
 
     shifts: Tensor | None
+    exemplars: Exemplars | None
+    has_probabilities = False
 
     def __init__(
         self, size: Size, features: Joined, steps: nn.Sequential, learner: Learner
@@ -48,6 +53,7 @@ class Network(nn.Module):
         super().__init__()
         self.size, self.features, self.steps, self.learner = size, features, steps, learner
         self.register_buffer("shifts", None)
+        self.register_module("exemplars", None)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.scores(self._vectors(images))
@@ -66,10 +72,19 @@ class Network(nn.Module):
         shifts = self.shifts if scores.shape[1] > 1 else self.shifts[1:] - self.shifts[:1]
         return (scores.logit(eps=1e-7) + shifts).sigmoid()
 
+    def novelty(self, crops: Tensor, scores: Tensor) -> Tensor:
+        """For crops with these scores, N values: above 0 for those unlike the training images."""
+        assert self.exemplars
+        probabilities = for_each_class(scores).amax(dim=1) if self.has_probabilities else None
+        return self.exemplars(crops, probabilities)
+
     def _vectors(self, images: Tensor) -> Tensor:
         check_images(images)
-        images = resize(images, self.size)
-        return self.features(images.expand(-1, 3, -1, -1) if self.features.sees_colour else images)
+        return self.describe(resize(images, self.size))
+
+    def describe(self, crops: Tensor) -> Tensor:
+        """The features' vectors for images of its own size."""
+        return self.features(crops.expand(-1, 3, -1, -1) if self.features.sees_colour else crops)
 
     @property
     def takes_batches(self) -> bool:
@@ -81,7 +96,10 @@ class Network(nn.Module):
         is_very_uneven = rarities(labels.bincount()).std(correction=0) >= _VERY_UNEVEN
         if balance and is_very_uneven and not self.learner.is_calibrated:
             self.shifts = self._find_shifts(vectors, labels, options)
-        return self._fit(vectors, labels, balance, options)
+        outcome = self._fit(vectors, labels, balance, options)
+        # With one image of each class, nothing could be held out to calibrate on.
+        self.has_probabilities = self.learner.suggested_threshold is not None
+        return outcome
 
     def _fit(self, vectors: Tensor, labels: Tensor, balance: bool, options: FitOptions) -> object:
         for step in self.steps:
@@ -115,6 +133,11 @@ class Network(nn.Module):
             log_odds[held] = nn.functional.pad(logits, (len(counts) - logits.shape[1], 0))
         calibration = calibrate(log_odds[tested], labels[tested], counts, usual_gain=1)
         return calibration.shifts / calibration.gain
+
+
+def for_each_class(scores: Tensor) -> Tensor:
+    """N x classes scores. A single output is the score of the second class of two."""
+    return torch.cat([1 - scores, scores], dim=1) if scores.shape[1] == 1 else scores
 
 
 def build_features(
@@ -186,7 +209,7 @@ def check_job(
         )
 
 
-def seconds_to_describe(features: Joined, size: tuple[int, int]) -> float:
+def seconds_to_describe(features: Feature, size: tuple[int, int]) -> float:
     """About how long a CPU thread takes over an image of this size, without kernels."""
     stages = sum(isinstance(module, Feature) for module in features.modules())
     return stages * math.prod(size) / 1e6 * _SECONDS_A_MEGAPIXEL

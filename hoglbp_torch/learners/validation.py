@@ -74,9 +74,13 @@ def spread_sample(labels: Tensor, most: int, most_classes: int | None = None) ->
     quotas = torch.arange(1, most + 1, device=labels.device)
     totals = counts[:, None].minimum(quotas).sum(dim=0)
     quota = max(int((totals <= most).sum()), 1)
-    kept = counts.clamp(max=quota)[labels]
+    return evenly_sampled(labels, counts.clamp(max=quota)[labels])
+
+
+def evenly_sampled(labels: Tensor, quota: int | Tensor) -> Tensor:
+    """Up to `quota` rows of each class, spread through it. A tensor has the quota at each row."""
     places, sizes = places_in_class(labels), labels.bincount()[labels]
-    return ((places + 1) * kept // sizes > places * kept // sizes).nonzero()[:, 0]
+    return ((places + 1) * quota // sizes > places * quota // sizes).nonzero()[:, 0]
 
 
 def balanced_accuracy(answers: Tensor, labels: Tensor) -> float:

@@ -48,6 +48,15 @@ def learning_curve(curves: Mapping[str, Sequence[float]], step: str) -> Image.Im
     return rendered(axes)
 
 
+def reliability_chart(scores: Sequence[float], accuracies: Sequence[float]) -> Image.Image:
+    """For some sets of answers, the share that are right against their mean score."""
+    axes = new_chart("mean score", "share right", size=(5, 4.5))
+    axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1, label="calibrated")
+    axes.plot(scores, accuracies, "o-", color=ACCENT, label="held-out answers")
+    axes.legend(frameon=False, loc="lower right")
+    return rendered(axes)
+
+
 def add_ellipse(axes: Axes, centre: ArrayLike, covariance: ArrayLike, colour: str) -> None:
     """Mark a Gaussian's centre, and outline it at two standard deviations."""
     variances, directions = np.linalg.eigh(np.asarray(covariance))

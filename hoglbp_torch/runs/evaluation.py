@@ -252,16 +252,20 @@ def _in_brief(row: dict[str, Any]) -> str:
 
 
 def _save_csv(path: Path, reports: dict[str, Report]) -> None:
-    """A row for each image. The first also has the file's mark."""
+    """A row for each image."""
     rows: dict[str, dict[str, Any]] = {}
     for name, report in reports.items():
         for sample, outcome, right in zip(report.samples, report.rows, report.right, strict=True):
             row = rows.setdefault(sample.file, {"image": sample.file})
             for key, value in (outcome | {"right": int(right)}).items():
                 row[key if key == "true class" else f"{name} {key}".strip()] = value
+    save_table(path, list(rows.values()))
 
-    columns = [*dict.fromkeys(key for row in rows.values() for key in row), MARK_FIELD]
-    next(iter(rows.values()))[MARK_FIELD] = f"{Mark(Kind.RESULTS)} {SEAL}"
-    lines = [columns, *([row.get(key, "") for key in columns] for row in rows.values())]
+
+def save_table(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Save rows as a CSV file. The first also has the file's mark."""
+    columns = [*dict.fromkeys(key for row in rows for key in row), MARK_FIELD]
+    rows = [rows[0] | {MARK_FIELD: f"{Mark(Kind.RESULTS)} {SEAL}"}, *rows[1:]]
+    lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
     with own_file(path) as file:
         file.write(as_csv(lines))

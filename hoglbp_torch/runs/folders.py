@@ -14,12 +14,13 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.data.dataset import LISTING
 from hoglbp_torch.data.paths import natural_order
+from hoglbp_torch.task.protocol import PHOTOS
 
 RUNS = Path("runs")
 _LAST = RUNS / ".last-elsewhere"
 MODEL_FILE, SAMPLE = "model.safetensors", "synthetic-sample"
 _CONFIG, METRICS, PLOTS = "config.toml", "metrics.json", "plots"
-_CONTENTS = (_CONFIG, LISTING, METRICS, PLOTS, MODEL_FILE, SAMPLE, "events.out.tfevents.*")
+_CONTENTS = (_CONFIG, LISTING, METRICS, PLOTS, MODEL_FILE, SAMPLE, PHOTOS, "events.out.tfevents.*")
 
 
 def fresh_folder(name: str) -> Path:

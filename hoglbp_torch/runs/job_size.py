@@ -12,7 +12,7 @@ from hoglbp_torch.data.video import is_video, read_frames
 from hoglbp_torch.task.model import Model
 
 _LEAST_SECONDS = 0.005  # for an image of any size
-_CROPS_A_PHOTO = 30  # a guess: a few boxes, each in several framings
+_CROPS_A_PHOTO = 30  # a guess: a few boxes, each of which is also verified
 _MOST_SAMPLED = 16  # files, whose sizes stand for all
 
 

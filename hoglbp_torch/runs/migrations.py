@@ -36,10 +36,13 @@ def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
 
 
 def _from_format_4(header: Table) -> Table:
-    """Every detector's network knew the same range of sizes."""
+    """Every detector's network knew the same range of sizes, and no classifier kept exemplars."""
     settings, facts = header["config"], header["facts"]
     if settings["kind"] == "detector" and settings["method"] == "network":
         facts = facts | {"scales": facts["scales"] | {"span": 2.2}}
+    if settings["kind"] == "classifier":
+        facts = facts | {"exemplars": None, "has_kinds": False}
+        facts["has_probabilities"] = settings["learner"] == "ridge"
     return header | {"format": 5, "config": settings, "facts": facts}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import cast
 
 from PIL import Image
 
@@ -15,11 +16,12 @@ from hoglbp_torch.data.inputs import Picture, as_image, files_in
 from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
 from hoglbp_torch.pictures.drawing import with_banner
-from hoglbp_torch.runs.box_crops import CropFolder, Namer
+from hoglbp_torch.runs.box_crops import CropFolder
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.job_size import gpu_work, seconds_to_answer
 from hoglbp_torch.runs.label_files import label_writer
 from hoglbp_torch.runs.model_files import ModelSource, is_saved, open_model
+from hoglbp_torch.runs.naming import Namer
 from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
 from hoglbp_torch.task.result import Objects, Result
@@ -60,7 +62,8 @@ def predict_files(
         threshold: the least score that counts, in place of the model's own rule.
         track: give each object in a video an id, and count the objects.
         classify: a classifier, a run, or what `load` takes, to name each box.
-        classify_threshold: below this, a box is "unknown". By default it suits the classifier.
+        classify_threshold: the least score of a name. By default, a box must instead match the
+            classifier's training photos closely. Any other box is "unknown".
         draw: a folder in which to save each image or video with its results drawn on.
         crop: a folder in which to save each object, under its class and its photo's subfolder.
         format: "coco", "yolo", "voc", "labelme" or "csv", to save the results as labels.
@@ -88,7 +91,9 @@ def predict_files(
         if classify is not None:
             if not isinstance(opened, BoxModel):
                 raise InputError(f"--classify names objects, and a {opened.config.kind} gives none")
-            namer = Namer(opened, open_model(classify, own_device, backend), classify_threshold)
+            # The search settings suit these files, and not the classifier's training photos.
+            finder = cast(BoxModel, open_model(model, own_device, backend))
+            namer = Namer(finder, open_model(classify, own_device, backend), classify_threshold)
             classes = namer.classes
         box_classes = None if classes is None else [str(name) for name in classes]
 

@@ -15,7 +15,7 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.settings import Config
 from hoglbp_torch.core.text import plain_text, table
 from hoglbp_torch.task.model import Model
-from hoglbp_torch.task.report import REMARKS, Report
+from hoglbp_torch.task.report import REMARKS, Report, Review
 
 
 @dataclass(repr=False)
@@ -51,10 +51,12 @@ class Sweep:
     Attributes:
         runs: each run by the name of its folder, such as "hoglbp-400".
         folder: the folder that holds theirs.
+        review: for a classifier's `folds`, its doubtful labels and the calibration of its scores.
     """
 
     runs: dict[str, Run]
     folder: Path
+    review: Review | None = None
 
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
@@ -63,7 +65,8 @@ class Sweep:
 
     @property
     def text(self) -> list[RenderableType]:
-        return [comparison_table([(run.experiment, run.metrics) for run in self])]
+        comparison = comparison_table([(run.experiment, run.metrics) for run in self])
+        return [comparison, "", *self.review.text] if self.review else [comparison]
 
     def __iter__(self) -> Iterator[Run]:
         return iter(self.runs.values())

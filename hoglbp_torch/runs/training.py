@@ -1,6 +1,7 @@
 """Train one model or several, test each, and save it as a run."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -12,18 +13,22 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, both, log, silent
 from hoglbp_torch.core.settings import Backend, Config, checked, flattened, up_to
+from hoglbp_torch.core.text import line
 from hoglbp_torch.data.dataset import Dataset, file_digest
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
 from hoglbp_torch.runs.board import Board
 from hoglbp_torch.runs.device_choice import device_for
+from hoglbp_torch.runs.evaluation import save_table
 from hoglbp_torch.runs.gallery import save_drawing
 from hoglbp_torch.runs.model_files import save
 from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
 from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
 from hoglbp_torch.task.protocol import Trainer
+from hoglbp_torch.task.report import Review
 
+_DOUBTFUL = "doubtful-labels.csv"
 _SYNTHETIC = (
     "No --data was given, so this run uses a synthetic sample of drawn figures.",
     "It shows that everything works, and says nothing about accuracy on photos.",
@@ -114,7 +119,31 @@ def train(
                 log.info(f"Experiment {trial.name}")
             runs[trial.name] = _run(trainer, trial, place, progress)
     log.info(f"Saved in {folder}. To see the curves: tensorboard --logdir {out or folders.RUNS}")
-    return Sweep(runs, folder) if len(runs) > 1 else runs[trials[0].name]
+    if len(runs) == 1:
+        return runs[trials[0].name]
+    return Sweep(runs, folder, _review(list(runs.values()), folder) if chosen.folds else None)
+
+
+def _review(runs: list[Run], folder: Path) -> Review | None:
+    """Review the folds of the experiment with the fewest mistakes, and save what that shows."""
+    model, reports = runs[0].model, defaultdict(list)
+    for run in runs:
+        if run.report:
+            reports[run.experiment].append(run.report)
+    task = task_of(model.config.kind)
+    if not task.review or not reports:
+        return None
+    best = min(reports, key=lambda name: sum(len(each.mistakes) for each in reports[name]))
+    review = task.review(next(run.model for run in runs if run.experiment == best), reports[best])
+    if len(reports) > 1:
+        review.text.insert(0, line(f"Of these, {best} makes the fewest mistakes."))
+
+    for name, picture in review.plots.items():
+        save_drawing(picture, folder / folders.PLOTS / f"{name}.png")
+    if review.doubtful:
+        save_table(folder / _DOUBTFUL, review.doubtful)
+        log.info(f"{folder / _DOUBTFUL} lists every doubtful label, and plots/ shows the first.")
+    return review
 
 
 def _require_a_checked_box(dataset: Dataset) -> None:
@@ -171,8 +200,10 @@ def _run(trainer: Trainer, trial: Trial, folder: Path, progress: Progress) -> Ru
         board.add_outcome(model.config.settings(), metrics)
 
     dataset.save(folder)
-    with atomic_file(folder / folders.METRICS) as file:
-        file.write(json.dumps(metrics, indent=1).encode())
+    files = trained.files | {folders.METRICS: json.dumps(metrics, indent=1).encode()}
+    for name, content in files.items():
+        with atomic_file(folder / name) as file:
+            file.write(content)
     save(model, folder / folders.MODEL_FILE)  # last, so a folder that has a model is complete
     folders.remember(folder)
     model.run_folder = folder.absolute()

@@ -15,9 +15,12 @@ from hoglbp_torch.data.items import Failure
 from hoglbp_torch.data.screening import UNUSABLE, without_unusable
 from hoglbp_torch.task.export_graph import Graph, Size
 from hoglbp_torch.task.model import Model
-from hoglbp_torch.task.report import Report
+from hoglbp_torch.task.report import Report, Review
 from hoglbp_torch.task.result import Result
 from hoglbp_torch.task.survey import Survey
+
+# A run folder's copies of a few photos. They are in one file, so that none is taken for a user's.
+PHOTOS = "photos.zip"
 
 # Gets a picture's name, the picture, and the training step at which it was drawn.
 OnPicture = Callable[[str, Image.Image, int], None]
@@ -31,6 +34,7 @@ class Trained:
     metrics: dict[str, float] = field(default_factory=dict)  # of the training itself
     plots: dict[str, Image.Image] = field(default_factory=dict)
     text: list[RenderableType] = field(default_factory=list)  # what training chose
+    files: dict[str, bytes] = field(default_factory=dict)  # any more for its run folder, by name
 
 
 class Trainer(Protocol):
@@ -51,6 +55,7 @@ class Task:
         assess: scores a model's results for that test part, at a threshold.
         survey: describes a data set for `inspect`.
         graph: gives a model the form that is exported, for any size and threshold asked for.
+        review: from one fold's model and every fold's report, to what they show together.
         ranks: true if scoring needs every result, down to a score of 0.
         work: about how many seconds of a CPU thread a GPU saves in fitting a config to a data set.
     """
@@ -63,6 +68,7 @@ class Task:
     assess: Callable[[Any, Dataset, Sequence[Any], float | None], Report]
     survey: Callable[[Dataset], Survey]
     graph: Callable[[Any, Size | None, float | None], Graph]
+    review: Callable[[Any, Sequence[Report]], Review] | None = None
     ranks: bool = False
     work: Callable[[Dataset, Any], float] = lambda dataset, config: 0
 

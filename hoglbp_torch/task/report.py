@@ -94,6 +94,25 @@ class Report:
         return f"<Report {self.metrics}>"
 
 
+@dataclass(repr=False)
+class Review:
+    """What the folds of a cross-validation show together. Printing it gives the command's text.
+
+    Attributes:
+        doubtful: a row for each image whose label the model disputes, the firmest first.
+        metrics: for a classifier, `calibration_error`.
+        plots: charts and pictures, by name.
+    """
+
+    doubtful: list[dict[str, Any]]
+    metrics: dict[str, float]
+    text: list[RenderableType]
+    plots: dict[str, Image.Image]
+
+    def __str__(self) -> str:
+        return plain_text(self.text)
+
+
 def image_table(
     header: Sequence[str], rows: Sequence[Sequence[object]], right: Sequence[bool], labels: int = 1
 ) -> list[RenderableType]:

@@ -81,7 +81,6 @@ def test_strangers_are_unknown_in_every_interface(hoglbp, tmp_path):
     write(tmp_path / "mixed", *patterns(range(4, 12), 3, seed=1))
     said = hoglbp("train", "--data", "known", "--out", "run").out
     assert "Accuracy alone" in said
-    assert "--threshold" in said
 
     model = hl.load("run")
     results = model.predict(["mixed/kind-4", "mixed/kind-9"], threshold=0.8)

@@ -154,7 +154,8 @@ def test_listed_plain_modules_get_every_setting_and_keep_their_weights_names(mon
     assert model.features["rows"].module.dtype == torch.uint8
     assert model.learner.scale == 2
     assert_close(model.learner.means[0], model.features(IMAGES[::3]).mean(dim=0) + 1)
-    assert list(model.state_dict()) == ["network.learner.means"]  # as in released model files
+    own_weights = [name for name in model.state_dict() if ".exemplars." not in name]
+    assert own_weights == ["network.learner.means"]  # as in released model files
     hl.save(model, tmp_path / "model")
     for again in hl.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         assert_close(again(IMAGES)[0]["outputs"], model(IMAGES)[0]["outputs"])

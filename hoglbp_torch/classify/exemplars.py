@@ -1,0 +1,193 @@
+"""How far an image is from a classifier's training images, judged by a few of them.
+
+The descriptor here is fixed. A classifier's own features are fitted to its training images, so
+with few of those their distances say nothing about new ones, and they change with each new class.
+"""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from hoglbp_torch.classify.crops import Crops
+from hoglbp_torch.core.progress import silent
+from hoglbp_torch.core.settings import Backend
+from hoglbp_torch.features.colour import ColourHistogram
+from hoglbp_torch.features.feature import Feature
+from hoglbp_torch.features.fhog import CHANNELS, FHOG
+from hoglbp_torch.features.lbp import LBP
+from hoglbp_torch.features.pixels import as_grey
+from hoglbp_torch.features.resize import resize
+from hoglbp_torch.learners.validation import evenly_sampled
+
+COARSE_SIZE = (32, 32)  # all images shrink to this first, so that a small one matches a large one
+SIDE, BORDER = 64, 4  # they are then enlarged to a square of this side, inside a border
+_GRID = 4  # regions along each side
+REGIONS = _GRID**2
+SHAPE_LENGTH = 4 * CHANNELS  # a region has 2 x 2 cells of FHOG
+_TEXTURE_LENGTH, _COLOUR_LENGTH = 59, 6**3
+_REGION_LENGTH = SHAPE_LENGTH + _TEXTURE_LENGTH
+_LENGTH = REGIONS * _REGION_LENGTH + _COLOUR_LENGTH
+_SHAPE_WEIGHT, _TEXTURE_WEIGHT, _COLOUR_WEIGHT = 0.25, 0.4, 0.2  # in a squared distance
+
+MOST_IN_A_CLASS = 10
+_MOST_CANDIDATES, _MOST_CANDIDATES_IN_A_CLASS = 1500, 200
+_MOST_HELD_OUT = 1000
+_COPY_DISTANCE = 0.02  # an image that is nearer than this to an exemplar is not held out from it
+_CODE_SCALE = 380  # a file has each value's root, times this, in a byte
+
+# These and the weights were chosen on the training parts of the public sets.
+_LEAST_LIMIT = 0.47  # the distance at which unrelated photos begin, whatever the classes are
+_LIMIT_RATIO = 1.5  # of the limit to the upper quartile of the held-out distances
+_DOUBT_WEIGHT = 0.2  # what an answer of no probability adds to its image's distance
+
+
+class RegionDescriptor(Feature):
+    """Images to N x D: FHOG and LBP for each of 4 x 4 regions, and then a histogram of colours."""
+
+    def __init__(self, sees_colour: bool, backend: Backend) -> None:
+        super().__init__()
+        self.sees_colour, self.backend = sees_colour, backend
+        self.shape = FHOG(SIDE // _GRID // 2, backend)
+        self.texture = LBP(SIDE // _GRID, root=True, backend=backend)
+        self.colours = ColourHistogram(backend=backend)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not self.sees_colour:
+            images = as_grey(images, backend=self.backend)
+        coarse = resize(images, COARSE_SIZE)
+        squares = self.bordered(coarse)[:, :, BORDER:-BORDER, BORDER:-BORDER]
+        regions = self.regions(squares.contiguous()).flatten(1)
+        return torch.cat([regions, self.colours(coarse) * _COLOUR_WEIGHT**0.5], dim=1)
+
+    def bordered(self, images: Tensor) -> Tensor:
+        """The grey squares that are compared, with their borders."""
+        grey = as_grey(resize(images, COARSE_SIZE), backend=self.backend)
+        return resize(grey, (SIDE + 2 * BORDER,) * 2)
+
+    def regions(self, grey: Tensor) -> Tensor:
+        """N x 16 x 183, for N x 1 x `SIDE` x `SIDE` squares."""
+        cells = self.shape.cells(grey)[..., :CHANNELS].reshape(-1, _GRID, 2, _GRID, 2 * CHANNELS)
+        shapes = cells.transpose(2, 3).reshape(-1, REGIONS, SHAPE_LENGTH)
+        textures = self.texture(grey).reshape(-1, REGIONS, _TEXTURE_LENGTH)
+        parts = [shapes * (_SHAPE_WEIGHT / REGIONS) ** 0.5]
+        parts.append(textures * (_TEXTURE_WEIGHT / REGIONS) ** 0.5)
+        return torch.cat(parts, dim=2)
+
+
+def regions_of(vectors: Tensor) -> Tensor:
+    """The part of `RegionDescriptor`'s vectors that `regions` gave."""
+    return vectors[:, : REGIONS * _REGION_LENGTH].unflatten(1, (REGIONS, _REGION_LENGTH))
+
+
+def squared_distances(vectors: Tensor, others: Tensor) -> Tensor:
+    """... x N x D and ... x M x D to ... x N x M."""
+    lengths = vectors.square().sum(dim=-1)[..., None] + others.square().sum(dim=-1)[..., None, :]
+    return (lengths - 2 * vectors @ others.mT).clamp(min=0)
+
+
+class Exemplars(nn.Module):
+    """The descriptors of up to ten typical images of each class, and a limit on the distance.
+
+    An image's distance from an exemplar is the squared distance of their descriptors, less the
+    exemplar's variance over its regions. Any unrelated image misses by that variance, so what is
+    left has one scale for a plain texture and for a bold shape.
+
+    Attributes:
+        codes: M x D bytes, which are the descriptors as a file holds them.
+        labels: each exemplar's class.
+        limit: the distance from the nearest exemplar beyond which an image is unlike them all.
+    """
+
+    codes: Tensor
+    labels: Tensor
+    limit: Tensor
+    vectors: Tensor
+    offsets: Tensor
+
+    def __init__(self, count: int, sees_colour: bool, backend: Backend) -> None:
+        super().__init__()
+        self.descriptor = RegionDescriptor(sees_colour, backend)
+        self.register_buffer("codes", torch.zeros(count, _LENGTH, dtype=torch.uint8))
+        self.register_buffer("labels", torch.zeros(count, dtype=torch.long))
+        self.register_buffer("limit", torch.tensor(_LEAST_LIMIT))
+        self.register_buffer("vectors", None, persistent=False)
+        self.register_buffer("offsets", None, persistent=False)
+
+    def forward(self, images: Tensor, probabilities: Tensor | None = None) -> Tensor:
+        """How far each image is beyond the limit. One that is within it gets a negative value.
+
+        Args:
+            probabilities: of each image's answer, if they are known. A doubtful one must be nearer.
+        """
+        beyond = self._distances(self.descriptor(images)).amin(dim=1) - self.limit
+        return beyond if probabilities is None else beyond + _DOUBT_WEIGHT * (1 - probabilities)
+
+    def _distances(self, vectors: Tensor) -> Tensor:
+        products = nn.functional.linear(-2 * vectors, self.vectors, self.offsets)
+        return products + (vectors * vectors).sum(dim=1, keepdim=True)
+
+    @classmethod
+    def chosen_from(
+        cls,
+        crops: Crops,
+        labels: Tensor,
+        groups: Tensor | None,
+        sees_colour: bool,
+        backend: Backend,
+    ) -> Self:
+        """Choose the exemplars among training images, and set the limit on the others."""
+        device, labels = labels.device, labels.cpu()
+        quota = _MOST_CANDIDATES // len(labels.unique())
+        quota = min(max(quota, MOST_IN_A_CLASS), _MOST_CANDIDATES_IN_A_CLASS)
+        rows = evenly_sampled(labels, quota)
+        descriptor = RegionDescriptor(sees_colour, backend)
+        vectors = crops.take(rows.tolist()).described(descriptor, device, silent).cpu()
+        labels = labels[rows]
+        groups = rows if groups is None else groups.cpu()[rows]
+
+        classes = labels.argsort(stable=True).split(labels.bincount().tolist())
+        chosen = torch.cat([own[_medoids(vectors[own])] for own in classes])
+        exemplars = cls(len(chosen), sees_colour, backend)
+        exemplars.codes.copy_((vectors[chosen].sqrt() * _CODE_SCALE).round().clamp(max=255))
+        exemplars.labels.copy_(labels[chosen])
+        exemplars._decode()
+
+        held = slice(None, None, len(rows) // _MOST_HELD_OUT + 1)
+        exemplars._set_limit(vectors[held], labels[held], groups[held, None] == groups[chosen])
+        return exemplars.to(device)
+
+    def _set_limit(self, vectors: Tensor, labels: Tensor, is_same_group: Tensor) -> None:
+        """Each image is held out from itself, its copies and its group."""
+        is_barred = is_same_group | (squared_distances(vectors, self.vectors) < _COPY_DISTANCE)
+        distances = self._distances(vectors).masked_fill(is_barred, torch.inf).amin(dim=1)
+        is_tested = ((labels[:, None] == self.labels) & ~is_barred).any(dim=1)
+        if is_tested.any():
+            upper_quartile = distances[is_tested].quantile(0.75)
+            self.limit.copy_((_LIMIT_RATIO * upper_quartile).clamp(min=_LEAST_LIMIT))
+
+    def facts(self) -> dict[str, Any]:
+        """The arguments for one that can take its `state_dict()`."""
+        return {"count": len(self.labels), "sees_colour": self.descriptor.sees_colour}
+
+    def _decode(self) -> None:
+        self.vectors = (self.codes / _CODE_SCALE).square()
+        variances = regions_of(self.vectors).var(dim=1, correction=0).sum(dim=1) * REGIONS
+        self.offsets = self.vectors.square().sum(dim=1) - variances
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        self._decode()
+
+
+def _medoids(vectors: Tensor) -> list[int]:
+    """The rows that best stand for all. Each in turn is the one that brings the rest nearest."""
+    if len(vectors) <= MOST_IN_A_CLASS:
+        return list(range(len(vectors)))
+    distances = squared_distances(vectors, vectors)
+    nearest = distances.amax(dim=0)
+    chosen = []
+    for _ in range(MOST_IN_A_CLASS):
+        chosen.append(int(distances.minimum(nearest).square().sum(dim=1).argmin()))
+        nearest = nearest.minimum(distances[chosen[-1]])
+    return list(dict.fromkeys(chosen))
