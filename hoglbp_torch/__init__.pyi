@@ -60,3 +60,4 @@ from .runs.vectors import write_features as write_features
 from .task.model import BoxModel as BoxModel
 from .task.model import Model as Model
 from .task.report import Report as Report
+from .task.tracking.tracker import Tracker as Tracker

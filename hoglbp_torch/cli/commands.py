@@ -5,18 +5,17 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import groupby
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import hoglbp_torch as hl
 from hoglbp_torch.cli.console import is_worker, progress_display, say, show
+from hoglbp_torch.cli.parser import TRACKER_OPTIONS
 from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.text import listed_counts, printable
-
-if TYPE_CHECKING:
-    from hoglbp_torch.task.result import Result
+from hoglbp_torch.core.text import printable
+from hoglbp_torch.data.sources import is_stream
 
 
 def inspect(json: bool, **options: Any) -> None:
@@ -44,8 +43,8 @@ def evaluate(json: bool, **options: Any) -> None:
         show(*outcome.text)
 
 
-def predict(json: bool, **options: Any) -> int:
-    from hoglbp_torch.task.result import Objects  # only now, since it imports torch
+def predict(json: bool, track: bool, **options: Any) -> int:
+    from hoglbp_torch.runs.result_lines import ResultLines  # only now, since it imports torch
 
     done = failed = 0
     has_frames = False
@@ -55,30 +54,27 @@ def predict(json: bool, **options: Any) -> int:
         failed += 1
         say(f"error: {error}")
 
-    is_listed = json or not options["track"]  # tracking's answer is the count
-    has_bar = not (is_listed and sys.stdout.isatty())
-    with _output() as output, progress_display(has_bar) as progress:
-        results = hl.predict_files(**options, on_error=pass_over, progress=progress)
-        for source, own in groupby(results, lambda result: result.source):
-            for result in own:
-                if is_listed:
-                    print(_as_line(result, json), file=output)
-                done += 1
-                has_frames |= result.frame is not None
-            if isinstance(result, Objects) and result.tracked is not None:
-                summary = f"{source}: counted {listed_counts(result.tracked)}"
-                print(printable(summary), file=sys.stderr if json else output)
+    limits = {name: options.pop(name) for name in TRACKER_OPTIONS if name in options}
+    tracker = hl.Tracker(**limits) if limits else track
+    is_quiet = tracker and not (json or "lines" in options or "zones" in options)
+    has_bar = not sys.stdout.isatty() or (is_quiet and not any(map(is_stream, options["inputs"])))
+    with _output() as output, progress_display(bool(has_bar)) as progress:
+        results = hl.predict_files(**options, track=tracker, on_error=pass_over, progress=progress)
+        with closing(results):
+            for source, own in groupby(results, lambda result: result.source):
+                lines = ResultLines(str(source), json)
+                try:
+                    for result in own:
+                        has_frames |= result.frame is not None
+                        for line in lines.of(result):
+                            print(line, file=output, flush=has_frames)
+                        done += 1
+                finally:  # also after Ctrl-C
+                    for line in lines.summary():
+                        print(line, file=sys.stderr if json else output)
     if failed and done + failed > 1 and not has_frames:
         say(f"{failed:,} of {done + failed:,} images could not be used.")
     return int(failed > 0)
-
-
-def _as_line(result: "Result", json: bool) -> str:
-    if json:
-        return json_format.dumps(result.origin | result.as_json())
-    frame = "" if result.frame is None else f", frame {result.frame}"
-    time = "" if result.time is None else f" at {result.time:.2f} s"
-    return printable(f"{result.source}{frame}{time}: {result.as_text()}")
 
 
 @contextmanager

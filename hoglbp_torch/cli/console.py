@@ -12,13 +12,14 @@ from rich.console import Console, RenderableType
 
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.text import printable
+from hoglbp_torch.data.sources import message_without_secrets
 
 _SECONDS_BETWEEN_LINES = 5
 
 
 def say(*messages: str) -> None:
     for message in messages:
-        print(printable(message), file=sys.stderr)
+        print(printable(message_without_secrets(message)), file=sys.stderr)
 
 
 def show(*results: RenderableType) -> None:

@@ -8,13 +8,22 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hoglbp_torch.classify.catalogue import FEATURES, LEARNERS
+from hoglbp_torch.data.sources import may_be_live, message_without_secrets
 
 _FEATURE_HELP = f"{', '.join(FEATURES)}, hoglbp, auto, or a join: fhog+lbp"
+
+# The settings of a `Tracker` that `predict` takes: each one's type, placeholder and meaning.
+TRACKER_OPTIONS = {
+    "min_hits": (int, "N", "the frames in which an object must be found, to count"),
+    "max_gap": (float, "SECONDS", "how long a hidden object is expected back"),
+    "max_speed": (float, "SIZES", "how far a new object may move in a frame"),
+    "delay": (float, "SECONDS", "how long a result may wait for a hidden object"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message}; see {self.prog} --help\n")
+        self.exit(2, f"error: {message_without_secrets(message)}; see {self.prog} --help\n")
 
 
 def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
@@ -90,16 +99,17 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     """Apply a model to images or videos."""
     add = parser.add_argument
     add("model", metavar="MODEL", help="a run folder, a model file, pedestrian or face")
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, videos, or folders")
+    meaning = "images, videos or folders; or -, a named pipe, a stream's URL or camera:0"
+    add("inputs", nargs="+", type=_input, metavar="INPUT", help=meaning)
     add("--json", action="store_true", help="print one JSON object for each image or frame")
     add("--draw", type=Path, metavar="DIR", help="save each input with its results drawn on")
-    add("--track", action="store_true", help="count the objects in a video; --json gives their ids")
     add("--crop", type=Path, metavar="DIR", help="save each object, in a folder for its class")
     add("--classify", metavar="RUN", help="name each box with this classifier")
     add("--classify-threshold", type=_share, metavar="T", help="below this, a box is unknown")
     add("--format", choices=["coco", "yolo", "voc", "labelme", "csv"], help="save label files")
     add("--out", type=Path, metavar="PATH", help="the file or folder for --format")
     add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
+    _add_counting(parser)
     _add_search(parser)
 
 
@@ -154,6 +164,18 @@ def _add_class(parser: argparse.ArgumentParser) -> None:
     add("--class", dest="classes", nargs="+", action="extend", metavar="NAME", help=meaning)
 
 
+def _add_counting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("counting in a video").add_argument
+    add("--track", action="store_true", help="count the objects; --json gives their ids")
+    meaning = "count what crosses this line, in pixels; may be repeated"
+    add("--line", dest="lines", action="append", metavar="X1,Y1,X2,Y2", help=meaning)
+    meaning = "count and time what is in this polygon; may be repeated"
+    add("--zone", dest="zones", action="append", metavar="X,Y,X,Y,X,Y...", help=meaning)
+    add("--fps", type=float, metavar="X", help="frames a second, if its own times are wrong")
+    for name, (kind, metavar, meaning) in TRACKER_OPTIONS.items():
+        add(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=meaning)
+
+
 def _add_search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("a detector's search").add_argument
     add("--smallest", type=int, metavar="PIXELS", help="the height of the smallest object")
@@ -168,6 +190,10 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     add("--size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="resize images to this")
     meaning = "change any setting of the config, as in hog.cell=4"
     add("--set", dest="settings", type=_setting, action="append", metavar="KEY=VALUE", help=meaning)
+
+
+def _input(text: str) -> str | Path:
+    return text if may_be_live(text) else Path(text)  # a Path would spoil a URL
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -26,6 +26,7 @@ from hoglbp_torch.data.images import (
 )
 from hoglbp_torch.data.marks import Kind, read_mark
 from hoglbp_torch.data.pixel_range import PixelRange, Scale
+from hoglbp_torch.data.sources import is_stream, may_be_live, without_secrets
 from hoglbp_torch.data.tree import OWN_CROPS, Tree
 from hoglbp_torch.data.video import is_video
 from hoglbp_torch.features.pixels import as_uint8, check_images
@@ -126,8 +127,13 @@ def files_in(paths: Iterable[str | os.PathLike[str]], prefers_videos: bool = Fal
     A folder of both photos and videos gives its photos, unless the caller `prefers_videos`.
     """
     given = [os.fspath(path) for path in paths]
+    if endless := next(filter(may_be_live, given[:-1]), None):
+        raise InputError(f"{without_secrets(endless)} may never end: give it a command of its own")
     files, own_outputs = [], []
     for path in given:
+        if is_stream(path):
+            files.append(path)
+            continue
         if Path(path).is_file():
             mark = read_mark(path) if len(given) > 1 else None
             if mark and mark.kind is not Kind.CROP:
@@ -170,6 +176,7 @@ def common_folder(paths: Iterable[str | os.PathLike[str]]) -> str:
 
 
 def folders_of(paths: Iterable[str | os.PathLike[str]]) -> set[str]:
-    """The absolute path of each folder, and of each file's folder."""
+    """The absolute path of each folder, and of each file's folder. A stream is in neither."""
+    paths = [path for path in paths if not is_stream(path)] or [os.curdir]
     folders = {path if Path(path).is_dir() else Path(path).parent for path in paths}
     return set(map(os.path.abspath, folders))

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -12,15 +12,19 @@ from torch import Tensor
 
 from hoglbp_torch.core.errors import InputError, naming
 from hoglbp_torch.data.dataset import Sample
+from hoglbp_torch.data.footage import Footage
 from hoglbp_torch.data.images import StackError, scaled
 from hoglbp_torch.data.inputs import Picture, as_image, is_path, prepared
 from hoglbp_torch.data.jpeg import Jpeg, decoded, plain_jpeg
+from hoglbp_torch.data.live import read_stream
 from hoglbp_torch.data.pixel_range import PixelRange, Scale
-from hoglbp_torch.data.scaling import Scaler
+from hoglbp_torch.data.scaling import Scaler, read_stack
+from hoglbp_torch.data.sources import is_stream, without_secrets
 from hoglbp_torch.data.streams import in_background, read_ahead
-from hoglbp_torch.data.video import Frame, is_video
+from hoglbp_torch.data.video import Frame, is_video, read_frames
 
 Prepare = Callable[[Tensor], Tensor]
+Numbered = Iterable[tuple[int, Picture | Footage]]  # inputs, each with its place among them
 
 _FRAMES_AHEAD = 4
 _MOST_BYTES = 100_000_000  # of the images in a batch
@@ -91,39 +95,48 @@ class Reader:
         # The scaler warns of each 8-bit image that a model with a range of its own gets.
         self.decoder = None if isinstance(scale, PixelRange) else decoder
 
-    def batches(self, pictures: Iterable[tuple[int, Picture]]) -> Iterator[list[Item | Failure]]:
-        """The items of numbered pictures, in order."""
+    def batches(
+        self, pictures: Numbered, fps: float | None = None
+    ) -> Iterator[list[Item | Failure]]:
+        """The items of numbered pictures, in order. A frame rate replaces frames' own times."""
         batch: list[_Read] = []
         held_bytes = 0
         for item in self._items(pictures):
+            frame = item.frame if isinstance(item, Item) else None
+            if isinstance(item, Item) and frame and fps:
+                item = item._replace(frame=frame._replace(time=round(frame.number / fps, 6)))
             batch.append(item)
             held_bytes += _bytes_of(item)
-            if len(batch) == self.most or held_bytes > _MOST_BYTES:
+            is_full = len(batch) == self.most or held_bytes > _MOST_BYTES
+            if is_full or (frame and frame.is_streamed):
                 yield self._decoded(batch)
                 batch, held_bytes = [], 0
         if batch:
             yield self._decoded(batch)
 
-    def _items(self, pictures: Iterable[tuple[int, Picture]]) -> Iterator[_Read]:
+    def _items(self, pictures: Numbered) -> Iterator[_Read]:
         for opened in read_ahead(lambda each: self._open(*each), pictures, self.ahead):
             if isinstance(opened, Item | Failure | _Undecoded):
                 yield opened
             else:
-                with closing(opened):
-                    yield from in_background(opened, _FRAMES_AHEAD)
+                yield from opened
 
-    def _open(self, number: int, picture: Picture) -> _Read | _Frames:
+    def _open(self, number: int, picture: Picture | Footage) -> _Read | _Frames:
+        if isinstance(picture, Footage):
+            return self._frames(number, None, picture.frames)
         if not is_path(picture):
             return self._still(number, None, picture)
         source = os.fspath(picture)
+        if is_stream(source):
+            return self._frames(number, without_secrets(source), partial(read_stream, source))
         if is_video(source):
-            return self._frames(number, source)
+            return self._file_frames(number, source, read_frames)
         if self.decoder and (jpeg := plain_jpeg(source)):
             return _Undecoded(number, source, jpeg)
         item = self._still(number, source, picture)
         is_stack = isinstance(item, Failure) and isinstance(item.error, StackError)
         if is_stack and not isinstance(picture, Sample):  # which has one label, and so one image
-            return self._frames(number, source)
+            return self._file_frames(number, source, read_stack)
         return item
 
     def _still(self, number: int, source: str | None, picture: Picture) -> Item | Failure:
@@ -132,10 +145,18 @@ class Reader:
         except InputError as error:
             return Failure(number, error)
 
-    def _frames(self, number: int, source: str) -> _Frames:
+    def _file_frames(
+        self, number: int, path: str, read: Callable[[str, Scale], Iterator[Frame]]
+    ) -> _Frames:
+        return in_background(self._frames(number, path, partial(read, path)), _FRAMES_AHEAD)
+
+    def _frames(
+        self, number: int, source: str | None, read: Callable[[Scale], Iterator[Frame]]
+    ) -> _Frames:
+        name = source or "The video"
         try:
-            for frame in self.scaler.frames(source):
-                with naming(source):
+            for frame in self.scaler.frames(read, name):
+                with naming(name):
                     item = self._item(number, source, frame.image)
                 yield item._replace(frame=frame)
         except InputError as error:

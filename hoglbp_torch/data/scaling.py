@@ -1,6 +1,6 @@
 """Choose one range for a data set's deep pixels, and read a model's inputs with that range."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -13,7 +13,7 @@ from hoglbp_torch.data.images import Stored, name_of, read_pages, scaled
 from hoglbp_torch.data.inputs import Picture, as_deep, as_stored, is_file
 from hoglbp_torch.data.pixel_range import BIT_DEPTH, Extent, PixelRange, Scale, covering, measure
 from hoglbp_torch.data.streams import read_ahead
-from hoglbp_torch.data.video import MOST_SURVEYED, Frame, is_video, read_frames
+from hoglbp_torch.data.video import MOST_SURVEYED, Frame
 
 _MOST_PROBED = 32  # pictures, to tell whether a set has more than 8 bits
 _MOST_WARNINGS = 5  # in one job
@@ -68,13 +68,12 @@ class Scaler:
             self._warn(name_of(picture) if is_file(picture) else "An image", self._doubt(stored))
         return scaled(stored, self.scale)
 
-    def frames(self, source: str) -> Iterator[Frame]:
+    def frames(self, read: Callable[[Scale], Iterator[Frame]], name: str) -> Iterator[Frame]:
         """The frames of a video or the pages of a stack, all at one scale."""
-        read = read_frames if is_video(source) else _read_stack
         may_warn = self.scale is not None
-        for frame in read(source, self.scale):
+        for frame in read(self.scale):
             if may_warn and (doubt := self._doubt(frame.deep or frame.image)):
-                self._warn(f"{source}, frame {frame.number}", doubt)
+                self._warn(f"{name}, frame {frame.number}", doubt)
                 may_warn = False
             yield frame
 
@@ -105,7 +104,7 @@ class Scaler:
         log.warning(warning)
 
 
-def _read_stack(path: str, scale: Scale) -> Iterator[Frame]:
+def read_stack(path: str, scale: Scale) -> Iterator[Frame]:
     for number, page in enumerate(read_pages(path)):
         if not isinstance(page, DeepImage):
             yield Frame(page, number, None)

@@ -39,12 +39,21 @@ MOST_SURVEYED = 256  # frames or pages, to find the range of a file of more than
 _FRAMES_AT_A_PLACE = 4  # in a longer video
 
 
+class Live(NamedTuple):
+    """What only the frames of a live source have."""
+
+    clock: str  # the date and time at which the frame arrived, in ISO 8601
+    dropped: int = 0  # the frames before it that were passed over, so as not to fall behind
+
+
 class Frame(NamedTuple):
     image: Tensor  # uint8, C x H x W
     number: int
     time: float | None  # seconds from the start
     total: int = 0  # about how many frames the file has, if it says
     deep: DeepImage | None = None  # what `image` was scaled from, if that had more than 8 bits
+    is_streamed: bool = False  # then the next frame may be long in coming
+    live: Live | None = None
 
 
 class CutOffError(InputError):
@@ -79,8 +88,9 @@ def read_frames(path: str | Path, scale: Scale = None) -> Generator[Frame, None,
 
 def tags_of(path: str | Path) -> dict[str, str]:
     """The tags of a video's container. A file that cannot be opened has none."""
-    with suppress(InputError), _open(path) as container:
-        return dict(container.metadata)
+    if os.path.isfile(path):  # noqa: PTH113  (opening a pipe would wait for its writer)
+        with suppress(InputError), _open(path) as container:
+            return dict(container.metadata)
     return {}
 
 
@@ -107,6 +117,7 @@ class Video:
 
     Attributes:
         is_damaged: whether anything so far could not be read or decoded.
+        has_times: false for a bare stream, whose times only follow from a frame rate.
     """
 
     def __init__(self, container: InputContainer, name: str) -> None:
@@ -120,6 +131,7 @@ class Video:
         self.container, self.stream, self.name = container, stream, name
         self.is_damaged = False
         self._clock = Clock(container, stream)
+        self.has_times = not self._clock.is_bare
         self._has_begun = False
         self._bytes_read = 0
         self._last_packet: Packet | None = None

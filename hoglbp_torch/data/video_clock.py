@@ -21,7 +21,7 @@ class Clock:
         from av.format import Flags
 
         flags = Flags(container.format.flags)
-        self._is_bare = Flags.no_timestamps in flags
+        self.is_bare = Flags.no_timestamps in flags
         self._may_be_reset = Flags.ts_discont in flags
         self._tick = Fraction(stream.time_base)
         rate = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
@@ -34,7 +34,7 @@ class Clock:
     def time_of(self, frame: VideoFrame) -> float:
         """A frame whose timestamp is missing, or runs backward, follows the one before it."""
         time = self.end
-        if frame.best_effort_timestamp is not None and not self._is_bare:
+        if frame.best_effort_timestamp is not None and not self.is_bare:
             stamp = frame.best_effort_timestamp * self._tick
             if self._origin is None or self._was_reset(stamp - self._origin):
                 self._origin = stamp - self.end

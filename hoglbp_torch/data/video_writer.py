@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,24 +23,42 @@ _TIME_BASE = Fraction(1, 90_000)  # in seconds
 _LONE_FRAME_TICKS = 3600  # how long a video of one frame lasts
 # The index comes first, so that playing can start at once, and tags may have any name.
 _MP4_OPTIONS = {"movflags": "faststart+use_metadata_tags"}
+_GROWING_MP4_OPTIONS = {
+    "movflags": "delay_moov+default_base_moof+skip_trailer+use_metadata_tags",
+    "frag_duration": "1000000",  # microseconds
+    "flush_packets": "1",
+}
 _X264_OPTIONS = {"preset": "superfast", "crf": "21"}
 _BT709_MATRIX = 1  # its code in ITU-T H.273
 
 
 @contextmanager
-def video_file(path: Path, comment: str) -> Iterator[Callable[[Image.Image, float], None]]:
+def video_file(
+    path: Path, comment: str, is_streamed: bool = False
+) -> Iterator[Callable[[Image.Image, float], None]]:
     """Write a video, whole or not at all. The block is given `add(picture, time)`.
 
-    The container's tags have `comment`, and the mark of this package's own output.
+    The container's tags have `comment`, and the mark of this package's own output. A stream cannot
+    be read again, so its video is a new file that can be played as it grows, or after a crash.
     """
     with needs_extra("video"):
         import av
-    with atomic_path(path) as partial:
-        container = av.open(f"file:{partial}", "w", "mp4", options=_MP4_OPTIONS)
+    if is_streamed:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(exist_ok=False)
+    with nullcontext(path) if is_streamed else atomic_path(path) as target:
+        options = _GROWING_MP4_OPTIONS if is_streamed else _MP4_OPTIONS
+        container = av.open(f"file:{target}", "w", "mp4", container_options=options)
         try:
             container.metadata.update([MAKER], comment=comment)
             encoder = _Encoder(container)
-            yield encoder.add
+            try:
+                yield encoder.add
+            except BaseException:
+                if is_streamed:  # it is kept, and so it needs its last frames
+                    with suppress(av.FFmpegError):
+                        encoder.encode(None)
+                raise
             encoder.encode(None)
             container.close()
         except av.FFmpegError as error:

@@ -21,12 +21,12 @@ class Detections(Objects):
     def as_json(self) -> dict[str, Any]:
         values = {key: tensor.tolist() for key, tensor in self.items()}
         boxes = self["boxes"].double().round(decimals=2).tolist()
-        return values | {"boxes": boxes, "labels": self.names}
+        return values | {"boxes": boxes, "labels": self.names} | self.counts_as_json()
 
     def _rows(self) -> list[list[str]]:
         """Each object's box, score and class, as text."""
         boxes = self["boxes"].round().int().tolist()
-        objects = zip(boxes, self["scores"].tolist(), self.names, strict=True)
+        objects = zip(boxes, self.shown_scores, self.names, strict=True)
         return [[str(corners), f"{score:.3f}", str(name)] for corners, score, name in objects]
 
     def as_table(self) -> tuple[str, list[list[str]]]:
@@ -42,10 +42,9 @@ class Detections(Objects):
         return ", ".join(phrases) or "nothing found"
 
     def draw_on(self, picture: Image.Image) -> Image.Image:
-        scores = self.get("label_scores", self["scores"]).tolist()
         tags = [
             f"{id_tag}{drawing.shortened(str(name), LONGEST_NAME)} {score:.2f}"
-            for id_tag, name, score in zip(self.id_tags, self.names, scores, strict=True)
+            for id_tag, name, score in zip(self.id_tags, self.names, self.shown_scores, strict=True)
         ]
         numbers = (self["ids"] - 1).tolist() if "ids" in self else self.labels
         colours = [drawing.class_colour(number) for number in numbers]

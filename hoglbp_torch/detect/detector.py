@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, Self, cast
 
+import msgspec
 from torch import Tensor
 
 from hoglbp_torch.core.configs import as_config, override
@@ -28,6 +30,7 @@ from hoglbp_torch.detect.templates.bank import TemplateBank
 from hoglbp_torch.detect.templates.verifier import VerifiedBank
 from hoglbp_torch.task.model import BoxModel, Explanation
 from hoglbp_torch.task.protocol import OnPicture
+from hoglbp_torch.task.size_search import Heights
 
 METHODS: dict[str, type[Method]] = {"network": Scanner, "template": TemplateBank}
 
@@ -62,6 +65,7 @@ class Detector(BoxModel[Detections]):
         self.classes: list[Label] = []
         self.skipped_: Skipped = {}
         self._repeated_search = RepeatedSearch()
+        self._is_smallest_chosen = False  # by `search`, and then no video changes it
 
     def fit(
         self,
@@ -144,7 +148,10 @@ class Detector(BoxModel[Detections]):
         return self
 
     def search(self, **settings: float | None) -> Self:
-        """Change `smallest`, `largest`, `step` or `scale_step` for all later calls."""
+        """Change `smallest`, `largest`, `step` or `scale_step` for all later calls.
+
+        Until `smallest` is given here, each video is searched for the sizes that it shows.
+        """
         if unknown := set(settings) - set(SEARCH):
             raise InputError(f"{unknown.pop()} is not one of {', '.join(SEARCH)}")
         config = override(self.config, settings)
@@ -153,7 +160,23 @@ class Detector(BoxModel[Detections]):
             if config.smallest < least:
                 raise InputError(f"smallest must be at least {least} pixels, not {config.smallest}")
         self.config = config
+        self._is_smallest_chosen |= "smallest" in settings
         return self
+
+    @property
+    def search_heights(self) -> Heights | None:
+        largest = self.config.largest
+        if self._is_smallest_chosen or (largest and largest < self.smallest):
+            return None
+        return Heights(self.smallest, unscaled=self.network.least_height * MOST_ZOOM)
+
+    def searching_from(self, height: int) -> Self:
+        if height == self.smallest:
+            return self
+        other = copy(self)
+        other.config = msgspec.structs.replace(self.config, smallest=height)
+        other._repeated_search = RepeatedSearch()  # so that a probe does not undo a recording
+        return other
 
     @property
     def threshold(self) -> float:

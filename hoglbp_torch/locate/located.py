@@ -29,12 +29,12 @@ class Located(Objects):
             lists["labels"] = self.names
         if not self.has_depths:
             lists["depths"] = None
-        return lists
+        return lists | self.counts_as_json()
 
     def as_table(self) -> tuple[str, list[list[str]]]:
         columns = {
             "Box": [str(corners) for corners in self["boxes"].round().int().tolist()],
-            "Score": [f"{score:.3f}" for score in self["scores"].tolist()],
+            "Score": [f"{score:.3f}" for score in self.shown_scores],
             "Centroid": [f"({x:.0f}, {y:.0f})" for x, y in self["centroids"].tolist()],
         }
         if self.has_depths:
@@ -54,7 +54,7 @@ class Located(Objects):
         if self.has_depths:
             figures = [f"{depth:.1f} m" for depth in self["depths"].tolist()]
         else:
-            figures = [f"{score:.2f}" for score in self["scores"].tolist()]
+            figures = [f"{score:.2f}" for score in self.shown_scores]
         tags = [prefix + figure for prefix, figure in zip(self._prefixes(), figures, strict=True)]
         boxes = self["boxes"].tolist()
         drawing.draw_boxes(picture, boxes, tags, letters=letters)

@@ -114,6 +114,29 @@ def _draw_tag(
     return False
 
 
+def draw_paths(
+    picture: Image.Image, paths: Sequence[Sequence[Sequence[float]]], tags: Sequence[str]
+) -> None:
+    """Draw lines through some points in place, white on dark, each with a tag above it."""
+    pen = ImageDraw.Draw(picture)
+    size = max(11, max(picture.size) // 50)
+    for points in paths:
+        for colour, width in (INK, size // 6 + 2), ("white", size // 6):
+            pen.line([(x, y) for x, y in points], colour, width, joint="curve")
+    placed: list[tuple[float, float, float]] = []
+    for points, text in zip(paths, tags, strict=True):
+        visible = np.clip(points, 0, picture.size)
+        width, height = round(font(size).getlength(text)) + size, 1.5 * size
+        left = np.clip(visible[:, 0].mean() - width / 2, 0, max(picture.width - width, 0))
+        top = max(visible[:, 1].min() - height, 2 * size)  # and below any banner
+        for other_left, other_top, other_right in placed:
+            if left < other_right and other_left < left + width and abs(top - other_top) < height:
+                top = other_top + height + 2
+        placed.append((left, top, left + width))
+        pen.rectangle((left, top, left + width, top + height), INK)
+        pen.text((left + width / 2, top + height / 2), text, "white", font(size), anchor="mm")
+
+
 def with_legend(picture: Image.Image, entries: Mapping[str, str]) -> Image.Image:
     """The picture above a strip that has each text beside its colour."""
     size = max(12, round(max(picture.size) / 55))

@@ -1,6 +1,7 @@
 """Save pictures of some images, without replacing any file of the user's."""
 
 import os
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import count
@@ -9,8 +10,10 @@ from pathlib import Path
 from PIL import Image
 
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.core.progress import log
 from hoglbp_torch.data import marks
 from hoglbp_torch.data.marks import Kind, Mark
+from hoglbp_torch.data.sources import is_stream, stem_of_input
 from hoglbp_torch.data.video import Frame, is_video
 from hoglbp_torch.data.video_writer import video_file
 
@@ -35,8 +38,8 @@ class Gallery:
         if stems:
             origins, wanted = stems, [(stem, ".png") for stem in stems]
         else:
-            origins = [os.path.realpath(file) for file in files]
-            wanted = [(Path(file).stem, ".mp4" if is_video(file) else ".png") for file in files]
+            origins = list(map(_origin, files))
+            wanted = [(stem_of_input(file), _extension(file)) for file in files]
         self.sources = list(map(marks.digest, origins))
         self.stems = self._free_stems(wanted, _names_in(folder, files))
 
@@ -83,10 +86,22 @@ class Gallery:
         if index != self._video_index:
             self.video.close()
             path = self.folder / f"{stem}.mp4"
-            self._add = self.video.enter_context(video_file(path, source))
-            self.video.callback(marks.require_replaceable, path)  # before the video takes the name
+            self._add = self.video.enter_context(video_file(path, source, frame.is_streamed))
+            if frame.is_streamed:
+                log.info(f"Drawing into {path}.")
+            else:  # before the video takes the name
+                self.video.callback(marks.require_replaceable, path)
             self._video_index = index
         self._add(picture, frame.time)
+
+
+def _origin(file: str) -> str:
+    """A stream shows something else each time, so no earlier drawing has the same origin."""
+    return secrets.token_hex() if is_stream(file) else os.path.realpath(file)
+
+
+def _extension(file: str) -> str:
+    return ".mp4" if is_stream(file) or is_video(file) else ".png"
 
 
 def save_drawing(picture: Image.Image, path: Path, source: str = "") -> None:

@@ -18,9 +18,10 @@ from hoglbp_torch.data.formats.records import polygon
 from hoglbp_torch.data.formats.writers import Found
 from hoglbp_torch.data.formats.yolo import NAMES_FILE
 from hoglbp_torch.data.inputs import common_folder
-from hoglbp_torch.data.marks import MARK_FIELD, SEAL, Kind, Mark, own_file
-from hoglbp_torch.data.table import as_csv
+from hoglbp_torch.data.marks import MARK_FIELD, Kind, Mark, own_file
+from hoglbp_torch.data.sources import is_stream, without_secrets
 from hoglbp_torch.data.video import is_video
+from hoglbp_torch.runs.result_tables import result_tables
 from hoglbp_torch.runs.yolo_folders import YoloFolders
 from hoglbp_torch.task.result import Result
 
@@ -35,6 +36,7 @@ def label_writer(
     inputs: Sequence[str | Path],
     files: Sequence[str],
     classes: Sequence[str] | None,
+    has_events: bool = False,
 ) -> AbstractContextManager[Add]:
     """Gives a function that takes each result. `classes` is None for a model without boxes."""
     require_choice("--format", format, _SUFFIXES)
@@ -42,8 +44,9 @@ def label_writer(
         raise InputError(
             f"{format} is a format for boxes: this model gives none, so give --format csv"
         )
-    if format != "csv" and (video := next(filter(is_video, files), None)):
-        raise _many_frames(video)
+    stream = next(filter(is_stream, files), None)
+    if format != "csv" and (video := stream or next(filter(is_video, files), None)):
+        raise _many_frames(without_secrets(video))
     base = common_folder(inputs)
     if format not in ("coco", "csv"):
         return _file_for_each(format, out, base, files, classes or [])
@@ -52,10 +55,14 @@ def label_writer(
         out = out / f"annotations{_SUFFIXES[format]}"
     if out.suffix.lower() != _SUFFIXES[format]:
         raise InputError(f"--out {out} must end in {_SUFFIXES[format]}")
-    return _table(out, base) if format == "csv" else _coco(out, base, classes or [])
+    if format == "coco":
+        return _coco(out, base, classes or [])
+    return result_tables(out, lambda result: _rows(result, out, base), has_events, bool(stream))
 
 
 def _name(file: str | None, base: str | Path) -> str:
+    if is_stream(str(file)):
+        return str(file)
     return Path(os.path.relpath(str(file), base)).as_posix()
 
 
@@ -98,27 +105,11 @@ def _coco(out: Path, base: str, classes: Sequence[str]) -> Iterator[Add]:
     log.info(f"Saved the labels of {counted_noun(len(everything), 'image')} in {out}.")
 
 
-@contextmanager
-def _table(out: Path, base: str) -> Iterator[Add]:
-    """A row for each verdict, or else for each box, with an empty one for an image without any.
-
-    It is written as it grows.
-    """
-    with own_file(out) as file:
-
-        def add(result: Result) -> None:
-            rows = _rows(result, out, base)
-            if file.tell() == 0:
-                file.write(as_csv([rows[0].keys()]))
-                rows[0][MARK_FIELD] += f" {SEAL}"
-            file.write(as_csv([row.values() for row in rows], is_start=False))
-
-        yield add
-    log.info(f"Saved the results in {out}.")
-
-
 def _rows(result: Result, out: Path, base: str) -> list[dict[str, Any]]:
-    moment = {"frame": result.frame, "time": result.time}
+    """A row for a verdict, or else for each box, with an empty one for an image without any."""
+    moment: dict[str, object] = {"frame": result.frame, "time": result.time}
+    if result.clock:
+        moment["clock"] = result.clock
     if result.verdict:
         label, score = result.verdict
         verdict = {"class": str(label), "score": score}
@@ -133,9 +124,12 @@ def _rows(result: Result, out: Path, base: str) -> list[dict[str, Any]]:
     for index, title in enumerate(["xmin", "ymin", "xmax", "ymax"]):
         columns[title] = [each.box[index] for each in found.objects]
     columns["score"] = found.scores
-    for key, title in ("ids", "id"), ("depths", "depth"):
+    for key, title in ("ids", "id"), ("depths", "depth"), ("label_scores", "label_score"):
         if key in result:
             columns[title] = result[key].tolist()
+    for number, zone in enumerate(result.objects.zones if result.objects else (), start=1):
+        columns[f"zone{number}_seconds"] = list(map(zone["seconds"].get, result["ids"].tolist()))
+        moment[f"zone{number}_count"] = sum(zone["inside"].values())
 
     objects = list(zip(*columns.values(), strict=True)) or [("",) * len(columns)]
     return [image | dict(zip(columns, cells, strict=True)) | moment | made_by for cells in objects]

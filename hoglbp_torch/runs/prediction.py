@@ -1,6 +1,6 @@
 """Apply a model to many files, and draw results."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import cast
@@ -25,6 +25,9 @@ from hoglbp_torch.runs.naming import Namer
 from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
 from hoglbp_torch.task.result import Objects, Result
+from hoglbp_torch.task.tracking.places import Shape
+from hoglbp_torch.task.tracking.readout import draw_places
+from hoglbp_torch.task.tracking.tracker import Tracker, Tracking
 
 
 def draw(image: Picture, result: Result) -> Image.Image:
@@ -39,7 +42,10 @@ def predict_files(
     inputs: Sequence[str | Path],
     *,
     threshold: float | None = None,
-    track: bool = False,
+    track: bool | Tracker = False,
+    lines: Iterable[Shape] = (),
+    zones: Iterable[Shape] = (),
+    fps: float | None = None,
     classify: ModelSource | None = None,
     classify_threshold: float | None = None,
     draw: str | Path | None = None,
@@ -51,16 +57,20 @@ def predict_files(
     backend: Backend = "auto",
     progress: Progress = silent,
     **search: float | None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Do what `hoglbp predict` does: give each image's or frame's result as soon as it is ready.
 
     Under `torchrun` the files are shared among the processes, and the first gets all results.
 
     Args:
         model: a model, a run, or what `load` takes.
-        inputs: image or video files, or folders of them.
+        inputs: image or video files, or folders of them; "-", a named pipe, a URL or "camera:0".
         threshold: the least score that counts, in place of the model's own rule.
-        track: give each object in a video an id, and count the objects.
+        track: give each object in a video an id, and count the objects. A `Tracker` gives the
+            settings for that.
+        lines: count the objects that cross each of these, given as x1, y1, x2, y2 in pixels.
+        zones: count and time the objects in each of these polygons, given as x, y, x, y, ...
+        fps: frames a second, for videos that have no times or wrong ones.
         classify: a classifier, a run, or what `load` takes, to name each box.
         classify_threshold: the least score of a name. By default, a box must instead match the
             classifier's training photos closely. Any other box is "unknown".
@@ -72,7 +82,8 @@ def predict_files(
         search: a detector's `smallest`, `largest`, `step` or `scale_step`.
     """
     inputs = [inputs] if isinstance(inputs, str | Path) else inputs
-    files = files_in(inputs, prefers_videos=track)
+    tracking = Tracking.of(track, lines, zones)
+    files = files_in(inputs, prefers_videos=bool(tracking))
     if (format is None) != (out is None):
         raise InputError("--format and --out go together, as in --format yolo --out labels")
     if classify is None and classify_threshold is not None:
@@ -107,12 +118,13 @@ def predict_files(
             if group.leads and (missing := opened.missing_data()):
                 log.warning(missing)
         if format and out and group.leads:
-            writer = label_writer(format, Path(out), inputs, files, box_classes)
+            has_events = bool(tracking and any(tracking.places))
+            writer = label_writer(format, Path(out), inputs, files, box_classes, has_events)
             add_labels = outputs.enter_context(writer)
 
         def answer(numbers: Iterable[int]) -> Iterator[Result | InputError]:
             pictures = ((number, files[number]) for number in numbers)
-            for outcome in opened.outcomes(pictures, threshold, track, namer):
+            for outcome in opened.outcomes(pictures, threshold, tracking, namer, fps):
                 if isinstance(outcome, Failure):
                     progress("Predicting", outcome.number + 1, len(files))
                     yield outcome.error
@@ -121,7 +133,7 @@ def predict_files(
                 if gallery:
                     _save_drawing(gallery, opened, item, result)
                 if crops and result.objects is not None:
-                    crops.save(item, result.objects)
+                    crops.save(item, _visible(result.objects))
                 if item.frame:
                     done = item.frame.number + 1
                     progress(Path(str(item.source)).name, done, max(item.frame.total, done))
@@ -129,20 +141,35 @@ def predict_files(
                     progress("Predicting", item.number + 1, len(files))
                 yield result
 
-        for answered in group.in_order(answer, len(files), opened.batch):
-            if isinstance(answered, InputError):
-                (on_error or warn_or_raise)(answered)
-                continue
-            if add_labels:
-                add_labels(answered)
-            yield answered
+        is_in_video = False
+        try:
+            for answered in group.in_order(answer, len(files), opened.batch):
+                if isinstance(answered, InputError):
+                    (on_error or warn_or_raise)(answered)
+                    continue
+                is_in_video = answered.time is not None
+                if add_labels:
+                    add_labels(answered)
+                yield answered
+        except KeyboardInterrupt:
+            if is_in_video:  # Ctrl-C ends a video, and what was made of it so far is kept
+                outputs.close()
+            raise
+
+
+def _visible(objects: Objects) -> Objects:
+    """Without the boxes that tracking has filled in for hidden objects."""
+    return objects.take(objects["scores"] > 0) if "ids" in objects else objects
 
 
 def _save_drawing(gallery: Gallery, model: Model, item: Item, result: Result) -> None:
     if not item.frame:
         gallery.save(item.number, model.draw(item.whole(), result))
         return
-    picture = result.draw_on(to_pil(item.frame.image))
-    if isinstance(result, Objects) and result.tracked:
-        with_banner(picture, f"So far: {listed_counts(result.tracked)}")
+    picture, objects = to_pil(item.frame.image), result.objects
+    if objects is not None:
+        draw_places(picture, objects.lines, objects.zones)
+    picture = result.draw_on(picture)
+    if objects is not None and objects.tracked:
+        with_banner(picture, f"So far: {listed_counts(objects.tracked)}")
     gallery.save_frame(item.number, picture, item.frame)

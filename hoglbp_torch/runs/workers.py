@@ -12,6 +12,7 @@ from torch import distributed
 
 from hoglbp_torch.core.devices import check_device
 from hoglbp_torch.core.errors import InputError
+from hoglbp_torch.data.sources import is_stream
 from hoglbp_torch.runs.device_choice import device_for
 
 A = TypeVar("A")
@@ -62,6 +63,8 @@ def process_group(files: Sequence[str]) -> Iterator[ProcessGroup]:
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
         yield ProcessGroup()
         return
+    if any(map(is_stream, files)):
+        raise InputError("a pipe, a URL or a camera is read by one process: leave torchrun out")
     distributed.init_process_group("gloo")
     try:
         group = ProcessGroup(distributed.get_rank(), distributed.get_world_size())

@@ -1,11 +1,14 @@
 """What every model has, and what every model that gives boxes has besides."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import torch
 from numpy.typing import NDArray
@@ -15,18 +18,23 @@ from torch import Tensor, nn
 from hoglbp_torch.core.devices import upload, without_autocast
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import log
-from hoglbp_torch.core.settings import Backend, Config, Share, check_setting
+from hoglbp_torch.core.settings import Backend, Config, Positive, Share, check_setting
 from hoglbp_torch.data.dataset import Dataset, Sample, read_listing
-from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, expanded, prepared
-from hoglbp_torch.data.items import Failure, Item, Reader
+from hoglbp_torch.data.footage import Inputs, as_inputs
+from hoglbp_torch.data.inputs import Picture, Pictures, as_image, each_picture, is_path, prepared
+from hoglbp_torch.data.items import Failure, Item, Numbered, Reader
 from hoglbp_torch.data.names import Label
 from hoglbp_torch.data.pixel_range import PixelRange, Scale
 from hoglbp_torch.data.scaling import Scaler
+from hoglbp_torch.data.sources import may_be_live
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
 from hoglbp_torch.features.pixels import check_images
 from hoglbp_torch.task.result import ObjectsT, Result
-from hoglbp_torch.task.tracking import WEAK, Tracker
+from hoglbp_torch.task.size_search import Heights, SizeSearch
+from hoglbp_torch.task.tracking.hindsight import Hindsight
+from hoglbp_torch.task.tracking.places import Shape
+from hoglbp_torch.task.tracking.tracker import Tracker, Tracking
 
 ResultT = TypeVar("ResultT", bound=Result)
 
@@ -35,10 +43,10 @@ Explanation = dict[str, dict[str, Image.Image]]
 
 # An item with its result, or else an input that could not be read.
 Outcome = tuple[Item, ResultT] | Failure
-Refine = Callable[[Item, ResultT], ResultT] | None  # changes a result before it is tracked
-Numbered = Iterable[tuple[int, Picture]]  # pictures, each with its place among the inputs
+Refine = Callable[[Item, ResultT], ResultT] | None  # names a result's boxes
 
 _MOST_PIXELS = 20_000_000  # in one batch on a device
+_BLANK_SHAPE = 3, 480, 640
 
 
 class Model(nn.Module, Generic[ResultT]):
@@ -87,46 +95,96 @@ class Model(nn.Module, Generic[ResultT]):
         return self._answer([self.prepare(image) for image in images], threshold)
 
     def predict(
-        self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
+        self,
+        inputs: Inputs,
+        threshold: float | None = None,
+        track: bool | Tracker = False,
+        *,
+        lines: Iterable[Shape] = (),
+        zones: Iterable[Shape] = (),
+        fps: float | None = None,
     ) -> list[ResultT]:
         """One result for each image or frame of a path, a folder, an image, or a list of those.
 
         Args:
+            inputs: may also be "-", a named pipe, a URL or "camera:0". Images in memory are the
+                frames of one video if they come as (image, seconds), or with `track` or `fps`.
             threshold: the least score that counts, in place of the model's own rule.
-            track: give each object in a video an id, which it keeps from frame to frame.
+            track: give each object in a video an id, which it keeps from frame to frame. A
+                `Tracker` gives the settings for that.
+            lines: count the objects that cross each of these, given as x1, y1, x2, y2 in pixels.
+            zones: count and time the objects in each of these polygons, given as x, y, x, y, ...
+            fps: frames a second, for a video that has no times or wrong ones.
         """
-        return list(self.stream(inputs, threshold, track))
+        return list(self.stream(inputs, threshold, track, lines=lines, zones=zones, fps=fps))
 
     def stream(
-        self, inputs: Picture | Pictures, threshold: float | None = None, track: bool = False
+        self,
+        inputs: Inputs,
+        threshold: float | None = None,
+        track: bool | Tracker = False,
+        *,
+        lines: Iterable[Shape] = (),
+        zones: Iterable[Shape] = (),
+        fps: float | None = None,
     ) -> Iterator[ResultT]:
         """As `predict`, but results come as they are ready, and memory stays flat."""
-        pictures = enumerate(expanded(inputs, prefers_videos=track))
-        for outcome in self.outcomes(pictures, threshold, track, refine=None):
+        tracking = Tracking.of(track, lines, zones)
+        pictures = enumerate(as_inputs(inputs, is_video=bool(tracking) or fps is not None))
+        for outcome in self.outcomes(pictures, threshold, tracking, refine=None, fps=fps):
             if isinstance(outcome, Failure):
                 warn_or_raise(outcome.error)
             else:
                 yield outcome[1]
 
     def outcomes(
-        self, pictures: Numbered, threshold: float | None, track: bool, refine: Refine[ResultT]
+        self,
+        pictures: Numbered,
+        threshold: float | None,
+        track: Tracking | Literal[False],
+        refine: Refine[ResultT],
+        fps: float | None = None,
     ) -> Iterator[Outcome[ResultT]]:
         """The outcome of each image, frame or page of some pictures, in order."""
         threshold = self._check_call(threshold)
         if track:
             raise InputError(f"--track follows moving objects, and a {self.config.kind} gives none")
-        for batch in self._reader().batches(pictures):
-            images = [item.ready for item in batch if isinstance(item, Item)]
-            results = iter(self._answer(images, threshold) if images else [])
+
+        def answer(items: list[Item]) -> Sequence[ResultT]:
+            return self._answer([item.ready for item in items], threshold)
+
+        return self._outcomes(pictures, fps, answer, refine)
+
+    def _outcomes(
+        self,
+        pictures: Numbered,
+        fps: float | None,
+        answer: Callable[[list[Item]], Sequence[ResultT]],
+        refine: Refine[ResultT],
+    ) -> Iterator[Outcome[ResultT]]:
+        fps = check_setting("fps", fps, Positive | None)
+        for batch in self._reader().batches(self._warmed_up(pictures), fps):
+            items = [item for item in batch if isinstance(item, Item)]
+            results = iter(answer(items) if items else [])
             for item in batch:
                 if isinstance(item, Failure):
                     yield item
                     continue
                 result = next(results)
                 result.source, result.size = item.source, item.size
-                if item.frame:
-                    result.frame, result.time = item.frame.number, item.frame.time
+                if frame := item.frame:
+                    result.frame, result.time = frame.number, frame.time
+                    if frame.live:
+                        result.clock, result.dropped = frame.live
                 yield item, refine(item, result) if refine else result
+
+    def _warmed_up(self, pictures: Numbered) -> Numbered:
+        """A live source does not wait while kernels load, so a blank image is answered first."""
+        for number, picture in pictures:
+            if is_path(picture) and may_be_live(os.fspath(picture)):
+                with suppress(InputError):
+                    self.answer_scaled([torch.zeros(_BLANK_SHAPE, dtype=torch.uint8)])
+            yield number, picture
 
     def _reader(self) -> Reader:
         return Reader(self.prepare, self.pixel_range, self.batch, shrinks=True, decoder=None)
@@ -286,20 +344,71 @@ class BoxModel(Model[ObjectsT]):
         return [results[place] for place in range(len(images))]
 
     def outcomes(
-        self, pictures: Numbered, threshold: float | None, track: bool, refine: Refine[ObjectsT]
+        self,
+        pictures: Numbered,
+        threshold: float | None,
+        track: Tracking | Literal[False],
+        refine: Refine[ObjectsT],
+        fps: float | None = None,
     ) -> Iterator[Outcome[ObjectsT]]:
-        if not track:
-            yield from super().outcomes(pictures, threshold, track=False, refine=refine)
-            return
         threshold = self._threshold_for(threshold)
+        if not track:
+            answer = self._answerer(threshold, may_skip=False)
+            yield from self._outcomes(pictures, fps, answer, refine)
+            return
 
-        # A tracker also needs the boxes that are a little below the threshold.
-        outcomes = super().outcomes(pictures, WEAK * threshold, track=False, refine=refine)
-        for video, frames in groupby(outcomes, _video_number):
+        limits = track.limits(threshold)
+        # Sizes are skipped by the model's own threshold. A batch must be searched alike.
+        may_skip = limits.threshold >= self.threshold and self.batch == 1
+        answer = self._answerer(limits.least_score, may_skip)
+        outcomes = self._outcomes(pictures, fps, answer, refine=None)
+        for video, group in groupby(outcomes, _video_number):
             if video is None:
-                yield from frames
-            else:
-                yield from Tracker(threshold).follow(cast(Iterator[tuple[Item, ObjectsT]], frames))
+                yield from group
+                continue
+            frames = cast(Iterator[tuple[Item, ObjectsT]], group)
+            with_images = ((item, result, item.whole()) for item, result in frames)
+            yield from Hindsight(limits, track.places, refine).follow(with_images)
+
+    def _answerer(
+        self, least_score: float, may_skip: bool
+    ) -> Callable[[list[Item]], list[ObjectsT]]:
+        """Answers one job's batches. Each video is searched for the sizes that it shows."""
+        heights = self.search_heights
+
+        @lru_cache(maxsize=1)
+        def sizes_of(number: int, source: str | None, heights: Heights) -> SizeSearch[ObjectsT]:
+            return SizeSearch(self._search_from, heights, self.threshold, may_skip, source)
+
+        def answer(items: list[Item]) -> list[ObjectsT]:
+            results: list[ObjectsT] = []
+            for video, own in groupby(items, _video_of):
+                images = [item.ready for item in own]
+                if video and heights:
+                    results += sizes_of(*video, heights).answer(images, least_score)
+                else:
+                    results += self._answer(images, least_score)
+            return results
+
+        return answer
+
+    def _search_from(
+        self, images: Sequence[Tensor], threshold: float, height: int
+    ) -> Sequence[ObjectsT]:
+        return self.searching_from(height)._answer(images, threshold)
+
+    @property
+    def search_heights(self) -> Heights | None:
+        """None unless the least height of its search may be changed to suit a video."""
+        return None
+
+    def searching_from(self, height: int) -> Self:
+        """Itself, or a copy that looks for objects from another height."""
+        raise NotImplementedError
+
+
+def _video_of(item: Item) -> tuple[int, str | None] | None:
+    return (item.number, item.source) if item.frame else None
 
 
 def _video_number(outcome: Outcome) -> int | None:

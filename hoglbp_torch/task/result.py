@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.names import Label
+from hoglbp_torch.task.tracking.readout import draw_places
 
 
 class Result(dict[str, Any]):
@@ -22,12 +23,16 @@ class Result(dict[str, Any]):
         size: from `predict`, the image's height and width.
         frame: in a video or a stack, the frame's number from 0.
         time: in a video, the seconds from its start.
+        clock: from a live source, the date and time at which the frame came, in ISO 8601.
+        dropped: from a live source, how many frames have been dropped so far.
     """
 
     source: str | None = None
     size: tuple[int, int] = (0, 0)
     frame: int | None = None
     time: float | None = None
+    clock: str | None = None
+    dropped: int | None = None
 
     @property
     def verdict(self) -> tuple[Label, float] | None:
@@ -69,9 +74,10 @@ class Result(dict[str, Any]):
 
     @property
     def origin(self) -> dict[str, Any]:
-        """`image` and, in a video, `frame` and `time`."""
+        """`image` and, in a video, `frame` and `time`. A live source adds `clock` and `dropped`."""
         moment = {} if self.frame is None else {"frame": self.frame, "time": self.time}
-        return {"image": self.source, **moment}
+        live = {} if self.clock is None else {"clock": self.clock, "dropped": self.dropped}
+        return {"image": self.source, **moment, **live}
 
 
 class Objects(Result):
@@ -80,10 +86,19 @@ class Objects(Result):
     Attributes:
         classes: the classes, into which `labels` are indices.
         tracked: with `track`, how many objects of each class its video has shown so far.
+        lines: for each line, its `points`, and its `crossings` so far by direction and class.
+        zones: for each zone, its `points`; by class, the count `inside`, the `visitors` so far and
+            their `mean_seconds` there; and by id, the `seconds` there of those inside.
+        events: the crossings and visits that became certain in this frame. Each has its `event`
+            ("cross", "enter", "leave", or "stay" at the video's end), its `line` or `zone` from 1,
+            `id`, `class`, `frame` and `time`, and any `direction` or `seconds`.
     """
 
     classes: Sequence[Label] = ("object",)
     tracked: dict[Label, int] | None = None
+    lines: Sequence[dict[str, Any]] = ()
+    zones: Sequence[dict[str, Any]] = ()
+    events: Sequence[dict[str, Any]] = ()
 
     @property
     def objects(self) -> Self:
@@ -99,6 +114,11 @@ class Objects(Result):
         return [self.classes[label] for label in self.labels]
 
     @property
+    def shown_scores(self) -> list[float]:
+        """The score that stands beside each name: the classifier's, if one has named the boxes."""
+        return self.get("label_scores", self["scores"]).tolist()
+
+    @property
     def counts(self) -> dict[Label, int]:
         """How many boxes there are of each class that has any."""
         found = Counter(self.names)
@@ -110,6 +130,18 @@ class Objects(Result):
         if "ids" not in self:
             return [""] * len(self["boxes"])
         return [f"#{number} " for number in self["ids"].tolist()]
+
+    def counts_as_json(self) -> dict[str, Any]:
+        """What tracking adds to `as_json`, besides the ids."""
+        counts: dict[str, Any] = {} if self.tracked is None else {"tracked": self.tracked}
+        if self.lines or self.zones:
+            counts |= {"lines": self.lines, "zones": self.zones, "events": self.events}
+        return counts
+
+    def draw(self, image: Tensor) -> Image.Image:
+        picture = to_pil(image)
+        draw_places(picture, self.lines, self.zones)
+        return self.draw_on(picture)
 
     def above(self, threshold: float) -> Self:
         return self.take(self["scores"] >= threshold)

@@ -9,7 +9,8 @@ from PIL import Image
 from hoglbp_torch import InputError, read_image
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.pixel_range import PixelRange
-from hoglbp_torch.data.scaling import Scaler, find_range
+from hoglbp_torch.data.scaling import Scaler, find_range, read_stack
+from hoglbp_torch.data.video import is_video, read_frames
 from tests.helpers import noise, write_deep_video
 
 RAMP = np.tile(np.arange(256).repeat(4), (32, 1))  # each grey level is four pixels wide
@@ -98,7 +99,8 @@ def test_one_scale_holds_through_a_stack_or_a_video(tmp_path, name, count):
         tifffile.imwrite(tmp_path / name, frames, photometric="minisblack")
     else:
         write_deep_video(tmp_path / name, frames)
-    images = torch.stack([frame.image for frame in Scaler(None).frames(str(tmp_path / name))])
+    read = read_frames if is_video(name) else read_stack
+    images = torch.stack([frame.image for frame in read(str(tmp_path / name), None)])
     assert len(images) == count
     assert (images[:, :, 8:] == images[0, :, 8:]).all()
     assert (images[0].max(), images[-1].max()) == (50, 255)

@@ -1,0 +1,1 @@
+"""Follow objects through a video, and count them."""
