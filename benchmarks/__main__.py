@@ -19,6 +19,7 @@ SECTIONS = [
     "copies",
     "exported",
     "video",
+    "tracks",
     "page",
     "streaming",
     "interfaces",
