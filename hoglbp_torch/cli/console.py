@@ -69,7 +69,8 @@ def progress_display(bar: bool = True) -> Iterator[Progress]:
     bar_id = display.add_task("Starting", total=None)
 
     def update(task: str, done: int, total: int, **figures: float) -> None:
-        display.update(bar_id, description=_described(task, figures), completed=done, total=total)
+        described = _described(task, figures)
+        display.update(bar_id, description=described, completed=done, total=total or None)
 
     with display:
         yield update
@@ -82,7 +83,8 @@ class _ProgressLines:
     def __call__(self, task: str, done: int, total: int, **figures: float) -> None:
         if time.monotonic() - self.last >= _SECONDS_BETWEEN_LINES:
             self.last = time.monotonic()
-            say(f"{_described(task, figures)}: {done:,} of {total:,}")
+            of_total = f" of {total:,}" if total else ""  # a stream has none
+            say(f"{_described(task, figures)}: {done:,}{of_total}")
 
 
 def _described(task: str, figures: dict[str, float]) -> str:

@@ -47,13 +47,14 @@ def captioned(picture: Image.Image, lines: Sequence[str], colour: str = INK) -> 
     return card
 
 
-def with_banner(picture: Image.Image, text: str) -> Image.Image:
-    """Write a line of text over the picture's top left corner, in place."""
+def with_banner(picture: Image.Image, *lines: str) -> Image.Image:
+    """Write lines of text over the picture's top left corner, in place."""
     size = max(11, max(picture.size) // 40)
-    text = shortened(printable(text), 60)
     pen = ImageDraw.Draw(picture)
-    pen.rectangle((0, 0, font(size).getlength(text) + size, 1.5 * size), INK)
-    pen.text((size / 2, 0.75 * size), text, "white", font(size), anchor="lm")
+    for index, line in enumerate(lines):
+        text, top = shortened(printable(line), 60), 1.5 * size * index
+        pen.rectangle((0, top, font(size).getlength(text) + size, top + 1.5 * size), INK)
+        pen.text((size / 2, top + 0.75 * size), text, "white", font(size), anchor="lm")
     return picture
 
 
@@ -114,27 +115,15 @@ def _draw_tag(
     return False
 
 
-def draw_paths(
-    picture: Image.Image, paths: Sequence[Sequence[Sequence[float]]], tags: Sequence[str]
-) -> None:
-    """Draw lines through some points in place, white on dark, each with a tag above it."""
+def draw_path(picture: Image.Image, points: Sequence[Sequence[float]], tag: str) -> None:
+    """Draw a line through some points in place, white on dark, with a short tag at its start."""
     pen = ImageDraw.Draw(picture)
-    size = max(11, max(picture.size) // 50)
-    for points in paths:
-        for colour, width in (INK, size // 6 + 2), ("white", size // 6):
-            pen.line([(x, y) for x, y in points], colour, width, joint="curve")
-    placed: list[tuple[float, float, float]] = []
-    for points, text in zip(paths, tags, strict=True):
-        visible = np.clip(points, 0, picture.size)
-        width, height = round(font(size).getlength(text)) + size, 1.5 * size
-        left = np.clip(visible[:, 0].mean() - width / 2, 0, max(picture.width - width, 0))
-        top = max(visible[:, 1].min() - height, 2 * size)  # and below any banner
-        for other_left, other_top, other_right in placed:
-            if left < other_right and other_left < left + width and abs(top - other_top) < height:
-                top = other_top + height + 2
-        placed.append((left, top, left + width))
-        pen.rectangle((left, top, left + width, top + height), INK)
-        pen.text((left + width / 2, top + height / 2), text, "white", font(size), anchor="mm")
+    size = max(11, max(picture.size) // 60)
+    for colour, width in (INK, size // 6 + 2), ("white", size // 6):
+        pen.line([(x, y) for x, y in points], colour, width, joint="curve")
+    x, y = np.clip(points[0], size, np.subtract(picture.size, size)).tolist()
+    pen.rectangle((x - size, y - 0.7 * size, x + size, y + 0.7 * size), INK)
+    pen.text((x, y), tag, "white", font(size), anchor="mm")
 
 
 def with_legend(picture: Image.Image, entries: Mapping[str, str]) -> Image.Image:

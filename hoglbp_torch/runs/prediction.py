@@ -10,12 +10,10 @@ from PIL import Image
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log, silent
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.core.text import listed_counts
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.inputs import Picture, as_image, files_in
 from hoglbp_torch.data.items import Failure, Item
 from hoglbp_torch.kernels.small_jobs import skip_numba_if_small
-from hoglbp_torch.pictures.drawing import with_banner
 from hoglbp_torch.runs.box_crops import CropFolder
 from hoglbp_torch.runs.gallery import Gallery
 from hoglbp_torch.runs.job_size import gpu_work, seconds_to_answer
@@ -26,7 +24,7 @@ from hoglbp_torch.runs.workers import process_group
 from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
 from hoglbp_torch.task.result import Objects, Result
 from hoglbp_torch.task.tracking.places import Shape
-from hoglbp_torch.task.tracking.readout import draw_places
+from hoglbp_torch.task.tracking.readout import draw_counts
 from hoglbp_torch.task.tracking.tracker import Tracker, Tracking
 
 
@@ -136,7 +134,8 @@ def predict_files(
                     crops.save(item, _visible(result.objects))
                 if item.frame:
                     done = item.frame.number + 1
-                    progress(Path(str(item.source)).name, done, max(item.frame.total, done))
+                    total = max(item.frame.total, done) if item.frame.total else 0
+                    progress(Path(str(item.source)).name, done, total)
                 else:
                     progress("Predicting", item.number + 1, len(files))
                 yield result
@@ -166,10 +165,7 @@ def _save_drawing(gallery: Gallery, model: Model, item: Item, result: Result) ->
     if not item.frame:
         gallery.save(item.number, model.draw(item.whole(), result))
         return
-    picture, objects = to_pil(item.frame.image), result.objects
-    if objects is not None:
-        draw_places(picture, objects.lines, objects.zones)
-    picture = result.draw_on(picture)
-    if objects is not None and objects.tracked:
-        with_banner(picture, f"So far: {listed_counts(objects.tracked)}")
+    picture = result.draw_on(to_pil(item.frame.image))
+    if (objects := result.objects) is not None:
+        draw_counts(picture, objects.tracked, objects.lines, objects.zones)
     gallery.save_frame(item.number, picture, item.frame)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hoglbp_torch.data.images import to_pil
 from hoglbp_torch.data.names import Label
-from hoglbp_torch.task.tracking.readout import draw_places
+from hoglbp_torch.task.tracking.readout import draw_counts
 
 
 class Result(dict[str, Any]):
@@ -139,9 +139,9 @@ class Objects(Result):
         return counts
 
     def draw(self, image: Tensor) -> Image.Image:
-        picture = to_pil(image)
-        draw_places(picture, self.lines, self.zones)
-        return self.draw_on(picture)
+        picture = super().draw(image)
+        draw_counts(picture, self.tracked, self.lines, self.zones)
+        return picture
 
     def above(self, threshold: float) -> Self:
         return self.take(self["scores"] >= threshold)

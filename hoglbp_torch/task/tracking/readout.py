@@ -36,14 +36,22 @@ def zone_text(zone: Report) -> str:
     return f"visited by {', '.join(visits) or 'nothing'}; inside, {listed_counts(zone['inside'])}"
 
 
-def draw_places(picture: Image.Image, lines: Sequence[Report], zones: Sequence[Report]) -> None:
-    """Draw each line and zone in place, with its counts over all classes."""
-    outlines, tags = [], []
+def draw_counts(
+    picture: Image.Image,
+    tracked: Mapping[Any, int] | None,
+    lines: Sequence[Report],
+    zones: Sequence[Report],
+) -> None:
+    """Draw each line and zone in place, and list their counts over all classes in a corner."""
+    banner = [f"So far: {listed_counts(tracked)}"] if tracked else []
     for number, line in enumerate(lines, start=1):
+        drawing.draw_path(picture, line["points"], f"L{number}")
         ways = [f"{_ARROWS[way]} {sum(each.values())}" for way, each in line["crossings"].items()]
-        outlines.append(line["points"])
-        tags.append(f"Line {number}:  {'   '.join(ways)}")
+        banner.append(f"L{number}:  {'   '.join(ways)}")
     for number, zone in enumerate(zones, start=1):
-        outlines.append([*zone["points"], zone["points"][0]])
-        tags.append(f"Zone {number}: {sum(zone['inside'].values())} inside")
-    drawing.draw_paths(picture, outlines, tags)
+        drawing.draw_path(picture, [*zone["points"], zone["points"][0]], f"Z{number}")
+        longest = max(filter(None, zone["seconds"].values()), default=None)
+        stay = f", for up to {longest:.1f} s" if longest else ""
+        banner.append(f"Z{number}:  {sum(zone['inside'].values())} inside{stay}")
+    if banner:
+        drawing.with_banner(picture, *banner)
