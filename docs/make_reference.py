@@ -28,7 +28,7 @@ PLUMBING = {
     "add_remarks", "answer", "as_table", "but", "draw_on", "facts", "find", "find_objects",
     "fit_annotated", "fit_crops", "forward", "missing_data", "move_to", "of", "outcomes", "prepare",
     "require_fitted", "restore", "save", "box_classes", "compact", "default_threshold", "marked",
-    "counts_as_json", "search_heights", "searching_from", "shown_scores",
+    "can_search_parts", "counts_as_json", "search_heights", "searching_from", "shown_scores",
 }  # fmt: skip
 # Only the bases explain these, for those who write a subclass.
 HOOKS = {"build", "check_count", "fit_with", "raw_scores", "settings"}

@@ -26,7 +26,7 @@ def searched(scene, frames, may_skip=True, score=0.7, is_moving=True):
 
     sizes = SizeSearch(search, Heights(USUAL, unscaled=48), 0.5, may_skip, None)
     for number in range(frames):
-        [result] = sizes.answer([noise(1, 16, 120, seed=number * is_moving)], 0.5)
+        [result] = sizes([noise(1, 16, 120, seed=number * is_moving)], 0.5)
         results.append(result["boxes"][:, 3].tolist())
     return results, sum(costs) / frames
 

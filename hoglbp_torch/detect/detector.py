@@ -55,6 +55,7 @@ class Detector(BoxModel[Detections]):
     """
 
     sample = Boxed
+    can_search_parts = True
     config: DetectorConfig
     network: Method
 

@@ -30,6 +30,7 @@ from hoglbp_torch.data.sources import may_be_live
 from hoglbp_torch.data.streams import batched
 from hoglbp_torch.data.video import CutOffError
 from hoglbp_torch.features.pixels import check_images
+from hoglbp_torch.task.region_search import RegionSearch, Search
 from hoglbp_torch.task.result import ObjectsT, Result
 from hoglbp_torch.task.size_search import Heights, SizeSearch
 from hoglbp_torch.task.tracking.hindsight import Hindsight
@@ -295,6 +296,8 @@ class BoxModel(Model[ObjectsT]):
         threshold: after `fit`, the least score that it reports.
     """
 
+    can_search_parts: ClassVar[bool] = False  # whether it finds the same in a part of an image
+
     @property
     def threshold(self) -> float:
         raise NotImplementedError
@@ -358,7 +361,7 @@ class BoxModel(Model[ObjectsT]):
             return
 
         limits = track.limits(threshold)
-        # Sizes are skipped by the model's own threshold. A batch must be searched alike.
+        # Sizes and regions are skipped by the model's own threshold, and never within a batch.
         may_skip = limits.threshold >= self.threshold and self.batch == 1
         answer = self._answerer(limits.least_score, may_skip)
         outcomes = self._outcomes(pictures, fps, answer, refine=None)
@@ -373,29 +376,31 @@ class BoxModel(Model[ObjectsT]):
     def _answerer(
         self, least_score: float, may_skip: bool
     ) -> Callable[[list[Item]], list[ObjectsT]]:
-        """Answers one job's batches. Each video is searched for the sizes that it shows."""
-        heights = self.search_heights
+        """Answers one job's batches, in which each video has a search of its own."""
 
         @lru_cache(maxsize=1)
-        def sizes_of(number: int, source: str | None, heights: Heights) -> SizeSearch[ObjectsT]:
-            return SizeSearch(self._search_from, heights, self.threshold, may_skip, source)
+        def search_of(video: tuple[int, str | None]) -> Search[ObjectsT]:
+            search: Search[ObjectsT] = self._search_from
+            if may_skip and self.can_search_parts:
+                search = RegionSearch(search, self.threshold, self.backend)
+            if heights := self.search_heights:
+                search = SizeSearch(search, heights, self.threshold, may_skip, name=video[1])
+            return search
 
         def answer(items: list[Item]) -> list[ObjectsT]:
             results: list[ObjectsT] = []
             for video, own in groupby(items, _video_of):
-                images = [item.ready for item in own]
-                if video and heights:
-                    results += sizes_of(*video, heights).answer(images, least_score)
-                else:
-                    results += self._answer(images, least_score)
+                search = search_of(video) if video else self._search_from
+                results += search([item.ready for item in own], least_score)
             return results
 
         return answer
 
     def _search_from(
-        self, images: Sequence[Tensor], threshold: float, height: int
+        self, images: Sequence[Tensor], least_score: float, height: int | None = None
     ) -> Sequence[ObjectsT]:
-        return self.searching_from(height)._answer(images, threshold)
+        model = self if height is None else self.searching_from(height)
+        return model._answer(images, least_score)
 
     @property
     def search_heights(self) -> Heights | None:

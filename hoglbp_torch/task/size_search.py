@@ -6,7 +6,7 @@ probed for smaller objects, and the others are searched only for the sizes that 
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from heapq import nsmallest
 from typing import Generic, NamedTuple
 
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.core.progress import log
+from hoglbp_torch.task.region_search import Search
 from hoglbp_torch.task.result import ObjectsT
 
 _MARGIN = 1.3  # an object gets its full score from so many times the least height of the search
@@ -45,17 +46,16 @@ class Heights(NamedTuple):
 
 
 class SizeSearch(Generic[ObjectsT]):
-    """Searches the frames of one video in turn.
+    """A `Search` for the frames of one video, which chooses its own least height.
 
     Args:
-        search: gives the results for some images, at a threshold and from a least height.
         threshold: the score from which a box is an object.
         may_skip: whether a new small object may go unseen for a few frames, for speed.
     """
 
     def __init__(
         self,
-        search: Callable[[Sequence[Tensor], float, int], Sequence[ObjectsT]],
+        search: Search[ObjectsT],
         heights: Heights,
         threshold: float,
         may_skip: bool,
@@ -71,14 +71,16 @@ class SizeSearch(Generic[ObjectsT]):
         self._least_heights: deque[float] = deque(maxlen=_FRAMES_REMEMBERED)  # by frame
         self._counts: deque[int] = deque(maxlen=_FRAMES_COUNTED)  # of objects, by frame
 
-    def answer(self, images: Sequence[Tensor], least_score: float) -> Sequence[ObjectsT]:
+    def __call__(
+        self, images: Sequence[Tensor], least_score: float, height: int | None = None
+    ) -> Sequence[ObjectsT]:
         for image in images:
             if self._frames >= self._next_probe:
                 self._probe(image)
             self._frames += 1
         is_check = self._frames % _CHECK_INTERVAL == 0
-        height = min(self.height, self._heights.usual) if is_check else self.height
-        results = self._search(images, least_score, height)
+        chosen = min(self.height, self._heights.usual) if is_check else self.height
+        results = self._search(images, least_score, height or chosen)
         for result in results:
             self._learn(result)
         return results

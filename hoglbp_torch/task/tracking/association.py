@@ -7,7 +7,7 @@ threshold, may start a track, and a weak one can only continue one.
 
 from collections import deque
 from collections.abc import Sequence
-from statistics import median_low
+from heapq import nlargest
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,9 @@ _REUNION_BONUS = 1.0  # for a new track to be a lost one
 
 _UNTIMED_INTERVAL = 0.1  # seconds between frames that have no times
 _SLOWEST_INTERVAL = 0.5  # a slower video is sped up to this, for the motion's sake
-_RECENT_INTERVALS = 5  # their median is the usual one
+# The second longest of the recent intervals is the usual one: it is neither a break nor a burst.
+_RECENT_INTERVALS = 6
+_LEAST_STEP = 0.25  # usual intervals; frames that arrived in a burst were not taken in one
 _LEAST_GAP = 3.5  # in usual intervals: so two frames may be missed, however slow the video
 # An object that is expected outside the picture has left after so long without a box: soon if it
 # was last seen at that edge, and otherwise later.
@@ -113,9 +115,8 @@ class Tracks:
         step = time - last.time
         if 0 < step < np.inf:
             self._intervals.append(step)
-            self.interval = median_low(self._intervals)
-        else:  # the first frame, or one with the time of the last
-            step = self.interval
+            self.interval = nlargest(2, self._intervals)[-1]
+        step = max(step, _LEAST_STEP * self.interval) if last.number >= 0 else 0
         step *= min(_SLOWEST_INTERVAL / self.interval, 1)
         self.now = Moment(last.number + 1, time, last.motion_time + step)
 

@@ -89,9 +89,9 @@ class Tracker:
         lines: Iterable[Shape] = (),
         zones: Iterable[Shape] = (),
     ) -> Iterator[Objects]:
-        """Track and count a whole video, as a model's `stream` does, and with the same results.
+        """Track and count a whole video, as a model's `stream` does.
 
-        Those come a little late, so that an object has its id from its first frame, and has boxes
+        The results come a little late, so that an object has its id from its first frame, and has boxes
         while it is hidden. Their `names` are the labels that you gave.
 
         Args:
