@@ -164,6 +164,20 @@ def test_a_live_source_reconnects_and_its_times_go_on(caplog):
     assert "Reconnecting" in caplog.text
 
 
+def test_a_server_that_falls_silent_counts_as_broken(monkeypatch):
+    monkeypatch.setattr(live, "_SILENCE", 0.3)
+    images = [noise(3, 32, 32)] * 4
+
+    def stalling():
+        yield from motion_jpeg(images)
+        time.sleep(0.45)
+
+    with served(stalling(), motion_jpeg(images)) as address:
+        frames = read_stream(f"http://{address}/")
+        assert len(list(islice(frames, 6))) == 6
+        frames.close()
+
+
 def test_ctrl_c_gives_the_counts_and_whole_files_without_the_password(hoglbp, monkeypatch):
     images = [portrait(7 * k) for k in range(12)]
     given = []

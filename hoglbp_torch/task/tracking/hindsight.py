@@ -71,9 +71,8 @@ class Hindsight(Generic[A, ObjectsT]):
         result, tracks = result.take(rows), [track_of[row] for row in rows]
         if self._name:
             result = self._name(frame, result)
-            weights = result["label_scores"].tolist()
-            for track, label, weight in zip(tracks, result.labels, weights, strict=True):
-                track.names.add(label, weight)
+            for track, label, score in zip(tracks, result.labels, result.shown_scores, strict=True):
+                track.names.add(label, score)
         self._held.append(_Held(frame, result, tracks, self._tracks.now))
 
     def _is_settled(self, held: _Held) -> bool:

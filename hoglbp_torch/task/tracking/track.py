@@ -1,6 +1,6 @@
 """One object that is being followed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from numpy.typing import NDArray
@@ -21,29 +21,28 @@ class Moment(NamedTuple):
 
 
 class Votes:
-    """A weighted vote among labels."""
+    """Each frame has one vote for a label. Their scores decide only a tie."""
 
     def __init__(self) -> None:
-        self.weights: defaultdict[int, float] = defaultdict(float)
-        self.count = 0
+        self.frames: Counter[int] = Counter()
+        self.scores: defaultdict[int, float] = defaultdict(float)  # their sum
 
-    def add(self, label: int, weight: float) -> None:
-        self.weights[label] += weight
-        self.count += 1
+    def add(self, label: int, score: float, frames: int = 1) -> None:
+        self.frames[label] += frames
+        self.scores[label] += score
 
     def include(self, other: "Votes") -> None:
-        for label, weight in other.weights.items():
-            self.weights[label] += weight
-        self.count += other.count
+        for label, frames in other.frames.items():
+            self.add(label, other.scores[label], frames)
 
     @property
     def winner(self) -> int:
-        return max(self.weights, key=self.weights.__getitem__)
+        return max(self.frames, key=lambda label: (self.frames[label], self.scores[label]))
 
     @property
     def score(self) -> float:
-        """The winner's mean weight, in which a vote for another label counts as 0."""
-        return self.weights[self.winner] / self.count
+        """The winner's mean score, in which a frame that voted for another label counts as 0."""
+        return self.scores[self.winner] / self.frames.total()
 
 
 class Track:
@@ -60,7 +59,7 @@ class Track:
 
     @property
     def hits(self) -> int:
-        return self.classes.count
+        return self.classes.frames.total()
 
     @property
     def has_travelled(self) -> bool:

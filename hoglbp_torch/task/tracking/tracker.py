@@ -91,8 +91,8 @@ class Tracker:
     ) -> Iterator[Objects]:
         """Track and count a whole video, as a model's `stream` does.
 
-        The results come a little late, so that an object has its id from its first frame, and has boxes
-        while it is hidden. Their `names` are the labels that you gave.
+        The results come a little late, so that an object has its id from its first frame, and has
+        boxes while it is hidden. Their `names` are the labels that you gave.
 
         Args:
             frames: for each frame, a dictionary of the arguments of `update`.
