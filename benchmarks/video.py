@@ -16,8 +16,9 @@ def run(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         hour = _repeated(video, Path(folder, "hour.mp4"))
         rows = [
-            ["139 s", *_measured(video, repeats=3)],
-            ["139 s, with `--draw`", *_measured(video, "--draw", "drawn")],
+            ["`crossing.mp4`", *_measured(data / "video/crossing.mp4", repeats=3)],
+            ["`six-people.mp4`", *_measured(video, repeats=3)],
+            ["The same, with `--draw`", *_measured(video, "--draw", "drawn")],
             ["An hour of the same", *_measured(hour)],
         ]
     print_table("Video", ["Video", "Counted", "Frames a second", "Memory"], rows)

@@ -177,6 +177,11 @@ def test_update_answers_at_once_for_any_boxes():
     assert tracker.update([[9, 9, 9, 9]]).tolist() == [0]
 
 
+def test_labels_that_are_numbers_stay_those_numbers():
+    *_, last = hl.Tracker().follow([{"boxes": [[0, 0, 9, 9]], "labels": torch.tensor([7])}] * 3)
+    assert (last["labels"].tolist(), last.tracked) == ([7], {7: 1})
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

@@ -5,6 +5,8 @@ These are all called streams here. A stream can be read only once, and may never
 
 import os
 import re
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 STANDARD_INPUT = "-", "/dev/stdin"
@@ -31,7 +33,11 @@ def camera_number(source: str) -> int | None:
 
 
 def is_pipe(source: str) -> bool:
-    return source in STANDARD_INPUT or (os.access(source, os.F_OK) and Path(source).is_fifo())
+    if source in STANDARD_INPUT:
+        return True
+    with suppress(OSError, ValueError):
+        return stat.S_ISFIFO(os.stat(source).st_mode)  # noqa: PTH116  (every image is asked)
+    return False
 
 
 def may_be_live(source: str) -> bool:

@@ -18,6 +18,7 @@ from hoglbp_torch.data.inputs import common_folder, folders_of
 from hoglbp_torch.data.items import Item
 from hoglbp_torch.data.marks import Kind, Mark, digest, own_file, write_png
 from hoglbp_torch.data.paths import clipped_name, folded
+from hoglbp_torch.data.sources import stem_of_input
 from hoglbp_torch.task.result import Objects
 
 # What some file system forbids in a name, and the start of a name that is reserved or hidden.
@@ -50,7 +51,10 @@ class CropFolder:
         self._around_inputs = {above for each in real_inputs for above in (each, *each.parents)}
 
     def save(self, item: Item, result: Objects) -> None:
-        source = Path(os.path.relpath(str(result.source), self.base))
+        if item.frame and item.frame.is_streamed:
+            source = Path(stem_of_input(str(result.source)))
+        else:
+            source = Path(os.path.relpath(str(result.source), self.base))
         stem = clipped_name(source.stem, _LONGEST_NAME)
         if result.frame is not None:
             stem += f"-frame{result.frame}"

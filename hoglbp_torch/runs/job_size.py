@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data.images import StackError, stored_shape
+from hoglbp_torch.data.sources import is_stream
 from hoglbp_torch.data.video import is_video, read_frames
 from hoglbp_torch.task.model import Model
 
@@ -21,7 +22,7 @@ def seconds_to_answer(
 ) -> Iterator[float]:
     """Without kernels, for each file in turn. A `classifier` names the model's boxes."""
     for file in files:
-        if is_video(file) or not Path(file).is_file():  # a pipe can be read only once
+        if is_video(file) or is_stream(file):
             yield math.inf
             continue
         try:
@@ -43,7 +44,7 @@ def gpu_work(model: Model, files: Sequence[str | PathLike[str]]) -> float:
 
 
 def _gpu_saving(model: Model, file: Path) -> float:
-    if not file.is_file():  # a pipe can be read only once
+    if is_stream(file):  # it can be read only once
         return 0
     with suppress(InputError):  # it comes again when the file's turn does
         if not is_video(file):

@@ -21,7 +21,7 @@ from hoglbp_torch.runs.label_files import label_writer
 from hoglbp_torch.runs.model_files import ModelSource, is_saved, open_model
 from hoglbp_torch.runs.naming import Namer
 from hoglbp_torch.runs.workers import process_group
-from hoglbp_torch.task.model import BoxModel, Model, warn_or_raise
+from hoglbp_torch.task.model import BoxModel, Model, Outcome, warn_or_raise
 from hoglbp_torch.task.result import Objects, Result
 from hoglbp_torch.task.tracking.places import Shape
 from hoglbp_torch.task.tracking.readout import draw_counts
@@ -120,25 +120,27 @@ def predict_files(
             writer = label_writer(format, Path(out), inputs, files, box_classes, has_events)
             add_labels = outputs.enter_context(writer)
 
+        def save(outcome: Outcome) -> None:
+            if isinstance(outcome, Failure):
+                progress("Predicting", outcome.number + 1, len(files))
+                return
+            item, result = outcome
+            if gallery:
+                _save_drawing(gallery, opened, item, result)
+            if crops and result.objects is not None:
+                crops.save(item, _visible(result.objects))
+            if item.frame:
+                done = item.frame.number + 1
+                total = max(item.frame.total, done) if item.frame.total else 0
+                progress(Path(str(item.source)).name, done, total)
+            else:
+                progress("Predicting", item.number + 1, len(files))
+
         def answer(numbers: Iterable[int]) -> Iterator[Result | InputError]:
             pictures = ((number, files[number]) for number in numbers)
-            for outcome in opened.outcomes(pictures, threshold, tracking, namer, fps):
-                if isinstance(outcome, Failure):
-                    progress("Predicting", outcome.number + 1, len(files))
-                    yield outcome.error
-                    continue
-                item, result = outcome
-                if gallery:
-                    _save_drawing(gallery, opened, item, result)
-                if crops and result.objects is not None:
-                    crops.save(item, _visible(result.objects))
-                if item.frame:
-                    done = item.frame.number + 1
-                    total = max(item.frame.total, done) if item.frame.total else 0
-                    progress(Path(str(item.source)).name, done, total)
-                else:
-                    progress("Predicting", item.number + 1, len(files))
-                yield result
+            outcomes = opened.outcomes(pictures, threshold, tracking, namer, fps)
+            for outcome in _each_saved(outcomes, save):
+                yield outcome.error if isinstance(outcome, Failure) else outcome[1]
 
         is_in_video = False
         try:
@@ -154,6 +156,22 @@ def predict_files(
             if is_in_video:  # Ctrl-C ends a video, and what was made of it so far is kept
                 outputs.close()
             raise
+
+
+def _each_saved(
+    outcomes: Generator[Outcome, None, None], save: Callable[[Outcome], None]
+) -> Iterator[Outcome]:
+    """A Ctrl-C in `save` is handed to the model, whose tracker then gives up its last frames."""
+    for outcome in outcomes:
+        try:
+            save(outcome)
+        except KeyboardInterrupt as interrupt:
+            if isinstance(outcome, Failure) or not outcome[0].frame:
+                raise
+            yield outcome
+            outcome = outcomes.throw(interrupt)  # this raises it, unless some frames were held
+            save(outcome)
+        yield outcome
 
 
 def _visible(objects: Objects) -> Objects:

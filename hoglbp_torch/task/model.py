@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
@@ -145,7 +145,7 @@ class Model(nn.Module, Generic[ResultT]):
         track: Tracking | Literal[False],
         refine: Refine[ResultT],
         fps: float | None = None,
-    ) -> Iterator[Outcome[ResultT]]:
+    ) -> Generator[Outcome[ResultT], None, None]:
         """The outcome of each image, frame or page of some pictures, in order."""
         threshold = self._check_call(threshold)
         if track:
@@ -162,7 +162,7 @@ class Model(nn.Module, Generic[ResultT]):
         fps: float | None,
         answer: Callable[[list[Item]], Sequence[ResultT]],
         refine: Refine[ResultT],
-    ) -> Iterator[Outcome[ResultT]]:
+    ) -> Generator[Outcome[ResultT], None, None]:
         fps = check_setting("fps", fps, Positive | None)
         for batch in self._reader().batches(self._warmed_up(pictures), fps):
             items = [item for item in batch if isinstance(item, Item)]
@@ -353,7 +353,7 @@ class BoxModel(Model[ObjectsT]):
         track: Tracking | Literal[False],
         refine: Refine[ObjectsT],
         fps: float | None = None,
-    ) -> Iterator[Outcome[ObjectsT]]:
+    ) -> Generator[Outcome[ObjectsT], None, None]:
         threshold = self._threshold_for(threshold)
         if not track:
             answer = self._answerer(threshold, may_skip=False)

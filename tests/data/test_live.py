@@ -211,6 +211,20 @@ def test_ctrl_c_gives_the_counts_and_whole_files_without_the_password(hoglbp, mo
     assert "hunter2" not in outcome.out + outcome.err
 
 
+def test_ctrl_c_while_a_file_is_drawn_keeps_what_was_counted(clip, tmp_path):
+    def progress(task, done, total):
+        if done == 8:
+            raise KeyboardInterrupt
+
+    results = []
+    options = {"zones": ["0,0,320,0,320,200,0,200"], "format": "csv", "out": tmp_path / "a.csv"}
+    with pytest.raises(KeyboardInterrupt):
+        results.extend(hl.predict_files("face", clip, draw=tmp_path, progress=progress, **options))
+    assert [result.frame for result in results] == list(range(9))
+    assert len(list(read_frames(tmp_path / "clip.mp4"))) == 9
+    assert ",stay," in (tmp_path / "a-events.csv").read_text()
+
+
 def test_mistakes_get_one_line_without_the_password(hoglbp):
     with served([b"HTTP/1.0 403 Forbidden\r\n\r\n"]) as address:
         url = f"http://ann:hunter2@{address}/"

@@ -20,6 +20,7 @@ from hoglbp_torch.task.tracking.hindsight import Hindsight
 from hoglbp_torch.task.tracking.places import Places, Shape
 
 _USUAL_THRESHOLD = 0.5
+_MOST_CLASSES = 10_000
 _FIELDS = "boxes", "scores", "labels", "image", "time"
 
 Trial = Annotated[float, Meta(ge=0, le=10)]  # seconds; a trial's frames wait in memory
@@ -145,6 +146,8 @@ def _as_frame(
         raise InputError(f"scores must be numbers, not {scores!r}") from None
     if values.shape != (len(corners),) or len(names) != len(corners):
         raise InputError(f"give one score and one label for each of the {len(corners)} boxes")
+    numbers = [name for name in names if isinstance(name, int) and name < _MOST_CLASSES]
+    classes += range(len(classes), max(numbers, default=-1) + 1)  # so a number is its own index
     classes += [name for name in dict.fromkeys(names) if name not in classes]
 
     indices = torch.tensor([classes.index(name) for name in names], dtype=torch.long)
