@@ -61,7 +61,7 @@ def _compare(name: str, dataset: hl.Dataset, ours: Ours) -> Iterator[list[str]]:
     train, test = ([*map(hl.read_image, part)] for part in (dataset.train, dataset.test))
     is_faulty = np.array([not sample.is_good for sample in dataset.test])
     for title, method in ("`defects`", ours), ("PatchCore", PatchCore()), ("PaDiM", PaDiM()):
-        method.fit(train[:3])(train[0])  # loads the kernels and the weights
+        method.fit(train[:20])(train[0])  # loads the kernels and the weights
         training, _ = _timed(method.fit, train)
         times, answers = zip(*(_timed(method, image) for image in test), strict=True)
         scores, maps = zip(*answers, strict=True)

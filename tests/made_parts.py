@@ -34,6 +34,14 @@ def cloth(seed):
     return photographed(Image.fromarray(weave.astype(np.uint8)), seed)
 
 
+def washer(seed):
+    """A ring that lies anywhere on a belt."""
+    x, y = np.random.default_rng(seed).integers(0, [88, 56])
+    picture = Image.new("RGB", SIZE[::-1], (110, 120, 110))
+    ImageDraw.Draw(picture).ellipse((x, y, x + 40, y + 40), outline=(200, 200, 210), width=12)
+    return photographed(picture, seed)
+
+
 def spotted(image):
     x1, y1, x2, y2 = SPOT
     image = image.clone()

@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from hoglbp_torch.defects.defect_network import DefectNetwork
 
-_POWER = 4  # of the mean that gives a place's tolerance, so that its worst parts count most
+_POWER = 8  # of the mean that gives a place's tolerance, so that its worst parts count most
+_GLARING = 2  # times the usual peak; more than this counts no further towards a tolerance
 _HIGH = 0.9  # up to this quantile, held-out parts are trusted to be good
 # The whole image is checked only for gross faults, such as a missing part or another material.
 _IMAGE_MARGIN, _LEAST_IMAGE_LIMIT = 2, 5
@@ -51,7 +52,9 @@ def calibrate(network: DefectNetwork, trials: Sequence[Trial], false_alarms: flo
 
 def _tolerances(distances: list[Tensor]) -> Tensor:
     """How far beyond the usual distance good parts go at each place, as at a ragged edge."""
-    powers = torch.cat(distances).pow(_POWER).mean(dim=0, keepdim=True)
+    cells = torch.cat(distances)
+    most = _GLARING * cells.amax(dim=(1, 2)).median()  # or one faulty part would blind a place
+    powers = cells.minimum(most).pow(_POWER).mean(dim=0, keepdim=True)
     smooth = functional.avg_pool2d(powers, 3, stride=1, padding=1, count_include_pad=False)
     return smooth[0].pow(1 / _POWER).clamp(min=1)
 

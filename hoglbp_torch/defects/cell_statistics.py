@@ -18,9 +18,10 @@ CHANNELS = 21
 
 _GREY = 128  # every image is brought to this mean level
 _DARKEST = 8  # an image with a lower mean is not brightened any further
-_GLARE = 100  # in grey levels; keeps the contrast of dark cells from growing without bound
+_GLARE = 30  # in grey levels; keeps the contrast of dark cells from growing without bound
 _NOISE = 3  # in grey levels; a weaker contrast hardly counts
-_COLOUR_STEP = 16  # so many levels of colour count as much as a contrast that is e times as high
+_COLOUR_STEP = 8  # so many levels of colour count as much as a contrast that is e times as high
+_BRIGHTNESS_WEIGHT = 8  # of its logarithm, beside those of the contrasts
 _CENTRING = 0.75  # the share of an image's mean vector that is taken from each of its cells
 
 
@@ -63,10 +64,10 @@ def _as_vectors(measures: Tensor, histograms: Tensor) -> Tensor:
 
     # The gain cancels the exposure. A cell's own brightness then cancels most of any uneven light.
     gain = _GREY / brightness.mean(dim=2, keepdim=True).clamp(min=_DARKEST)
-    own_gain = gain * (_GREY + _GLARE) / (gain * brightness + _GLARE)
-    contrasts = (torch.cat([spots, directions], dim=1) * own_gain + _NOISE).log()
-    colours = torch.cat([brightness, red - green, blue - green], dim=1) * (gain / _COLOUR_STEP)
-    return torch.cat([contrasts, colours], dim=1)
+    light = (gain * brightness + _GLARE) / (_GREY + _GLARE)
+    contrasts = torch.cat([spots, directions], dim=1) * (gain / light)
+    tints = torch.cat([red - green, blue - green], dim=1) * (gain / light / _COLOUR_STEP)
+    return torch.cat([(contrasts + _NOISE).log(), _BRIGHTNESS_WEIGHT * light.log(), tints], dim=1)
 
 
 @with_kernel("spot_kernels")

@@ -86,9 +86,9 @@ class DefectFinder(Model[Findings]):
 
     @property
     def placement(self) -> str:
-        """After `fit`, "fixed" if it takes the parts to be held in place, and otherwise "free"."""
+        """After `fit`, what it takes the parts to be: "fixed", "surface" or "loose"."""
         self.require_fitted()
-        return "fixed" if self.network.is_fixed else "free"
+        return self.network.placement
 
     @property
     def box_classes(self) -> list[str]:
@@ -126,11 +126,12 @@ class DefectFinder(Model[Findings]):
         return {"Heat map: how unlike the good parts each place is": {"": heat_map}}
 
     def facts(self) -> dict[str, Any]:
-        return {"size": list(self.network.size), "components": self.network.components}
+        return {"size": list(self.network.size), "placement": self.network.placement}
 
     def restore(self, facts: dict[str, Any]) -> None:
         height, width = facts["size"]
-        self._adopt(DefectNetwork((height, width), facts["components"], self.backend))
+        components = self.config.components
+        self._adopt(DefectNetwork((height, width), facts["placement"], components, self.backend))
 
 
 def _require_good_parts(pictures: Sequence[Picture]) -> None:

@@ -27,7 +27,7 @@ from hoglbp_torch.data.streams import batched, read_ahead
 from hoglbp_torch.defects.alignment import shifted
 from hoglbp_torch.defects.calibration import Trial, calibrate
 from hoglbp_torch.defects.cell_statistics import CELL, SCALES
-from hoglbp_torch.defects.defect_config import DefectConfig
+from hoglbp_torch.defects.defect_config import DefectConfig, Placement
 from hoglbp_torch.defects.defect_network import DefectNetwork
 from hoglbp_torch.features.resize import resize
 
@@ -40,6 +40,7 @@ _BATCH_PIXELS, _LARGEST_BATCH = 2**19, 8
 _USUAL_SIDE, _LEAST_SIDE = 256, 64
 _SIDE_STEP = CELL << (SCALES - 1)  # the side of the coarsest cells
 _FIXED_SHARE = 0.7  # parts are fixed if a cell's place explains this much of its variance
+_LOOSE_GAIN = 3  # in nats; they are loose if a mixture has so much less entropy
 _LARGEST_SHIFT = 1 / 32  # of a side, in the disturbed copies
 
 
@@ -121,17 +122,10 @@ class Fitting:
         """A network of the right placement, with its template and its Gaussians' centres."""
         images = read_ahead(lambda picture: self._resized(self.read(picture)), self.studied)
         studied = upload(torch.stack(list(images)), self.device)
-        network = DefectNetwork(self.size, None, self.backend).to(self.device)
-        assert network.alignment
-        network.alignment.fit(studied)
-        maps = self._describe_all(network, studied)
-
         placement = self.config.placement
-        if placement == "free" or (
-            placement == "auto" and _place_share(maps[:SCALES]) < _FIXED_SHARE
-        ):
-            network = DefectNetwork(self.size, self.config.components, self.backend).to(self.device)
-            maps = self._describe_all(network, studied)
+        if placement == "auto":
+            placement = self._choose_placement(studied)
+        network, maps = self._describe_with(placement, studied)
         for gaussians, cells in zip(network.gaussians, maps, strict=True):
             gaussians.start(cells, self.config.seed)
         return network
@@ -140,9 +134,29 @@ class Fitting:
     def _batch(self) -> int:
         return min(math.ceil(_BATCH_PIXELS / math.prod(self.size)), _LARGEST_BATCH)
 
-    def _describe_all(self, network: DefectNetwork, images: Tensor) -> list[Tensor]:
+    def _choose_placement(self, images: Tensor) -> Placement:
+        """Parts are fixed if a cell's place tells what it looks like.
+
+        Otherwise they are loose if their cells are of very different kinds, such as the part, its
+        rim and the belt. A mixture then describes them far better than any place's Gaussian.
+        """
+        _, aligned = self._describe_with("fixed", images)
+        if _place_share(aligned[:SCALES]) >= _FIXED_SHARE:
+            return "fixed"
+        network, (finest, *_) = self._describe_with("surface", images)
+        by_place, mixed = (each.entropy(finest, self.config.seed) for each in network.gaussians[:2])
+        return "loose" if by_place - mixed > _LOOSE_GAIN else "surface"
+
+    def _describe_with(
+        self, placement: Placement, images: Tensor
+    ) -> tuple[DefectNetwork, list[Tensor]]:
+        """A new network, with any template taken from these images, and their maps."""
+        network = DefectNetwork(self.size, placement, self.config.components, self.backend)
+        network.to(self.device)
+        if network.alignment:
+            network.alignment.fit(images)
         described = [network.describe(some)[0] for some in images.split(self._batch)]
-        return [torch.cat(maps) for maps in zip(*described, strict=True)]
+        return network, [torch.cat(maps) for maps in zip(*described, strict=True)]
 
     def _distinct_parts(self, folds: Sequence[int], progress: Progress) -> Iterator[Part]:
         """The parts of each fold in turn, shuffled. A copy would make the limit too strict."""
@@ -176,9 +190,9 @@ class Fitting:
         return Fold(moments, sample)
 
     def _disturbed(self, images: Tensor) -> Tensor:
-        """Copies with another exposure, which clips as a camera does, and with a small shift."""
+        """Copies that are darker or brighter, clipped as by a camera, and shifted a little."""
         draws = 2 * torch.rand(len(images), 3, generator=self.generator, dtype=torch.float32) - 1
-        gains = upload(self.config.exposure ** draws[:, 0, None, None, None], self.device)
+        gains = upload(self.config.exposure ** draws[:, 0, None, None, None].sign(), self.device)
         copies = images.float().mul_(gains).round_().clamp_(max=255).to(torch.uint8)
         shifts = upload(
             (draws[:, 1:] * torch.tensor(self.size) * _LARGEST_SHIFT).round().long(), self.device

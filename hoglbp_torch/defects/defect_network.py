@@ -1,6 +1,7 @@
 """From images to maps of how strange each place is."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.nn import functional
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.defects.alignment import Alignment, shifted
 from hoglbp_torch.defects.cell_statistics import CELL, SCALES, cell_statistics
+from hoglbp_torch.defects.defect_config import Placement
 from hoglbp_torch.defects.gaussians import Gaussians, ImageGaussian, MixedGaussians, PlaceGaussians
 from hoglbp_torch.features.pixels import as_uint8, check_images
 from hoglbp_torch.features.resize import resize
@@ -23,31 +25,37 @@ class DefectNetwork(nn.Module):
 
     Args:
         size: the working height and width.
-        components: the Gaussians of the mixture, or None for parts that are held in place.
+        placement: fixed parts are aligned, and get a Gaussian for each place. Loose ones get a
+            mixture. Surfaces get both, since a mixture alone has a kind of cell for their ragged
+            edges, and would take a pit in their middle for that.
+        components: the Gaussians of a mixture.
     """
 
     usual: Tensor  # a good cell's mean squared distance, at each scale
     limits: Tensor  # for each place, the distance from which it is a defect
     image_limit: Tensor  # likewise, for the image as a whole
 
-    def __init__(self, size: tuple[int, int], components: int | None, backend: Backend) -> None:
+    def __init__(
+        self, size: tuple[int, int], placement: Placement, components: int, backend: Backend
+    ) -> None:
         super().__init__()
-        self.size, self.components, self.backend = size, components, backend
-        self.alignment = None if components else Alignment(size, backend)
+        self.size, self.placement, self.backend = size, placement, backend
+        self.alignment = Alignment(size, backend) if placement == "fixed" else None
         height, width = size
         gaussians: list[Gaussians] = []
+        self.scales = []  # of each of those
         for scale in range(SCALES):
-            grid = height // (CELL << scale), width // (CELL << scale)
-            gaussians.append(MixedGaussians(components) if components else PlaceGaussians(grid))
-        gaussians.append(ImageGaussian())
-        self.gaussians: Sequence[Gaussians] = nn.ModuleList(gaussians)  # type: ignore[assignment]
-        self.register_buffer("usual", torch.ones(SCALES, dtype=torch.float32))
+            if placement != "loose":
+                side = CELL * 2**scale
+                gaussians.append(PlaceGaussians((height // side, width // side)))
+                self.scales.append(scale)
+            if placement != "fixed":
+                gaussians.append(MixedGaussians(components))
+                self.scales.append(scale)
+        self.gaussians = cast(Sequence[Gaussians], nn.ModuleList([*gaussians, ImageGaussian()]))
+        self.register_buffer("usual", torch.ones(len(gaussians), dtype=torch.float32))
         self.register_buffer("limits", self.usual.new_ones(height // CELL, width // CELL))
         self.register_buffer("image_limit", self.usual.new_ones(()))
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.components is None
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
@@ -57,13 +65,14 @@ class DefectNetwork(nn.Module):
         return self.as_map(places.maximum(as_a_whole / self.image_limit), shifts)
 
     def describe(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The statistics of images of the working size, and the shift that each had."""
+        """For images of the working size, the maps for each of `gaussians`, and their shifts."""
         if self.alignment is None:
             shifts = images.new_zeros(images.shape[0], 2, dtype=torch.long)
         else:
             shifts = self.alignment(images)
             images = shifted(images, -shifts, backend=self.backend)
-        return cell_statistics(images, self.backend), shifts
+        *maps, whole = cell_statistics(images, self.backend)
+        return [*(maps[scale] for scale in self.scales), whole], shifts
 
     def distances(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The cells' squared distances, and each whole image's distance.
@@ -71,10 +80,12 @@ class DefectNetwork(nn.Module):
         The first is N x scales x rows x columns, on the finest grid. The second is N x 1 x 1.
         """
         pairs = zip(self.gaussians, maps, strict=True)
-        finest, *coarser, whole = (model(cells)[:, None] for model, cells in pairs)
-        grid = finest.shape[2:]
-        enlarged = [functional.interpolate(each, grid, mode="bilinear") for each in coarser]
-        return torch.cat([finest, *enlarged], dim=1), whole[:, 0].sqrt()
+        *squares, whole = (model(cells)[:, None] for model, cells in pairs)
+        grid = self.limits.shape
+        for number, scale in enumerate(self.scales):
+            if scale:
+                squares[number] = functional.interpolate(squares[number], grid, mode="bilinear")
+        return torch.cat(squares, dim=1), whole[:, 0].sqrt()
 
     def combined(self, distances: Tensor) -> Tensor:
         """One distance for all scales: their root mean square, each in units of its usual one."""
@@ -88,4 +99,4 @@ class DefectNetwork(nn.Module):
         return shifted(finer, (shifts / _MAP_STEP).round().long(), backend=self.backend)[:, 0]
 
     def extra_repr(self) -> str:
-        return f"size={self.size}, components={self.components}"
+        return f"size={self.size}, placement={self.placement}"

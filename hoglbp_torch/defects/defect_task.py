@@ -29,7 +29,8 @@ from hoglbp_torch.task.survey import Survey
 
 _PLACEMENTS = {
     "fixed": "Each place is compared with the same place of the good parts",
-    "free": "Each place is compared with all places of the good parts",
+    "surface": "Each place is compared with the same place and with all others",
+    "loose": "Each place is compared with all places of the good parts",
 }
 _NO_GOOD_PARTS = "there are too few good parts to train on: put them in train/good"
 _WORK_AN_IMAGE = 0.003  # seconds of a CPU thread

@@ -57,6 +57,15 @@ class Gaussians(nn.Module):
         self.whitening.copy_(torch.linalg.solve_triangular(roots, identity, upper=False))
         self.biases.copy_(-(self.whitening @ means)[:, :, 0])
 
+    def entropy(self, maps: Tensor, seed: int) -> float:
+        """Fit these maps, and give the cells' mean entropy in nats, less a constant."""
+        self.start(maps, seed)
+        moments = self.moments(maps)
+        self.fit(moments)
+        counts = moments[:, -1, -1]
+        entropies = -self.whitening.diagonal(dim1=1, dim2=2).log().sum(dim=1)
+        return float(entropies @ counts / counts.sum())
+
     def _pooled(self, covariances: Tensor) -> Tensor:
         return covariances
 

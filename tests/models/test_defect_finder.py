@@ -16,15 +16,15 @@ from hoglbp_torch.defects.cell_statistics import spots_and_colours
 from hoglbp_torch.defects.defect_scoring import image_auroc
 from hoglbp_torch.features.resize import resize
 from tests.helpers import hard_images, needs_cuda, noise
-from tests.made_parts import SIZE, SPOT, cloth, plate, spotted
+from tests.made_parts import SIZE, SPOT, cloth, plate, spotted, washer
 from tests.stand_in import DEVICE, counted
 
-each_part = pytest.mark.parametrize("part", [plate, cloth])
+each_part = pytest.mark.parametrize("part", [plate, cloth, washer])
 
 
 @pytest.fixture(scope="module")
 def models():
-    return {part: hl.DefectFinder().fit([*map(part, range(60))]) for part in (plate, cloth)}
+    return {part: hl.DefectFinder().fit([*map(part, range(60))]) for part in (plate, cloth, washer)}
 
 
 def labels(model, images):
@@ -39,8 +39,9 @@ def middle(result):
     return result["boxes"][0].view(2, 2).mean(dim=0).tolist()
 
 
-def test_it_tells_fixed_parts_from_surfaces(models):
-    assert [models[plate].placement, models[cloth].placement] == ["fixed", "free"]
+def test_it_tells_fixed_parts_from_surfaces_and_loose_parts(models):
+    placements = [model.placement for model in models.values()]
+    assert placements == ["fixed", "surface", "loose"]
 
 
 @each_part
