@@ -12,6 +12,7 @@ SECTIONS = [
     "detection",
     "objects",
     "auto",
+    "unknown",
     "classes",
     "colour",
     "defects",

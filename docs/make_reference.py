@@ -32,7 +32,7 @@ PLUMBING = {
 }  # fmt: skip
 # Only the bases explain these, for those who write a subclass.
 HOOKS = {"build", "check_count", "fit_with", "raw_scores", "settings"}
-NOT_CONSTRUCTED = {"Run", "Sweep", "Report", "Comparison", "Dataset", "Joined"}
+NOT_CONSTRUCTED = {"Run", "Sweep", "Report", "Review", "Comparison", "Dataset", "Joined"}
 NOT_CONSTRUCTED |= {"Model", "BoxModel", "Feature", "Learner"}
 
 INTRODUCTION = """# Reference

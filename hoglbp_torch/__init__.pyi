@@ -60,4 +60,5 @@ from .runs.vectors import write_features as write_features
 from .task.model import BoxModel as BoxModel
 from .task.model import Model as Model
 from .task.report import Report as Report
+from .task.report import Review as Review
 from .task.tracking.tracker import Tracker as Tracker

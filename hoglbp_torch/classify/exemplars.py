@@ -28,18 +28,24 @@ SHAPE_LENGTH = 4 * CHANNELS  # a region has 2 x 2 cells of FHOG
 _TEXTURE_LENGTH, _COLOUR_LENGTH = 59, 6**3
 _REGION_LENGTH = SHAPE_LENGTH + _TEXTURE_LENGTH
 _LENGTH = REGIONS * _REGION_LENGTH + _COLOUR_LENGTH
-_SHAPE_WEIGHT, _TEXTURE_WEIGHT, _COLOUR_WEIGHT = 0.25, 0.4, 0.2  # in a squared distance
+_BLACK = 8  # grey levels
+_SHAPE_WEIGHT, _TEXTURE_WEIGHT, _COLOUR_WEIGHT = 0.25, 0.64, 0.24  # in a squared distance
 
 MOST_IN_A_CLASS = 10
 _MOST_CANDIDATES, _MOST_CANDIDATES_IN_A_CLASS = 1500, 200
 _MOST_HELD_OUT = 1000
 _COPY_DISTANCE = 0.02  # an image that is nearer than this to an exemplar is not held out from it
-_CODE_SCALE = 380  # a file has each value's root, times this, in a byte
+_CODE_SCALE = 360  # a file has each value's root, times this, in a byte
 
 # These and the weights were chosen on the training parts of the public sets.
-_LEAST_LIMIT = 0.47  # the distance at which unrelated photos begin, whatever the classes are
-_LIMIT_RATIO = 1.5  # of the limit to the upper quartile of the held-out distances
-_DOUBT_WEIGHT = 0.2  # what an answer of no probability adds to its image's distance
+_VARIANCE_SHARE = 0.8  # of an exemplar's variance over its regions, which is taken off a distance
+_LEAST_LIMIT = 0.66  # unrelated photos begin at about this distance, whatever the classes are
+# Where the upper quartile of the held-out distances passes this one, the limit grows to suit.
+_USUAL_QUARTILE, _LIMIT_GROWTH = 0.46, 3
+_DOUBT_WEIGHT = 0.3  # what an answer with a probability of 0 adds to its image's distance
+_USUAL_DOUBT = 0.05  # is added instead, if the scores only rank
+# Among more classes than this, unrelated photos get such low scores that a little doubt is free.
+_MANY_CLASSES, _FREE_DOUBT = 10, 0.08
 
 
 class RegionDescriptor(Feature):
@@ -58,7 +64,8 @@ class RegionDescriptor(Feature):
         coarse = resize(images, COARSE_SIZE)
         squares = self.bordered(coarse)[:, :, BORDER:-BORDER, BORDER:-BORDER]
         regions = self.regions(squares.contiguous()).flatten(1)
-        return torch.cat([regions, self.colours(coarse) * _COLOUR_WEIGHT**0.5], dim=1)
+        colours = self.colours(_evenly_exposed(coarse))
+        return torch.cat([regions, colours * _COLOUR_WEIGHT**0.5], dim=1)
 
     def bordered(self, images: Tensor) -> Tensor:
         """The grey squares that are compared, with their borders."""
@@ -75,6 +82,13 @@ class RegionDescriptor(Feature):
         return torch.cat(parts, dim=2)
 
 
+def _evenly_exposed(images: Tensor) -> Tensor:
+    """Each image with its mean near mid-grey. The noise of a black one is not blown up."""
+    pixels = images.float()
+    gains = 128 / (pixels.mean(dim=(1, 2, 3), keepdim=True) + _BLACK)
+    return (pixels * gains).clamp(max=255).to(torch.uint8)
+
+
 def regions_of(vectors: Tensor) -> Tensor:
     """The part of `RegionDescriptor`'s vectors that `regions` gave."""
     return vectors[:, : REGIONS * _REGION_LENGTH].unflatten(1, (REGIONS, _REGION_LENGTH))
@@ -89,9 +103,9 @@ def squared_distances(vectors: Tensor, others: Tensor) -> Tensor:
 class Exemplars(nn.Module):
     """The descriptors of up to ten typical images of each class, and a limit on the distance.
 
-    An image's distance from an exemplar is the squared distance of their descriptors, less the
-    exemplar's variance over its regions. Any unrelated image misses by that variance, so what is
-    left has one scale for a plain texture and for a bold shape.
+    An image's distance from an exemplar is the squared distance of their descriptors, less most
+    of the exemplar's variance over its regions. Any unrelated image misses by that variance, so
+    what is left has one scale for a plain texture and for a bold shape.
 
     Attributes:
         codes: M x D bytes, which are the descriptors as a file holds them.
@@ -118,10 +132,14 @@ class Exemplars(nn.Module):
         """How far each image is beyond the limit. One that is within it gets a negative value.
 
         Args:
-            probabilities: of each image's answer, if they are known. A doubtful one must be nearer.
+            probabilities: N x classes, if they are known. A doubtful answer must be nearer.
         """
-        beyond = self._distances(self.descriptor(images)).amin(dim=1) - self.limit
-        return beyond if probabilities is None else beyond + _DOUBT_WEIGHT * (1 - probabilities)
+        distances = self._distances(self.descriptor(images)).amin(dim=1)
+        if probabilities is None:
+            return distances + _USUAL_DOUBT - self.limit
+        doubt = _DOUBT_WEIGHT * (1 - probabilities.amax(dim=1))
+        free_doubt = _FREE_DOUBT * max(1 - _MANY_CLASSES / probabilities.shape[1], 0)
+        return distances + doubt - free_doubt - self.limit
 
     def _distances(self, vectors: Tensor) -> Tensor:
         products = nn.functional.linear(-2 * vectors, self.vectors, self.offsets)
@@ -163,8 +181,8 @@ class Exemplars(nn.Module):
         distances = self._distances(vectors).masked_fill(is_barred, torch.inf).amin(dim=1)
         is_tested = ((labels[:, None] == self.labels) & ~is_barred).any(dim=1)
         if is_tested.any():
-            upper_quartile = distances[is_tested].quantile(0.75)
-            self.limit.copy_((_LIMIT_RATIO * upper_quartile).clamp(min=_LEAST_LIMIT))
+            excess = (distances[is_tested].quantile(0.75) - _USUAL_QUARTILE).clamp(min=0)
+            self.limit.copy_(_LEAST_LIMIT + _LIMIT_GROWTH * excess)
 
     def facts(self) -> dict[str, Any]:
         """The arguments for one that can take its `state_dict()`."""
@@ -173,7 +191,7 @@ class Exemplars(nn.Module):
     def _decode(self) -> None:
         self.vectors = (self.codes / _CODE_SCALE).square()
         variances = regions_of(self.vectors).var(dim=1, correction=0).sum(dim=1) * REGIONS
-        self.offsets = self.vectors.square().sum(dim=1) - variances
+        self.offsets = self.vectors.square().sum(dim=1) - _VARIANCE_SHARE * variances
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)

@@ -75,7 +75,7 @@ class Network(nn.Module):
     def novelty(self, crops: Tensor, scores: Tensor) -> Tensor:
         """For crops with these scores, N values: above 0 for those unlike the training images."""
         assert self.exemplars
-        probabilities = for_each_class(scores).amax(dim=1) if self.has_probabilities else None
+        probabilities = for_each_class(scores) if self.has_probabilities else None
         return self.exemplars(crops, probabilities)
 
     def _vectors(self, images: Tensor) -> Tensor:

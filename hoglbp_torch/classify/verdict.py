@@ -40,7 +40,7 @@ class Verdict(Result):
         return self.get("unlike", False)
 
     @property
-    def ranking(self) -> list[tuple[Label | None, float]]:
+    def ranking(self) -> list[tuple[Any, float]]:
         """The best few classes with their scores, best first."""
         if "matches" in self:
             return [(match["label"], match["score"]) for match in self["matches"]]

@@ -23,6 +23,7 @@ from hoglbp_torch.classify.exemplars import (
 _RIVAL_POWER = 1 / 3
 _LIMIT = 0.295
 _FARTHEST_RIVAL = 0.315  # a class that is farther than the usual stranger loosens nothing
+_TEXTURE_WEIGHT = 0.4  # in a squared distance, where the shape has 1
 _LEAST_DISTANCE = 0.1  # of a region, so that one which is blank in both images proves little
 
 _LEAST_FOR_A_KIND = 50  # images
@@ -64,7 +65,7 @@ def _shifted(bordered: Tensor) -> Tensor:
 def _comparable(regions: Tensor) -> Tensor:
     """N x regions x D to regions x N x D. The roots keep one strong edge from deciding."""
     shapes = functional.normalize(regions[..., :SHAPE_LENGTH].sqrt(), dim=2)
-    textures = regions[..., SHAPE_LENGTH:] * regions.shape[1] ** 0.5
+    textures = functional.normalize(regions[..., SHAPE_LENGTH:], dim=2) * _TEXTURE_WEIGHT**0.5
     return torch.cat([shapes, textures], dim=2).transpose(0, 1).contiguous()
 
 

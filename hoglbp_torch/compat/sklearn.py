@@ -93,7 +93,7 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):
-    """A `Classifier` as an estimator. It always picks a class, so nothing is borderline.
+    """A `Classifier` as an estimator. It always picks a class, never borderline or unknown.
 
     Args:
         config: a config's name or file. Without one, `fit` chooses as `Classifier` does.

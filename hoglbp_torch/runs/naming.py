@@ -19,7 +19,7 @@ from hoglbp_torch.core.progress import log, silent
 from hoglbp_torch.core.text import count_notes
 from hoglbp_torch.data.inputs import as_image
 from hoglbp_torch.data.items import Item
-from hoglbp_torch.data.names import Label
+from hoglbp_torch.data.names import Label, positive_of
 from hoglbp_torch.features.joined import Joined
 from hoglbp_torch.features.resize import resize
 from hoglbp_torch.runs.box_crops import cut
@@ -35,7 +35,7 @@ class Namer:
     """Gives each box a class of a classifier's, or "unknown", with the classifier's score.
 
     By default a name must be confirmed by that class's training photos. The classifier's word is
-    enough if there is a `threshold`, if it has a positive class, or if its classes are kinds.
+    enough if there is a `threshold`, if its classes are a yes and a no, or if they are kinds.
     """
 
     def __init__(self, finder: BoxModel, classifier: Model, threshold: float | None) -> None:
@@ -51,21 +51,21 @@ class Namer:
         if found and not _are_crops(found, classifier):
             _warn_of_empty_photos(found, classifier)
             self.classifier = classifier.refitted(crops)
-        if threshold is not None or classifier.positive is not None:
+        if threshold is not None or _is_yes_or_no(classifier):
             return
 
         exemplars = _exemplars_of(crops, self.classifier) if crops else classifier.network.exemplars
         if exemplars and not classifier.has_kinds:
-            self.verifier, self.threshold = Verifier(exemplars), 0
-        else:
+            self.verifier = Verifier(exemplars)
+        elif classifier.positive is None:
             self.threshold = self.classifier.suggested_threshold
         log.info(self._rule(has_photos=bool(crops)))
 
     def _rule(self, has_photos: bool) -> str:
         if not self.verifier:
             return (
-                "Each box gets its likeliest class, so a stranger may be named. To prevent that, "
-                f"train with a folder of strangers called {UNKNOWN}."
+                "Each box gets its likeliest class. If the classes are people, a stranger may be "
+                f"named, unless training had a folder of other people called {UNKNOWN}."
             )
         if not has_photos:
             return (
@@ -91,12 +91,16 @@ class Namer:
         return named
 
     def _name(self, crop: Tensor, verdict: Verdict) -> Label:
-        name = verdict["label"]
-        if name not in self.classifier.classes:  # it is borderline, or unknown
-            return UNKNOWN
-        if self.verifier and not self.verifier.confirms(crop, self.classes.index(name)):
-            return UNKNOWN
-        return name
+        if self.verifier:
+            best = verdict.ranking[0][0]
+            return best if self.verifier.confirms(crop, self.classes.index(best)) else UNKNOWN
+        return verdict["label"] if verdict["label"] in self.classes else UNKNOWN  # not "borderline"
+
+
+def _is_yes_or_no(classifier: Classifier) -> bool:
+    """Whether its classes are like `mask` and `no-mask`, which leave no room for a stranger."""
+    names = [str(name) for name in classifier.classes]
+    return len(names) == 2 and positive_of(names, usual="") is not None
 
 
 class _Found(NamedTuple):

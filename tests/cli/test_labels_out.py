@@ -1,17 +1,15 @@
-"""`predict --format`, `--crop` and `--classify`."""
+"""`predict --format` and `--crop`."""
 
 import csv
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from globox import AnnotationSet
-from PIL import Image
 from pycocotools.coco import COCO
 
-from hoglbp_torch import confirm, inspect, load, predict_files, read_image
+from hoglbp_torch import confirm, inspect, load, read_image
 from hoglbp_torch.data.images import to_pil
 from tests.helpers import portrait
 
@@ -142,24 +140,3 @@ def test_crops_are_the_boxes_pixels_and_replace_nothing(hoglbp, photos):
     assert len([*Path("crops/face").iterdir()]) == 4
     x1, y1, x2, y2 = found(photos)["one.png"][0].round().astype(int)
     assert read_image("crops/face/one-1-2.png").equal(portrait()[:, y1:y2, x1:x2])
-
-
-def test_a_group_photo_is_named_and_strangers_are_unknown(hoglbp, data):
-    for person in range(1, 11):
-        Path(f"friends/s{person}").mkdir(parents=True)
-        for shot in range(1, 10):
-            Image.open(data / f"orl/s{person}/{shot}.pgm").save(f"friends/s{person}/{shot}.png")
-    hoglbp("train", "--data", "friends", "--out", "run")
-    people, group = [*range(1, 11), 21, 25, 33], Image.new("L", (13 * 160, 220), 50)
-    for place, person in enumerate(people):
-        group.paste(Image.open(data / f"orl/s{person}/10.pgm"), (160 * place + 30, 50))
-    group.save("group.png")
-
-    options = "--classify", "run", "--crop", "crops", "--json"
-    named = json.loads(hoglbp("predict", "face", "group.png", *options).out)
-    names = [name for _, name in sorted(zip(named["boxes"], named["labels"], strict=True))]
-    assert all(name in (f"s{k}", "unknown") for k, name in zip(people, names, strict=True))
-    assert names[:10].count("unknown") <= 2
-    assert {folder.name for folder in Path("crops").iterdir()} == set(names)
-    [forced] = predict_files("face", "group.png", classify="run", classify_threshold=0)
-    assert "unknown" not in forced.names

@@ -1,6 +1,4 @@
-"""The `auto` config, uneven classes, and strangers."""
-
-import json
+"""The `auto` config, and uneven classes."""
 
 import pytest
 import torch
@@ -74,20 +72,6 @@ def test_test_images_change_nothing(tmp_path):
         write(tmp_path / f"{seed}/test", functional.interpolate(images, 100 * seed), labels)
         states.append(hl.train(tmp_path / str(seed), out=tmp_path / f"run-{seed}").model)
     assert_close(*(model.state_dict() for model in states), rtol=0, atol=0)
-
-
-def test_strangers_are_unknown_in_every_interface(hoglbp, tmp_path):
-    write(tmp_path / "known", *patterns(range(8), 8))
-    write(tmp_path / "mixed", *patterns(range(4, 12), 3, seed=1))
-    said = hoglbp("train", "--data", "known", "--out", "run").out
-    assert "Accuracy alone" in said
-
-    model = hl.load("run")
-    results = model.predict(["mixed/kind-4", "mixed/kind-9"], threshold=0.8)
-    assert labels_of(results) == ["kind-4"] * 3 + ["unknown"] * 3
-    assert hoglbp("predict", "run", "mixed/kind-9", "--threshold", 0.8).out.count("unknown") == 3
-    scored = hoglbp("evaluate", "run", "--data", "mixed", "--threshold", 0.8, "--json").out
-    assert json.loads(scored)["strangers_refused"] == json.loads(scored)["accuracy"] == 1
 
 
 @pytest.mark.parametrize("learner", ["perceptron", "ridge", "svm", "rbf-svm", "pairwise-svm"])
