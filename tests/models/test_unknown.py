@@ -8,6 +8,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 import torch
+from torch.nn import functional
 
 import hoglbp_torch as hl
 from hoglbp_torch.compat.sklearn import ImageClassifier
@@ -45,11 +46,11 @@ def test_a_threshold_adds_to_the_rule_unless_it_is_zero():
     assert "unknown" not in labels_of(model(UNRELATED, threshold=0))
 
 
-def test_copies_among_the_training_images_do_not_tighten_the_limit():
-    images, labels = noise(12, 3, 8, 8).repeat_interleave(5, 2).repeat_interleave(5, 3), [0, 1] * 6
-    once = quick(images[:8], labels[:8]).network.exemplars.limit
-    twice = quick(images[:8].repeat(2, 1, 1, 1), labels[:8] * 2).network.exemplars.limit
-    assert float(twice) == pytest.approx(float(once), abs=0.05)
+def test_varied_classes_get_a_wider_limit_which_copies_do_not_tighten():
+    images, labels = functional.interpolate(noise(8, 3, 3, 3), 40, mode="bilinear"), [0, 1] * 4
+    once = quick(images, labels).network.exemplars.limit
+    twice = quick(images.repeat(2, 1, 1, 1), labels * 2).network.exemplars.limit
+    assert float(twice) == pytest.approx(float(once), rel=0.1)
     assert once > quick(*clean(range(2), 4)).network.exemplars.limit + 0.05
 
 
