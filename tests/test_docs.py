@@ -10,6 +10,7 @@ import pytest
 
 from hoglbp_torch.data.images import to_pil
 from tests.helpers import figure_scene, write_bins, write_images, write_video
+from tests.made_parts import write_parts
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -25,6 +26,7 @@ def write_example_data():
     for index, name in enumerate(["brick", "cloth", "wood"]):
         write_images(Path("textures", name), 6, seed=index, size=(60 + 40 * index, 90))
     write_bins(Path("bins"))
+    write_parts(Path("parts"), good=8)
     Path("figures").mkdir()
     marked = {}
     for seed in range(8):

@@ -1,5 +1,6 @@
 """A defect finder's data: good parts, and any faulty ones with their masks, as in MVTec AD."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from numpy.typing import NDArray
@@ -55,28 +56,32 @@ class Inspected(Labelled):
 
 def has_only_good_parts(tree: Tree) -> bool:
     """Whether all the training images lie in one folder that is called good, ok or normal."""
-    folders = {_good_folder(tree, image) for image in _photos(tree) if _is_for_training(image)}
-    return len(folders) == 1 and None not in folders
+    trained = filter(_is_for_training, tree.image_folders)
+    if all(_good_folder(tree, folder) is None for folder in trained):
+        return False  # without a look at each image
+    trained = filter(_is_for_training, set(map(folder_of, _photos(tree))))
+    good_folders = {_good_folder(tree, folder) for folder in trained}
+    return len(good_folders) == 1 and None not in good_folders
 
 
 def read_parts(tree: Tree) -> Dataset[Inspected]:
     """Where no training folder is called good, any is good that is not called faulty."""
     tree.require_images()
     photos, splits = _photos(tree), Splits(tree)
-    trained = list(filter(_is_for_training, photos))
+    trained = sorted(filter(_is_for_training, set(map(folder_of, photos))))
     unnamed = []
-    if all(_good_folder(tree, image) is None for image in trained):
-        unnamed = [image for image in trained if _FAULTY_NAMES.isdisjoint(_meanings(image))]
-        tree.remarks[_ALL_GOOD] += sorted({f"{folder_of(image) or '.'}/" for image in unnamed})
-    good_kinds = set(map(_kind, unnamed))
+    if all(_good_folder(tree, folder) is None for folder in trained):
+        unnamed = [folder for folder in trained if _FAULTY_NAMES.isdisjoint(_meanings(folder))]
+        tree.remarks[_ALL_GOOD] += [tree.path(folder) for folder in unnamed]
+    good_kinds = set(map(_kind, unnamed)) - {""}
 
     masks = {_mask_key(image): image for image in tree.images if _is_any_mask(tree, image)}
     samples = []
     for image in photos:
-        kind = _kind(image)
-        part = splits.part_of(image, default=names.part_in(folder_of(image)))
-        is_named_good = _good_folder(tree, image) is not None
-        if is_named_good or (kind in good_kinds and (kind or _is_for_training(image))):
+        folder = folder_of(image)
+        kind = _kind(folder)
+        part = splits.part_of(image, default=names.part_in(folder))
+        if _good_folder(tree, folder) is not None or folder in unnamed or kind in good_kinds:
             samples.append(Inspected(GOOD, file=image, part=part))
         elif kind:
             samples.append(Inspected(kind, masks.pop(_mask_key(image), ""), file=image, part=part))
@@ -92,35 +97,34 @@ def _photos(tree: Tree) -> list[str]:
     return [each for each in tree.images if each not in crops and not _is_any_mask(tree, each)]
 
 
-def _meanings(image: str) -> list[str]:
-    """What each folder of its path says, besides the part: `Test images (OK)` gives ok."""
-    return [names.without_part(name) for name in folder_of(image).split("/")]
+@lru_cache(maxsize=4096)
+def _meanings(folder: str) -> list[str]:
+    """What each name in a path says, besides the part: `Test images (OK)` gives ok."""
+    return [names.without_part(name) for name in folder.split("/")]
 
 
-def _is_for_training(image: str) -> bool:
-    return names.part_in(folder_of(image)) in (None, "train")
+def _is_for_training(folder: str) -> bool:
+    return names.part_in(folder) in (None, "train")
 
 
-def _good_folder(tree: Tree, image: str) -> str | None:
-    """The folder that calls the image good. The data folder itself may, for its own images."""
-    folders = folder_of(image).split("/")
-    for depth, meaning in enumerate(_meanings(image), start=1):
+def _good_folder(tree: Tree, folder: str) -> str | None:
+    """The folder that calls this one's images good. The data folder itself may, for its own."""
+    for depth, meaning in enumerate(_meanings(folder or Path(tree.real_root).name), start=1):
         if meaning in _GOOD_NAMES:
-            return "/".join(folders[:depth])
-    is_in_good_root = names.without_part(Path(tree.real_root).name) in _GOOD_NAMES
-    return "" if is_in_good_root and not folder_of(image) else None
+            return "/".join(folder.split("/")[:depth])
+    return None
 
 
-def _kind(image: str) -> str:
-    """The innermost folder whose name is more than a part of the data, or a place for masks."""
-    folders = zip(folder_of(image).split("/"), _meanings(image), strict=True)
-    kinds = [name for name, meaning in folders if meaning and meaning not in _MASK_NAMES]
+def _kind(folder: str) -> str:
+    """The innermost name that is more than a part of the data, or a place for masks."""
+    pairs = zip(folder.split("/"), _meanings(folder), strict=True)
+    kinds = [name for name, meaning in pairs if meaning and meaning not in _MASK_NAMES]
     return kinds[-1] if kinds else ""
 
 
 def _is_any_mask(tree: Tree, image: str) -> bool:
     """A product that is itself called masks has its images further down, as in masks/train/good."""
-    *outer, parent, own = ["", *_meanings(image)]
+    *outer, parent, own = ["", *_meanings(folder_of(image))]
     return (
         "ground-truth" in outer or not _MASK_NAMES.isdisjoint([parent, own]) or is_mask(tree, image)
     )
@@ -131,4 +135,4 @@ def _mask_key(image: str) -> tuple[str, str]:
     stem = folded(stem_of(image))
     for ending in "_mask", "-mask", ".mask", "_gt":
         stem = stem.removesuffix(ending)
-    return folded(_kind(image)), stem
+    return folded(_kind(folder_of(image))), stem

@@ -16,7 +16,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes
 from hoglbp_torch.data.groups import Groups, group_numbers
 from hoglbp_torch.data.images import name_of, to_pil
-from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence, expanded, is_file, is_path
+from hoglbp_torch.data.inputs import Picture, Pictures, as_sequence, files_in, is_file
 from hoglbp_torch.data.items import Reader
 from hoglbp_torch.data.parts import GOOD, Inspected
 from hoglbp_torch.data.scaling import training_range
@@ -72,7 +72,7 @@ class DefectFinder(Model[Findings]):
             groups: each image's group, or a regular expression that finds it in the path. A group
                 is held out whole when the threshold is set.
         """
-        pictures = list(expanded(images)) if is_path(images) else as_sequence(images)
+        pictures = files_in([images]) if isinstance(images, str | Path) else as_sequence(images)
         _require_good_parts(pictures)
         numbers = group_numbers(self.config.groups if groups is None else groups, pictures)
         pixel_range = training_range(pictures, progress=progress)

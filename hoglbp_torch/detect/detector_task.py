@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from numpy.typing import NDArray
 
+from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.progress import Progress, log
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.core.text import count_notes, counted_noun
@@ -153,6 +154,13 @@ def _summarise(model: Detector, samples: list[Boxed]) -> None:
 
 
 def _choose_config(dataset: Dataset[Boxed], asked: object) -> tuple[str, dict]:
+    """A model's boxes alone do not decide that a folder is for a detector."""
+    samples = dataset.train + dataset.test
+    if not any(sample.is_checked for sample in samples):
+        raise InputError(
+            f"all the boxes in {dataset.root} are model-labelled: correct or confirm some; or give "
+            "--config detector to learn them unchecked, or --config auto to learn the folders"
+        )
     return "detector", {}
 
 

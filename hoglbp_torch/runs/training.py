@@ -14,7 +14,7 @@ from hoglbp_torch.core.files import atomic_file
 from hoglbp_torch.core.progress import Progress, both, log, silent
 from hoglbp_torch.core.settings import Backend, Config, checked, flattened, up_to
 from hoglbp_torch.core.text import line
-from hoglbp_torch.data.dataset import Dataset, file_digest
+from hoglbp_torch.data.dataset import file_digest
 from hoglbp_torch.data.layout import Data, read_dataset
 from hoglbp_torch.data.synthetic import write_sample
 from hoglbp_torch.runs import folders
@@ -75,7 +75,6 @@ def train(
     dataset = None
     if config is None and data is not None:
         dataset = read_dataset(data)
-        _require_a_checked_box(dataset)
         name, defaults = task_of(dataset.kind).choose_config(dataset, flattened(changes) | choices)
         start = read_config(name, defaults)
     elif isinstance(config, Config):
@@ -144,16 +143,6 @@ def _review(runs: list[Run], folder: Path) -> Review | None:
         save_table(folder / _DOUBTFUL, review.doubtful)
         log.info(f"{folder / _DOUBTFUL} lists every doubtful label, and plots/ shows the first.")
     return review
-
-
-def _require_a_checked_box(dataset: Dataset) -> None:
-    """A model's boxes alone do not decide that a folder is for a detector."""
-    samples = dataset.train + dataset.test
-    if dataset.kind == "detector" and not any(sample.is_checked for sample in samples):
-        raise InputError(
-            f"all the boxes in {dataset.root} are model-labelled: correct or confirm some; or give "
-            "--config detector to learn them unchecked, or --config auto to learn the folders"
-        )
 
 
 def _claim(
