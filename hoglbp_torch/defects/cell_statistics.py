@@ -28,9 +28,9 @@ _CENTRING = 0.75  # the share of an image's mean vector that is taken from each 
 def cell_statistics(images: Tensor, backend: Backend) -> list[Tensor]:
     """N x C x H x W uint8 images to N x 21 x rows x columns maps, from the finest scale on.
 
-    The last map has one cell, which is the whole image.
     The channels are the logarithms of nine measures of spots and of the gradients in nine
-    unsigned directions, and then the brightness and two differences of colour.
+    unsigned directions, and then the brightness and two differences of colour. A last map has one
+    cell, which is the whole image.
     """
     height, width = images.shape[2:]
     pyramid = [images]

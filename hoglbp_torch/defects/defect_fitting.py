@@ -38,7 +38,7 @@ _MOST_TRIED = 40  # parts of each fold, whose statistics stay in memory to set t
 _BATCH_PIXELS, _LARGEST_BATCH = 2**19, 8
 
 _USUAL_SIDE, _LEAST_SIDE = 256, 64
-_SIDE_STEP = CELL << (SCALES - 1)  # the side of the coarsest cells
+_SIDE_STEP = CELL * 2 ** (SCALES - 1)  # the side of the coarsest cells
 _FIXED_SHARE = 0.7  # parts are fixed if a cell's place explains this much of its variance
 _LOOSE_GAIN = 3  # in nats; they are loose if a mixture has so much less entropy
 _LARGEST_SHIFT = 1 / 32  # of a side, in the disturbed copies
@@ -64,7 +64,7 @@ class Batch(NamedTuple):
 
 
 class Fold(NamedTuple):
-    moments: list[Tensor]  # of all its parts, at each scale
+    moments: list[Tensor]  # of all its parts, for each of the network's `gaussians`
     sample: list[Batch]  # its first few parts
 
 
@@ -192,12 +192,11 @@ class Fitting:
     def _disturbed(self, images: Tensor) -> Tensor:
         """Copies that are darker or brighter, clipped as by a camera, and shifted a little."""
         draws = 2 * torch.rand(len(images), 3, generator=self.generator, dtype=torch.float32) - 1
-        gains = upload(self.config.exposure ** draws[:, 0, None, None, None].sign(), self.device)
-        copies = images.float().mul_(gains).round_().clamp_(max=255).to(torch.uint8)
-        shifts = upload(
-            (draws[:, 1:] * torch.tensor(self.size) * _LARGEST_SHIFT).round().long(), self.device
-        )
-        return shifted(copies, shifts, backend=self.backend)
+        gains = self.config.exposure ** draws[:, 0].sign()
+        shifts = (draws[:, 1:] * torch.tensor(self.size) * _LARGEST_SHIFT).round().long()
+        exposed = images * upload(gains, self.device)[:, None, None, None]
+        exposed = exposed.round_().clamp_(max=255).to(torch.uint8)
+        return shifted(exposed, upload(shifts, self.device), backend=self.backend)
 
 
 def _spread(count: int, most: int) -> list[int]:
@@ -221,6 +220,6 @@ def _place_share(maps: Sequence[Tensor]) -> float:
 
 
 def _fit(network: DefectNetwork, folds: Sequence[Fold]) -> None:
-    for scale, gaussians in enumerate(network.gaussians):
-        moments = [fold.moments[scale] for fold in folds]
+    for number, gaussians in enumerate(network.gaussians):
+        moments = [fold.moments[number] for fold in folds]
         gaussians.fit(reduce(torch.add, moments))

@@ -31,7 +31,7 @@ class DefectNetwork(nn.Module):
         components: the Gaussians of a mixture.
     """
 
-    usual: Tensor  # a good cell's mean squared distance, at each scale
+    usual: Tensor  # a good cell's mean squared distance, for each of `gaussians` but the last
     limits: Tensor  # for each place, the distance from which it is a defect
     image_limit: Tensor  # likewise, for the image as a whole
 
@@ -77,7 +77,8 @@ class DefectNetwork(nn.Module):
     def distances(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The cells' squared distances, and each whole image's distance.
 
-        The first is N x scales x rows x columns, on the finest grid. The second is N x 1 x 1.
+        The first is N x K x rows x columns: for each of `gaussians` but the last, a map on the
+        finest grid. The second is N x 1 x 1.
         """
         pairs = zip(self.gaussians, maps, strict=True)
         *squares, whole = (model(cells)[:, None] for model, cells in pairs)

@@ -53,7 +53,7 @@ class Gaussians(nn.Module):
         identity = torch.eye(CHANNELS, dtype=moments.dtype, device=moments.device)
         covariances = covariances.lerp(shared, _SHARED) + self.variance_floor * identity
 
-        roots = torch.linalg.cholesky_ex(covariances).L
+        roots = torch.linalg.cholesky(covariances)
         self.whitening.copy_(torch.linalg.solve_triangular(roots, identity, upper=False))
         self.biases.copy_(-(self.whitening @ means)[:, :, 0])
 
