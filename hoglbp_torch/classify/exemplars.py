@@ -42,6 +42,8 @@ _VARIANCE_SHARE = 0.8  # of an exemplar's variance over its regions, which is ta
 _LEAST_LIMIT = 0.66  # unrelated photos begin at about this distance, whatever the classes are
 # Where the upper quartile of the held-out distances passes this one, the limit grows to suit.
 _USUAL_QUARTILE, _LIMIT_GROWTH = 0.46, 3
+# Enough of them also show their far end, which a stray photo or two among them does not move.
+_LEAST_FOR_A_TAIL, _TAIL_MARGIN = 100, 0.1
 _DOUBT_WEIGHT = 0.3  # what an answer with a probability of 0 adds to its image's distance
 _USUAL_DOUBT = 0.05  # is added instead, if the scores only rank
 # Among more classes than this, unrelated photos get such low scores that a little doubt is free.
@@ -180,9 +182,7 @@ class Exemplars(nn.Module):
         is_barred = is_same_group | (squared_distances(vectors, self.vectors) < _COPY_DISTANCE)
         distances = self._distances(vectors).masked_fill(is_barred, torch.inf).amin(dim=1)
         is_tested = ((labels[:, None] == self.labels) & ~is_barred).any(dim=1)
-        if is_tested.any():
-            excess = (distances[is_tested].quantile(0.75) - _USUAL_QUARTILE).clamp(min=0)
-            self.limit.copy_(_LEAST_LIMIT + _LIMIT_GROWTH * excess)
+        self.limit.fill_(_limit_for(distances[is_tested]))
 
     def facts(self) -> dict[str, Any]:
         """The arguments for one that can take its `state_dict()`."""
@@ -196,6 +196,16 @@ class Exemplars(nn.Module):
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)
         self._decode()
+
+
+def _limit_for(held_out: Tensor) -> float:
+    """The limit, from the distances of held-out images. There may be none."""
+    limit = _LEAST_LIMIT
+    if len(held_out):
+        limit += _LIMIT_GROWTH * max(float(held_out.quantile(0.75)) - _USUAL_QUARTILE, 0)
+    if len(held_out) >= _LEAST_FOR_A_TAIL:
+        limit = max(limit, float(held_out.quantile(0.98)) + _TAIL_MARGIN)
+    return limit
 
 
 def _medoids(vectors: Tensor) -> list[int]:
