@@ -37,7 +37,8 @@ print(elapsed, numpy.mean([each["label"] for each in model(images)] == labels.nu
 def run(data: Path) -> None:
     header = ["Data", "Accuracy", "`fit`", "Of ResNet", "An image", "Of ResNet", "Model"]
     print_table("With no options", header, _sets(data))
-    print_table("Strangers", ["Threshold", "Known faces named", "Strangers refused"], _open(data))
+    header = ["Threshold", "Known faces named", "Strangers refused"]
+    print_table("Strangers under a threshold", header, _open(data))
     print_table("More images and classes", ["Data", "`fit`", "Accuracy", "Memory"], _scale())
 
 

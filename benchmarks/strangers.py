@@ -91,8 +91,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--lfw", type=Path, required=True, help="has a folder for each person")
     parser.add_argument("--finder", default="face", help="the detector")
-    parser.add_argument("--strangers", type=int, default=500)
-    parser.add_argument("--trials", type=int, default=4, help="sets of friends for each row")
+    parser.add_argument("--strangers", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=3, help="sets of friends for each row")
     options = parser.parse_args()
 
     lfw = {each.name: sorted(each.glob("*.jpg")) for each in sorted(options.lfw.iterdir())[1::2]}

@@ -105,7 +105,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--draw", type=Path, metavar="DIR", help="save each input with its results drawn on")
     add("--crop", type=Path, metavar="DIR", help="save each object, in a folder for its class")
     add("--classify", metavar="RUN", help="name each box with this classifier")
-    add("--classify-threshold", type=_share, metavar="T", help="below this, a box is unknown")
+    add("--classify-threshold", type=_share, metavar="T", help="a name's least score; 0 names all")
     add("--format", choices=["coco", "yolo", "voc", "labelme", "csv"], help="save label files")
     add("--out", type=Path, metavar="PATH", help="the file or folder for --format")
     add("--threshold", type=_share, metavar="T", help="the least score that counts, from 0 to 1")
