@@ -16,7 +16,7 @@ from hoglbp_torch.classify.auto import Blend, Ingredient
 from hoglbp_torch.classify.catalogue import LEARNERS, listed_name
 from hoglbp_torch.classify.classifier_config import ClassifierConfig, Request
 from hoglbp_torch.classify.crops import Crops, VectorsOnDemand, check_resizable, fit_to_size, stack
-from hoglbp_torch.classify.exemplars import SIDE, Exemplars
+from hoglbp_torch.classify.exemplars import Exemplars
 from hoglbp_torch.classify.network import (
     Network,
     build_features,
@@ -24,6 +24,7 @@ from hoglbp_torch.classify.network import (
     check_job,
     seconds_to_describe,
 )
+from hoglbp_torch.classify.region_descriptor import SIDE
 from hoglbp_torch.classify.training_photos import Photo, few_photos, read_archive
 from hoglbp_torch.classify.verdict import BORDERLINE, UNKNOWN, Verdict
 from hoglbp_torch.classify.verification import are_kinds

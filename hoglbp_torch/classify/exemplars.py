@@ -1,8 +1,4 @@
-"""How far an image is from a classifier's training images, judged by a few of them.
-
-The descriptor here is fixed. A classifier's own features are fitted to its training images, so
-with few of those their distances say nothing about new ones, and they change with each new class.
-"""
+"""How far an image is from a classifier's training images, judged by a few of them."""
 
 from typing import Any, Self
 
@@ -10,26 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from hoglbp_torch.classify.crops import Crops
+from hoglbp_torch.classify.region_descriptor import (
+    LENGTH,
+    REGIONS,
+    RegionDescriptor,
+    regions_of,
+    squared_distances,
+)
 from hoglbp_torch.core.progress import silent
 from hoglbp_torch.core.settings import Backend
-from hoglbp_torch.features.colour import ColourHistogram
-from hoglbp_torch.features.feature import Feature
-from hoglbp_torch.features.fhog import CHANNELS, FHOG
-from hoglbp_torch.features.lbp import LBP
-from hoglbp_torch.features.pixels import as_grey
-from hoglbp_torch.features.resize import resize
 from hoglbp_torch.learners.validation import evenly_sampled
-
-COARSE_SIZE = (32, 32)  # all images shrink to this first, so that a small one matches a large one
-SIDE, BORDER = 64, 4  # they are then enlarged to a square of this side, inside a border
-_GRID = 4  # regions along each side
-REGIONS = _GRID**2
-SHAPE_LENGTH = 4 * CHANNELS  # a region has 2 x 2 cells of FHOG
-_TEXTURE_LENGTH, _COLOUR_LENGTH = 59, 6**3
-_REGION_LENGTH = SHAPE_LENGTH + _TEXTURE_LENGTH
-_LENGTH = REGIONS * _REGION_LENGTH + _COLOUR_LENGTH
-_BLACK = 8  # grey levels
-_SHAPE_WEIGHT, _TEXTURE_WEIGHT, _COLOUR_WEIGHT = 0.25, 0.64, 0.24  # in a squared distance
 
 MOST_IN_A_CLASS = 10
 _MOST_CANDIDATES, _MOST_CANDIDATES_IN_A_CLASS = 1500, 200
@@ -37,7 +23,7 @@ _MOST_HELD_OUT = 1000
 _COPY_DISTANCE = 0.02  # an image that is nearer than this to an exemplar is not held out from it
 _CODE_SCALE = 360  # a file has each value's root, times this, in a byte
 
-# These and the weights were chosen on the training parts of the public sets.
+# These and the descriptor's weights were chosen on the training parts of the public sets.
 _VARIANCE_SHARE = 0.8  # of an exemplar's variance over its regions, which is taken off a distance
 _LEAST_LIMIT = 0.66  # unrelated photos begin at about this distance, whatever the classes are
 # Where the upper quartile of the held-out distances passes this one, the limit grows to suit.
@@ -48,58 +34,6 @@ _DOUBT_WEIGHT = 0.3  # what an answer with a probability of 0 adds to its image'
 _USUAL_DOUBT = 0.05  # is added instead, if the scores only rank
 # Among more classes than this, unrelated photos get such low scores that a little doubt is free.
 _MANY_CLASSES, _FREE_DOUBT = 10, 0.08
-
-
-class RegionDescriptor(Feature):
-    """Images to N x D: FHOG and LBP for each of 4 x 4 regions, and then a histogram of colours."""
-
-    def __init__(self, sees_colour: bool, backend: Backend) -> None:
-        super().__init__()
-        self.sees_colour, self.backend = sees_colour, backend
-        self.shape = FHOG(SIDE // _GRID // 2, backend)
-        self.texture = LBP(SIDE // _GRID, root=True, backend=backend)
-        self.colours = ColourHistogram(backend=backend)
-
-    def forward(self, images: Tensor) -> Tensor:
-        if not self.sees_colour:
-            images = as_grey(images, backend=self.backend)
-        coarse = resize(images, COARSE_SIZE)
-        squares = self.bordered(coarse)[:, :, BORDER:-BORDER, BORDER:-BORDER]
-        regions = self.regions(squares.contiguous()).flatten(1)
-        colours = self.colours(_evenly_exposed(coarse))
-        return torch.cat([regions, colours * _COLOUR_WEIGHT**0.5], dim=1)
-
-    def bordered(self, images: Tensor) -> Tensor:
-        """The grey squares that are compared, with their borders."""
-        grey = as_grey(resize(images, COARSE_SIZE), backend=self.backend)
-        return resize(grey, (SIDE + 2 * BORDER,) * 2)
-
-    def regions(self, grey: Tensor) -> Tensor:
-        """N x 16 x 183, for N x 1 x `SIDE` x `SIDE` squares."""
-        cells = self.shape.cells(grey)[..., :CHANNELS].reshape(-1, _GRID, 2, _GRID, 2 * CHANNELS)
-        shapes = cells.transpose(2, 3).reshape(-1, REGIONS, SHAPE_LENGTH)
-        textures = self.texture(grey).reshape(-1, REGIONS, _TEXTURE_LENGTH)
-        parts = [shapes * (_SHAPE_WEIGHT / REGIONS) ** 0.5]
-        parts.append(textures * (_TEXTURE_WEIGHT / REGIONS) ** 0.5)
-        return torch.cat(parts, dim=2)
-
-
-def _evenly_exposed(images: Tensor) -> Tensor:
-    """Each image with its mean near mid-grey. The noise of a black one is not blown up."""
-    pixels = images.float()
-    gains = 128 / (pixels.mean(dim=(1, 2, 3), keepdim=True) + _BLACK)
-    return (pixels * gains).clamp(max=255).to(torch.uint8)
-
-
-def regions_of(vectors: Tensor) -> Tensor:
-    """The part of `RegionDescriptor`'s vectors that `regions` gave."""
-    return vectors[:, : REGIONS * _REGION_LENGTH].unflatten(1, (REGIONS, _REGION_LENGTH))
-
-
-def squared_distances(vectors: Tensor, others: Tensor) -> Tensor:
-    """... x N x D and ... x M x D to ... x N x M."""
-    lengths = vectors.square().sum(dim=-1)[..., None] + others.square().sum(dim=-1)[..., None, :]
-    return (lengths - 2 * vectors @ others.mT).clamp(min=0)
 
 
 class Exemplars(nn.Module):
@@ -124,7 +58,7 @@ class Exemplars(nn.Module):
     def __init__(self, count: int, sees_colour: bool, backend: Backend) -> None:
         super().__init__()
         self.descriptor = RegionDescriptor(sees_colour, backend)
-        self.register_buffer("codes", torch.zeros(count, _LENGTH, dtype=torch.uint8))
+        self.register_buffer("codes", torch.zeros(count, LENGTH, dtype=torch.uint8))
         self.register_buffer("labels", torch.zeros(count, dtype=torch.long))
         self.register_buffer("limit", torch.tensor(_LEAST_LIMIT))
         self.register_buffer("vectors", None, persistent=False)

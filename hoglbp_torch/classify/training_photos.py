@@ -35,9 +35,8 @@ def few_photos(pictures: Sequence[Picture], labels: Sequence[int]) -> list[Photo
 
 def as_archive(photos: Sequence[Photo], scale: Scale) -> bytes:
     """A ZIP file of small copies of some files, with a folder for each class's number."""
-    copies = read_ahead(
-        lambda each: read_picture(cast(File, each.picture), _as_jpeg, scale), photos
-    )
+    files = [cast(File, photo.picture) for photo in photos]
+    copies = read_ahead(lambda file: read_picture(file, _as_jpeg, scale), files)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for number, (photo, copy) in enumerate(zip(photos, copies, strict=True)):

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from hoglbp_torch.classify.crops import Crops
-from hoglbp_torch.classify.exemplars import (
+from hoglbp_torch.classify.exemplars import Exemplars
+from hoglbp_torch.classify.region_descriptor import (
     BORDER,
     SHAPE_LENGTH,
     SIDE,
-    Exemplars,
     regions_of,
     squared_distances,
 )
@@ -46,9 +46,8 @@ class Verifier:
 
     def _class_distances(self, image: Tensor) -> Tensor:
         """The geometric mean over the regions of each one's best match in the class."""
-        views = _comparable(
-            self.descriptor.regions(_shifted(self.descriptor.bordered(image[None])))
-        )
+        squares = _shifted(self.descriptor.bordered(image[None]))
+        views = _comparable(self.descriptor.regions(squares))
         distances = squared_distances(views, self.regions).amin(dim=1)  # regions x exemplars
         nearest = distances.new_empty(len(distances), int(self.labels[-1]) + 1)
         places = self.labels.expand_as(distances)

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from hoglbp_torch.classify.classifier import Classifier
 from hoglbp_torch.classify.crops import Crops
-from hoglbp_torch.classify.exemplars import COARSE_SIZE, Exemplars
+from hoglbp_torch.classify.exemplars import Exemplars
+from hoglbp_torch.classify.region_descriptor import COARSE_SIZE
 from hoglbp_torch.classify.training_photos import Photo
 from hoglbp_torch.classify.verdict import UNKNOWN, Verdict
 from hoglbp_torch.classify.verification import Verifier

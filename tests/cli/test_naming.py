@@ -15,6 +15,7 @@ from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.runs.naming import Namer
 from tests.helpers import noise
 from tests.models.test_unknown import clean, quick
+from tests.stand_in import DEVICE, counted
 
 
 class Finder:
@@ -42,6 +43,16 @@ def test_friends_in_portraits_are_named_and_strangers_are_not(friends, each):
     namer = Namer(Finder(), quick(*portraits(range(friends), each)), None)
     party, _ = portraits(range(12), 1, seed=1, margins=(3, 50, 40, 8))
     assert names(namer, party) == [*range(friends), *["unknown"] * (12 - friends)]
+
+
+def test_boxes_are_named_on_a_device():
+    def on_the_device():
+        classifier = quick(*portraits(range(2), 2)).to(DEVICE)
+        return names(Namer(Finder(), classifier, None), portraits(range(3), 1, seed=1)[0])
+
+    answers, counts = counted(on_the_device)
+    assert answers == [0, 1, "unknown"]
+    assert not counts.doubles
 
 
 def test_another_friend_loosens_no_limit():

@@ -108,5 +108,5 @@ def test_a_very_sure_answer_reads_so_and_has_evidence(stripes):
     model.learner.weight *= 1000
     image = read_image(files[-1])
     [verdict] = model([image])
-    assert (verdict["score"], verdict.as_table()[0]) == (0, "no (over 99.9%)")
+    assert (verdict["score"], verdict.as_table()[0]) == (0, "no (score 1.000)")
     assert evidence(model.network, image).mean() < 0

@@ -35,6 +35,8 @@ def test_auto_names_its_own_classes_and_nothing_else(classes, each):
     model = hl.Classifier().fit(*clean(range(classes), each))
     images, labels = clean(range(classes), 1, seed=1)
     assert labels_of(model(images)) == labels
+    # With one image of each class, there is nothing to calibrate the scores on.
+    assert ("%" in model(images)[0].as_table()[0]) == (each > 1)
     for result in model(UNRELATED):
         assert (result["label"], result["unlike"]) == ("unknown", True)
         assert "%" not in result.as_table()[0]
