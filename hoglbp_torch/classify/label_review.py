@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -48,7 +48,7 @@ class Bin(NamedTuple):
 
 def review(model: Classifier, reports: Sequence[Report]) -> Review:
     """`reports` are for the folds of one experiment, and `model` is any one fold's."""
-    samples = [sample for report in reports for sample in report.samples]
+    samples = [cast(Labelled, sample) for report in reports for sample in report.samples]
     results = [result for report in reports for result in report.results]
     scores = for_each_class(torch.stack([result["outputs"] for result in results])).double().numpy()
     classes = [str(name) for name in model.classes]
