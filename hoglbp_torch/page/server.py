@@ -1,31 +1,22 @@
-"""Serve the page on this computer alone."""
+"""The routes of `hoglbp view`."""
 
 import io
 import json
-import socket
 from collections.abc import Callable
 
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import RequestEntityTooLarge
-from werkzeug.serving import WSGIRequestHandler, make_server
 
 from hoglbp_torch.core.devices import Device
-from hoglbp_torch.core.errors import InputError
-from hoglbp_torch.core.progress import log
 from hoglbp_torch.core.settings import Backend, Share, check_setting
 from hoglbp_torch.data.layout import Data
-from hoglbp_torch.page.viewer import Json, Viewer
+from hoglbp_torch.page.serving import Json, listen, local_app, serve
+from hoglbp_torch.page.viewer import Viewer
 from hoglbp_torch.runs.device_choice import device_for
 from hoglbp_torch.runs.model_files import ModelSource, model_source, open_model
 from hoglbp_torch.task.model import Model
 
-_LOOPBACK = "127.0.0.1"
 _MAX_MEGABYTES = 64
-
-
-class _QuietHandler(WSGIRequestHandler):
-    def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """A line for every thumbnail would bury the messages."""
 
 
 def view(
@@ -55,30 +46,16 @@ def view(
         name = str(source)
         arguments = [name, *(f"--{option}={value}" for option, value in given.items())]
 
-    try:
-        listener = socket.create_server((_LOOPBACK, port))
-    except (OSError, OverflowError):
-        raise InputError(f"port {port} is in use or not allowed: give another --port") from None
-    with listener:
+    with listen(port) as listener:
         opened = open_model(source, device_for(device), backend, search)
         viewer = Viewer(opened, name, data, arguments)
         viewer.warm_up()
-        app = _create_app(viewer)
-        _, port = listener.getsockname()
-        server = make_server(
-            _LOOPBACK, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
-        )
-        on_ready(f"http://{_LOOPBACK}:{port}/")
-        log.info(f"Open that address to try {name}. Ctrl-C stops the page.")
-        server.serve_forever()
+        serve(_create_app(viewer), listener, f"try {name}", on_ready)
 
 
 def _create_app(viewer: Viewer) -> Flask:
     """The page's routes. Images are named by number, so no request can name a file."""
-    app = Flask(__name__)
-    app.config["MAX_CONTENT_LENGTH"] = _MAX_MEGABYTES * 10**6
-    # Checking the host stops another site from reaching this one by pointing its name here.
-    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
+    app = local_app(_MAX_MEGABYTES)
 
     def threshold() -> float | None:
         given = request.args.get("threshold", type=float)
@@ -120,21 +97,8 @@ def _create_app(viewer: Viewer) -> Flask:
         lines = (json.dumps(update) + "\n" for update in viewer.test_all(threshold()))
         return Response(lines, mimetype="application/x-ndjson")
 
-    @app.errorhandler(InputError)
-    def refuse(error: InputError) -> tuple[Json, int]:
-        return {"error": str(error)}, 400
-
     @app.errorhandler(RequestEntityTooLarge)
     def too_large(_: Exception) -> tuple[Json, int]:
         return {"error": f"That file is too large: the limit is {_MAX_MEGABYTES} MB."}, 413
-
-    @app.after_request
-    def add_security_headers(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = (
-            "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
-        )
-        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
-        response.headers["Cache-Control"] = "no-cache"  # the next run has other images here
-        return response
 
     return app

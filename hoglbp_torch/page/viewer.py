@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import torch
 from PIL import Image
@@ -24,14 +24,13 @@ from hoglbp_torch.data.inputs import Picture, prepared
 from hoglbp_torch.data.layout import Data
 from hoglbp_torch.data.scaling import Scaler
 from hoglbp_torch.features.resize import resize
+from hoglbp_torch.page.serving import Json
 from hoglbp_torch.pictures import drawing
 from hoglbp_torch.runs.evaluation import AllSeenError, find_test_data
 from hoglbp_torch.runs.tasks import task_of
 from hoglbp_torch.task.model import Explanation, Model
 from hoglbp_torch.task.report import Report
 from hoglbp_torch.task.result import Objects, Result
-
-Json = dict[str, Any]
 
 _PHOTO_SIDE, _EXPLAINED_SIDE = 2400, 1000  # the most pixels that are worth showing
 _REMEMBERED_PHOTOS = 8
