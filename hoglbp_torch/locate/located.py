@@ -18,6 +18,16 @@ class Located(Objects):
 
     has_depths = True
 
+    @property
+    def figures(self) -> list[str]:
+        if not self.has_depths:
+            return super().figures
+        return [f"{depth:.1f} m" for depth in self["depths"].tolist()]
+
+    @property
+    def centroids(self) -> list[list[float]]:
+        return self["centroids"].tolist()
+
     def as_json(self) -> dict[str, Any]:
         lists: dict[str, Any] = {}
         for key, values in self.items():
@@ -35,7 +45,7 @@ class Located(Objects):
         columns = {
             "Box": [str(corners) for corners in self["boxes"].round().int().tolist()],
             "Score": [f"{score:.3f}" for score in self.shown_scores],
-            "Centroid": [f"({x:.0f}, {y:.0f})" for x, y in self["centroids"].tolist()],
+            "Centroid": [f"({x:.0f}, {y:.0f})" for x, y in self.centroids],
         }
         if self.has_depths:
             columns["Distance"] = [f"{depth:.2f} m" for depth in self["depths"].tolist()]
@@ -51,14 +61,11 @@ class Located(Objects):
 
     def draw_on(self, picture: Image.Image, letters: int = 55) -> Image.Image:
         """Add each box, centroid and distance. `letters` would fit along the longer side."""
-        if self.has_depths:
-            figures = [f"{depth:.1f} m" for depth in self["depths"].tolist()]
-        else:
-            figures = [f"{score:.2f}" for score in self.shown_scores]
-        tags = [prefix + figure for prefix, figure in zip(self._prefixes(), figures, strict=True)]
+        parts = zip(self._prefixes(), self.figures, strict=True)
+        tags = [prefix + figure for prefix, figure in parts]
         boxes = self["boxes"].tolist()
         drawing.draw_boxes(picture, boxes, tags, letters=letters)
-        for (left, _, right, _), (x, y) in zip(boxes, self["centroids"].tolist(), strict=True):
+        for (left, _, right, _), (x, y) in zip(boxes, self.centroids, strict=True):
             drawing.draw_cross(picture, x, y, radius=(right - left) / 8)
         return picture
 

@@ -54,6 +54,7 @@ class Locator(BoxModel[Located]):
     """
 
     sample = Masked
+    can_explain_shrunk = False  # a copy has other blocks, and so another mask
     config: LocatorConfig
     network: ColourModel
     ranker: Ranker

@@ -38,12 +38,12 @@ from hoglbp_torch.locate.mask_classes import as_boxed, with_one_class
 from hoglbp_torch.locate.regions import true_objects
 from hoglbp_torch.pictures import charts, drawing
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
-from hoglbp_torch.task.report import Judgement, Report, image_table
+from hoglbp_torch.task.report import MISMEASURED, Judgement, Report, image_table
 from hoglbp_torch.task.survey import BoxSurvey
 
 _INKS = ("#c8322b", "#6b7280", "#d99a1c", "#2563c9", "#8b3fc7", "#1a7f4b")
 _MAX_DRAWN = 24
-_MAX_DEPTH_ERROR = 0.3  # as a share of the distance; the page calls a larger error wrong
+_MAX_DEPTH_ERROR = 0.3  # as a share of the distance; a larger error is a mistake
 
 
 class CheckedPhoto(Masked):
@@ -166,12 +166,12 @@ def assess(
     objects = found = boxes = 0
     for sample, result in zip(samples, results, strict=True):
         judgement, depths = _judge(sample, result)
-        hits, false = judgement.states.count("right"), judgement.states.count("false")
         compared = ", ".join(f"{estimate:.2f} for {true:g}" for true, estimate in depths)
         count = len(sample.true_boxes)
+        hits, false = count - len(judgement.missed), judgement.states.count("false")
         judgements.append(judgement)
         rows.append({"found": f"{hits} of {count}", "false boxes": false, "depth": compared})
-        right.append(hits == count and not false)
+        right.append(judgement.is_right)
         errors += [abs(estimate - true) for true, estimate in depths]
         objects += count
         found += hits
@@ -202,16 +202,17 @@ def _judge(sample: CheckedPhoto, result: Located) -> tuple[Judgement, list[tuple
     judgement = Judgement.of_boxes(matches, missed)
 
     distances = sorted(sample.distances or [])  # nearest first, as the true boxes are
-    depths = []
-    for row, estimate in zip(matches, result["depths"].tolist(), strict=True):
-        if result.has_depths and 0 <= row < len(distances):
-            true, error = distances[row], abs(estimate - distances[row])
+    summary, states = judgement.summary, list(judgement.states)
+    depths, corrections = [], {}
+    for row, (match, estimate) in enumerate(zip(matches, result["depths"].tolist(), strict=True)):
+        if result.has_depths and 0 <= match < len(distances):
+            true, error = distances[match], abs(estimate - distances[match])
             depths.append((true, estimate))
-            judgement = judgement._replace(
-                summary=f"{judgement.summary}; {estimate:.1f} m for {true:g} m, {error:.1f} m off",
-                is_right=judgement.is_right and error <= _MAX_DEPTH_ERROR * true,
-            )
-    return judgement, depths
+            summary += f"; {estimate:.1f} m for {true:g} m, {error:.1f} m off"
+            if error > _MAX_DEPTH_ERROR * true:
+                states[row], corrections[row] = MISMEASURED, f"{true:g} m"
+    is_right = judgement.is_right and not corrections
+    return Judgement(summary, is_right, states, missed, corrections), depths
 
 
 def _draw_results(

@@ -63,6 +63,7 @@ class Model(nn.Module, Generic[ResultT]):
     """
 
     sample: ClassVar[type[Sample]]  # what its data sets hold
+    can_explain_shrunk: ClassVar[bool] = True  # whether a small copy of a photo serves `explain`
     config: Config
     classes: list[Label]
     network: nn.Module

@@ -1,6 +1,6 @@
 """How a model did on a set of images, in the forms that the screen, files and TensorBoard need."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ REMARKS = {
     "unusable": "Not scored, as missing or unusable",
 }
 
+MISMEASURED = "mismeasured"  # the state of a right box with a wrong measurement, such as a distance
 _STATES = {FALSE_ALARM: "false", IGNORED: "ignored"}
 
 
@@ -31,8 +32,9 @@ class Judgement(NamedTuple):
 
     summary: str
     is_right: bool
-    states: Sequence[str] = ()  # of each box that was found: "right", "false" or "ignored"
+    states: Sequence[str] = ()  # of each box found: "right", "false", "ignored" or MISMEASURED
     missed: Sequence[tuple[list[float], str]] = ()  # the box and class of each object not found
+    corrections: Mapping[int, str] = {}  # each mismeasured row's true figure
 
     @classmethod
     def of_boxes(cls, matches: NDArray, missed: Sequence[tuple[list[float], str]]) -> "Judgement":

@@ -119,6 +119,16 @@ class Objects(Result):
         return self.get("label_scores", self["scores"]).tolist()
 
     @property
+    def figures(self) -> list[str]:
+        """The figure in each box's tag."""
+        return [f"{score:.2f}" for score in self.shown_scores]
+
+    @property
+    def centroids(self) -> Sequence[list[float] | None]:
+        """The x and y of each object's centre of mass, if the model measures that."""
+        return [None] * len(self["boxes"])
+
+    @property
     def counts(self) -> dict[Label, int]:
         """How many boxes there are of each class that has any."""
         found = Counter(self.names)
