@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable
 
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from hoglbp_torch.core.devices import Device
@@ -63,7 +63,7 @@ def _create_app(viewer: Viewer) -> Flask:
 
     @app.before_request
     def require_this_run() -> tuple[Json, int] | None:
-        """A tab may outlive its server, and must not show another run under the old names."""
+        """A tab may outlive its server, and must not show other images under the old numbers."""
         if request.args.get("run", viewer.id) != viewer.id:
             return {"error": "hoglbp view has been started again.", "stale": True}, 409
         return None
@@ -76,11 +76,11 @@ def _create_app(viewer: Viewer) -> Flask:
     def run() -> Json:
         return viewer.overview() | {"max_megabytes": _MAX_MEGABYTES}
 
-    @app.get("/thumbnails/<int:index>")
-    def thumbnail(index: int) -> Response:
-        if index >= len(viewer.samples):
-            abort(404)
-        return Response(viewer.thumbnail(index), mimetype="image/jpeg")
+    @app.get("/thumbnails/<int:number>")
+    def thumbnail(number: int) -> Response | tuple[Json, int]:
+        if number not in viewer.samples:
+            return {"error": "The test images have changed: reload the page."}, 404
+        return Response(viewer.thumbnail(number), mimetype="image/jpeg")
 
     @app.get("/results/<key>")
     def result(key: str) -> Json:
@@ -90,7 +90,7 @@ def _create_app(viewer: Viewer) -> Flask:
     def upload() -> Json:
         file = io.BytesIO(request.get_data())
         file.name = request.args.get("name", "the file")
-        return {"key": viewer.add_file(file)}
+        return {"key": viewer.add_file(file), "name": file.name, "run": viewer.id}
 
     @app.put("/test-all")
     def test_all() -> Response:

@@ -4,15 +4,17 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
 from playwright.sync_api import expect
 
-from hoglbp_torch import Classifier, read_config, read_image
+from hoglbp_torch import Classifier, evaluate, load, read_config, read_image
 from hoglbp_torch.classify.explanation import evidence
+from hoglbp_torch.data.images import to_pil
 from tests.browser import served, served_by_a_process, visit
-from tests.helpers import noise, write_bins
+from tests.helpers import bin_photo, noise, write_bins
 
 
 def test_pick_a_face_and_test_all_forty(hoglbp, data, page):
@@ -30,6 +32,9 @@ def test_pick_a_face_and_test_all_forty(hoglbp, data, page):
         marks = [tile.get_attribute("class") for tile in page.locator("#gallery button").all()]
         assert marks == sorted(marks, reverse=True)
         assert marks.count("wrong") == evaluated.count("wrong")
+        expect(page.locator("#confusion-table td:first-child")).to_have_count(5)
+        page.click("#all-classes")
+        expect(page.locator("#confusion-table td:first-child")).to_have_count(40)
 
 
 def test_upload_to_a_detector_slide_and_survive_bad_files(page, tmp_path):
@@ -72,17 +77,36 @@ def test_names_stay_text_and_uploads_outlive_the_data(hoglbp, stripes, page):
         expect(page.locator("#headline")).to_contain_text("no-fence")
 
 
-def test_a_locator_shows_its_distance(hoglbp, page):
-    hoglbp("train", "--data", write_bins(Path("bins")), "--split", "ordered", "--test-share", 0.3)
+def test_a_locator_draws_its_centroid_its_distance_and_its_own_mask(hoglbp, page):
+    bins = write_bins(Path("bins"))
+    hoglbp("train", "--data", bins, "--split", "ordered", "--test-share", 0.3, "--out", "run")
     distances = Path("bins/distances.csv")
     distances.write_text(distances.read_text().replace("6.png,6", "6.png,13"))
-    with served("--data", "bins") as address:
+    with served("run", "--data", "bins") as address:
         visit(page, address)
         page.locator("#gallery button").first.click()
         expect(page.locator("#verdict")).to_contain_text(re.compile(r"^Wrong.* 13 m"))
+        expect(page.locator(".box.right")).to_have_count(0)
+        expect(page.locator(".box.mismeasured")).to_have_text(re.compile(r"\d m, not 13 m$"))
         page.locator("#gallery button").last.click()
         expect(page.locator("#verdict")).to_contain_text(re.compile(r"^Right.* 7 m"))
         expect(page.locator("#table")).to_contain_text("Distance")
+        expect(page.locator(".box.right")).to_have_text(re.compile(r" [67]\.\d m$"))
+        cross, photo = (page.locator(each).bounding_box() for each in (".centroid", "#photo"))
+        for start, side in ("x", "width"), ("y", "height"):  # the bin is in the middle
+            middle = photo[start] + photo[side] / 2
+            assert cross[start] + cross[side] / 2 == pytest.approx(middle, abs=4)
+
+        large, _ = bin_photo(0, [3], tilt=20, zoom=3)
+        to_pil(large).save("large.bmp")
+        page.set_input_files("#file", "large.bmp")
+        expect(page.locator("#source")).to_have_text("large.bmp")
+        with urlopen(page.get_attribute("#groups img", "src")) as file:
+            red, _, blue = np.array(Image.open(file), int).transpose(2, 0, 1)
+        mask = load("run").mask(large)
+        assert blue.shape == mask.shape
+        assert np.mean((blue - red > 80) != mask) < 0.001
+    assert [sample.file for sample, _ in evaluate("run", "bins").mistakes] == ["images/6.png"]
 
 
 def test_a_port_in_use_is_named(hoglbp):

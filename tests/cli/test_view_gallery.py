@@ -1,9 +1,9 @@
 """The page of a classifier: finding one's way, and what happens behind its back."""
 
-import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import Error as PlaywrightError
@@ -58,7 +58,89 @@ def test_filters_and_the_confusion_table_find_a_photo(page, address):
     page.click("#test-all")
     expect(page.locator("#confusion-table button")).to_have_text(["68", "2", "70"])
     page.click("#confusion-table .mistake")
-    expect(tiles).to_have_text(["✗ 1.png", "✗ 2.png"])
+    expect(tiles.locator(".file")).to_have_text(["1.png", "2.png"])
+
+
+def test_a_tile_has_its_folder_its_true_class_and_its_verdict(page, address):
+    visit(page, address)
+    lines = page.locator("#gallery button").first.locator("> span")
+    expect(lines).to_have_text(["1.png", "test/fence", "it is fence"])
+    page.click("#test-all")
+    expect(lines).to_have_text(["1.png", "test/fence", "it is fence", "✗ called no-fence"])
+
+
+def test_a_search_takes_any_path_or_says_why_it_finds_nothing(page, folder, address):
+    visit(page, address)
+    tiles = page.locator("#gallery button")
+    file = folder / "data/test/fence/37.png"
+    for path in str(file), f" '{file}' ", file.as_uri(), r".\data\test\fence\37":
+        page.fill("#search", path)
+        assert [tile.get_attribute("title") for tile in tiles.all()] == ["test/fence/37.png"]
+    page.select_option("#class", "no-fence")
+    expect(page.locator("#absence")).to_contain_text("The filter hides 1 image that matches")
+    page.click("#clear-filters")
+    expect(tiles).to_have_count(1)
+    for search in "data", str(folder / "data/train/fence/1.png"):
+        page.fill("#search", search)
+        expect(page.locator("#absence")).to_contain_text("Training images are not listed")
+
+
+def test_test_all_follows_files_that_are_replaced_deleted_or_damaged(page, folder, tmp_path):
+    data = tmp_path / "data"
+    write_images(data / "fence", 3, seed=7)
+    write_images(data / "no-fence", 3, seed=7, upright=False)
+    with served(folder / "run", "--data", data) as address:
+        visit(page, f"{address}#photo=fence/1.png&tested=1")
+        accuracy = page.locator("#figures li").first
+        expect(accuracy).to_contain_text("6 of 6")
+        expect(page.locator("#verdict")).to_contain_text("Right")
+        picture = page.locator("#groups img").first
+        before = picture.get_attribute("src")
+
+        shutil.copy2(data / "no-fence/1.png", data / "fence/1.png")
+        (data / "fence/2.png").unlink()
+        (data / "fence/3.png").write_text("no picture")
+        page.click("#test-all")
+        expect(accuracy).to_contain_text("3 of 4")
+        expect(page.locator("#notice")).to_contain_text("No longer in the test (1): fence/2.png")
+        expect(page.locator("#notice")).to_contain_text("3.png is damaged")
+        expect(page.locator("#gallery button")).to_have_count(4)
+        expect(page.locator("#verdict")).to_contain_text("Wrong")
+        assert picture.get_attribute("src") != before
+
+
+def test_back_and_a_pasted_address_keep_the_place(page, address):
+    visit(page, address)
+    source, tiles = page.locator("#source"), page.locator("#gallery button")
+    tiles.nth(2).click()
+    page.locator("#search").press_sequentially("/37")
+    tiles.last.click()
+    expect(source).to_have_text("test/no-fence/37.png")
+    copied = page.url
+
+    page.go_back()
+    expect(source).to_have_text("test/fence/3.png")
+    page.go_back()  # all the typing is one step
+    expect(page.locator("#search")).to_have_value("")
+    page.go_back()
+    expect(page.locator("#drop")).to_be_visible()
+    page.goto(copied)
+    expect(source).to_have_text("test/no-fence/37.png")
+    expect(tiles).to_have_count(2)
+
+
+def test_a_click_survives_a_restart_with_other_numbers(page, folder, tmp_path):
+    data = tmp_path / "data"
+    write_images(data / "fence", 3, seed=7)
+    write_images(data / "no-fence", 1, seed=7, upright=False)
+    with served(folder / "run", "--data", data) as address:
+        visit(page, address)
+        page.evaluate("Promise.all([...document.images].slice(0, 4).map((each) => each.decode()))")
+    (data / "fence/1.png").unlink()
+    with served(folder / "run", "--data", data, "--port", urlsplit(address).port):
+        page.click("#gallery button[title='fence/2.png']")
+        expect(page.locator("#source")).to_have_text("fence/2.png")
+        expect(page.locator("#gallery button")).to_have_count(3)
 
 
 def test_the_keyboard_is_enough_and_a_reload_keeps_the_place(page, address):
@@ -97,7 +179,7 @@ def test_a_picture_can_be_enlarged(page, address):
 def test_an_old_tab_reloads_for_another_run(page, folder):
     with served(folder / "run") as address:
         visit(page, address)
-    with served("face", "--port", re.findall(r"\d+", address)[-1]):
+    with served("face", "--port", urlsplit(address).port):
         with suppress(PlaywrightError):  # a late thumbnail may have started the reload already
             page.evaluate("document.querySelector('#gallery button').click()")
         expect(page.locator("#name")).to_have_text("face")

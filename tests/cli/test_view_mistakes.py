@@ -49,7 +49,7 @@ def test_missed_and_false_boxes_are_told_apart(page, address):
         for state in ("right", "false", "missed")
     }
     assert len(colours) == 3
-    expect(page.locator("#confusion-table td")).to_have_text(["face", "3", "2", "1", "10"])
+    expect(page.locator("#confusion-table td")).to_have_text(["face", "3", "1", "10", "85%"])
 
 
 def test_the_command_shown_gives_predict_the_same_boxes(page, address, hoglbp):
@@ -79,7 +79,7 @@ def test_the_threshold_stays_and_the_verdicts_follow_it(page, address):
     expect(page.locator("#headline")).to_have_text("0 objects found")
     expect(page.locator("#verdict")).to_contain_text("Wrong")
     page.click("#test-all")
-    expect(page.locator("#confusion-table td")).to_have_text(["face", "3", "0", "3", "0"])
+    expect(page.locator("#confusion-table td")).to_have_text(["face", "3", "3", "0", "100%"])
     expect(page.locator("#threshold")).to_have_value("1")
     page.locator("#threshold").fill("0.62")
     expect(page.locator("#verdict")).to_contain_text("Right")
@@ -104,10 +104,8 @@ def test_a_crowd_can_be_zoomed_and_a_row_lights_its_box(page, address):
     visit(page, address)
     pick(page, "crowd.png")
     expect(page.locator(".box")).to_have_count(9)
-    expect(page.locator(".box span:visible")).to_have_count(0)
     page.locator("#table tr").nth(3).hover()
     expect(page.locator(".box").nth(2)).to_have_class(re.compile("lit"))
-    expect(page.locator(".box span:visible")).to_have_count(1)
     before = page.locator("#photo").bounding_box()["width"]
     page.click("#zoom-in")
     assert page.locator("#photo").bounding_box()["width"] == pytest.approx(2 * before, abs=2)
@@ -132,12 +130,20 @@ def test_twelve_megapixels_on_their_side_are_shown_upright(page, address, hoglbp
     assert shown == pytest.approx([x1, y1], abs=20)
 
 
-def test_a_dropped_folder_is_named_until_something_works(page, address, tmp_path):
+def test_each_dropped_file_is_shown_or_named(page, address, tmp_path):
+    for name, faces in ("one.png", 1), ("two.png", 2):
+        to_pil(portrait().repeat(1, 1, faces)).save(tmp_path / name)
+    (tmp_path / "notes.png").write_text("no picture")
+    files = [str(tmp_path / name) for name in ("", "one.png", "notes.png", "two.png")]
     visit(page, address)
     browser = page.context.new_cdp_session(page)
-    dragged = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    dragged = {"items": [], "files": files, "dragOperationsMask": 1}
     for step in "dragEnter", "dragOver", "drop":
         browser.send("Input.dispatchDragEvent", {"type": step, "x": 900, "y": 400, "data": dragged})
     expect(page.locator("#error")).to_contain_text(f"{tmp_path.name} is a folder")
-    pick(page, "right.png")
+    expect(page.locator("#error")).to_contain_text("notes.png is damaged")
+    expect(page.locator("#headline")).to_have_text("1 object found")
+    expect(page.locator("#uploads button")).to_have_text(["one.png", "two.png"])
+    page.locator("#uploads button").last.click()
+    expect(page.locator("#headline")).to_have_text("2 objects found")
     expect(page.locator("#error")).to_be_hidden()

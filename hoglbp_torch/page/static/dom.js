@@ -22,19 +22,35 @@ function setTabStop(members, stop) {
   for (const member of members) member.tabIndex = member === stop ? 0 : -1;
 }
 
+// The member of the next row, up (-1) or down (1), that is nearest to straight above or below.
+function nearestInNextRow(members, from, direction) {
+  const start = from.getBoundingClientRect();
+  const ahead = members
+    .map((member) => ({ member, area: member.getBoundingClientRect() }))
+    .filter(({ area }) => (direction > 0 ? area.top >= start.bottom - 1 : area.bottom <= start.top + 1));
+  const rowGap = ({ area }) => Math.round(Math.abs(area.top - start.top));
+  const columnGap = ({ area }) => Math.abs(area.left - start.left);
+  ahead.sort((a, b) => rowGap(a) - rowGap(b) || columnGap(a) - columnGap(b));
+  return ahead[0]?.member;
+}
+
 // Makes a group of controls one stop for Tab, and lets the arrow keys move within it.
 export function addArrowKeys(group, selector) {
   group.addEventListener("focusin", ({ target }) => {
     if (target.matches(selector)) setTabStop(group.querySelectorAll(selector), target);
   });
   group.addEventListener("keydown", (event) => {
-    const members = [...group.querySelectorAll(selector)];
-    const top = (member) => member.getBoundingClientRect().top;
-    const perRow = members.filter((member) => top(member) === top(members[0])).length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -perRow, ArrowDown: perRow }[event.key];
-    if (!step || event.altKey) return;
+    const across = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const down = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (!(across || down) || event.altKey) return;
     event.preventDefault();
-    members[members.indexOf(event.target) + step]?.focus();
+    const members = [...group.querySelectorAll(selector)];
+    const next = across
+      ? members[members.indexOf(event.target) + across]
+      : nearestInNextRow(members, event.target, down);
+    // The focus alone does not scroll to a member that is half hidden, or under a sticky header.
+    next?.focus({ preventScroll: true });
+    next?.scrollIntoView({ block: "nearest", inline: "nearest" });
   });
 }
 

@@ -1,68 +1,114 @@
-// The test images: their tiles, the filters, and what "Test all" found.
+// The test images: their tiles, their pages, and the controls that filter them.
 
-import { $, addArrowKeys, element, enable, onClick, refill, say, tableRow } from "./dom.js";
+import { $, addArrowKeys, element, enable, onClick, refill, say } from "./dom.js";
+import { chosenMistakes, classesOf, passesFilters, searched, worstFirst } from "./filters.js";
 import { moveTo, place } from "./place.js";
 import { request, run, urlOf } from "./server.js";
 
 const TILES_PER_PAGE = 60;
-const MAX_COLUMNS = 6; // of a whole confusion matrix; with more classes, confusions are listed
 
-const classes = [...new Set(run.images.flatMap((image) => image.classes))];
-classes.sort(new Intl.Collator("en", { numeric: true }).compare);
+let images = [];
 
-let outcome = null; // of "Test all"
-let listeners = null;
-
-function passesFilters(index) {
-  const image = run.images[index];
-  if (place.class && !image.classes.includes(place.class)) return false;
-  if (place.verdict && outcome?.verdicts?.[index] !== place.verdict) return false;
-  return image.name.toLowerCase().includes(place.search.toLowerCase());
+export function imageNamed(name) {
+  return images.find((image) => image.name === name);
 }
 
-function tile(index) {
-  const key = String(index);
-  const { name } = run.images[index];
-  const picture = element("img", { src: urlOf(`/thumbnails/${key}`), alt: "", loading: "lazy" });
+function thumbnail({ number, version }) {
+  const path = `/thumbnails/${number}`;
+  const picture = element("img", { src: urlOf(path, { version }), alt: "", loading: "lazy" });
   picture.onerror = () => {
     picture.hidden = true;
-    request(`/thumbnails/${key}`).catch(listeners.onError); // to learn why
+    // An image does not say why it failed, so ask again.
+    request(path).catch((error) => {
+      if (picture.isConnected) say("error", error.message);
+    });
   };
-  const caption = element("span", {}, name.split("/").pop());
-  const button = element("button", { title: name, ariaCurrent: key === place.photo }, picture, caption);
-  button.dataset.key = key;
-  button.onclick = () => listeners.onPick(key);
-  if (outcome) {
-    button.className = outcome.right[index] ? "right" : "wrong";
-    caption.prepend(outcome.right[index] ? "✓ " : "✗ ");
+  return picture;
+}
+
+// With a filter on, a tile names the mistakes that brought it to the front.
+function outcomeText(image) {
+  const mistakes = place.class || place.only ? chosenMistakes(image) : [];
+  const texts = mistakes.map(({ text, count }) => (count > 1 ? `${text} (${count})` : text));
+  return `${image.is_right ? "✓" : "✗"} ${texts.join(", ") || image.summary}`;
+}
+
+function tile(image) {
+  const folders = image.name.split("/");
+  const file = folders.pop();
+  const button = element(
+    "button",
+    { title: image.name, ariaCurrent: image.name === place.photo },
+    element("span", { className: "picture" }, thumbnail(image), element("span", { className: "file" }, file)),
+    element("span", { className: "folder" }, folders.join("/")),
+    element("span", { className: "truth" }, image.truth),
+  );
+  button.dataset.key = image.name;
+  button.onclick = () => moveTo({ photo: image.name });
+  if (image.cases) {
+    button.className = image.is_right ? "right" : "wrong";
+    button.append(element("span", { className: "outcome" }, outcomeText(image)));
   }
   return button;
 }
 
-function showTiles() {
-  const indices = [...run.images.keys()].filter(passesFilters);
-  if (outcome) indices.sort((a, b) => outcome.right[a] - outcome.right[b]); // mistakes first
-  const pages = Math.max(Math.ceil(indices.length / TILES_PER_PAGE), 1);
+// Says why the search finds nothing, or that the filters hide some of what it finds.
+function explainAbsence(found, kept) {
+  const search = place.search.trim();
+  const hidden = found.length - kept.length;
+  let reason = null;
+  if (search && !found.length) {
+    reason = `No test image has “${search}” in its path. Training images are not listed, but you can drop any photo here.`;
+  } else if (search && hidden) {
+    reason = `The filter hides ${hidden === 1 ? "1 image that matches" : `${hidden} images that match`}.`;
+  } else if (!kept.length) {
+    reason = "No image passes the filter.";
+  }
+  say("absence-reason", reason);
+  $("absence").hidden = !reason;
+  $("clear-filters").hidden = !hidden;
+}
+
+function showFilters() {
+  if ($("search").value !== place.search) $("search").value = place.search; // or the caret would move
+  $("class").value = place.class;
+  $("class").hidden = $("class").options.length <= 2 && !place.class; // one class is no choice
+  say("only", place.only ? `${place.only} ×` : null);
+}
+
+export function showTiles() {
+  const found = searched(images);
+  const kept = worstFirst(found.filter(passesFilters));
+  const pages = Math.max(Math.ceil(kept.length / TILES_PER_PAGE), 1);
   const page = Math.min(Math.floor(place.page), pages - 1);
   const first = page * TILES_PER_PAGE;
-  const tiles = indices.slice(first, first + TILES_PER_PAGE).map(tile);
-  refill($("gallery"), tiles.length ? tiles : [element("p", {}, "No image matches.")], "button");
+  const tiles = kept.slice(first, first + TILES_PER_PAGE).map(tile);
+  refill($("gallery"), tiles, "button");
+  explainAbsence(found, kept);
+  showFilters();
+
   $("pages").hidden = pages === 1;
-  $("shown").textContent = `${first + 1} to ${first + tiles.length} of ${indices.length}`;
+  $("shown").textContent = `${first + 1} to ${first + tiles.length} of ${kept.length}`;
   enable("previous", page > 0);
   enable("next", page < pages - 1);
-  $("class").value = place.class;
-  say("verdict-filter", place.verdict ? `called ${place.verdict} ×` : null);
+  onClick("previous", () => moveTo({ page: page - 1 }));
+  onClick("next", () => moveTo({ page: page + 1 }));
 }
 
-// Changes the filters or the page, and shows the tiles from the top.
-function turnTo(changes) {
-  moveTo({ page: 0, ...changes });
+export function showImages(newImages) {
+  images = newImages;
+  const classes = [...new Set(images.flatMap(classesOf))];
+  classes.sort(new Intl.Collator("en", { numeric: true }).compare);
+  $("class").replaceChildren(new Option("All classes", ""), ...classes.map((name) => new Option(name, name)));
+  $("count").textContent = `${images.length.toLocaleString("en")} test image${images.length === 1 ? "" : "s"}`;
   showTiles();
-  $("gallery").scrollTop = 0;
 }
 
-export function markChosen() {
+export function forgetOutcomes() {
+  showImages(images.map((image) => ({ ...image, cases: null })));
+}
+
+export function markChosenTile() {
   for (const button of $("gallery").children) button.ariaCurrent = button.dataset.key === place.photo;
 }
 
@@ -71,76 +117,14 @@ export function retryThumbnails() {
   if ($("gallery").querySelector("img[hidden]")) showTiles();
 }
 
-function filterButton(text, filters, isMistake = false) {
-  const button = element("button", { className: isMistake ? "count mistake" : "count" }, text);
-  button.dataset.key = JSON.stringify(filters);
-  button.onclick = () => turnTo({ search: "", verdict: "", ...filters });
-  return button;
+function clearFilters(filters) {
+  moveTo({ ...filters, page: 0 });
+  $("search").focus(); // the button has gone
 }
 
-// A verdict need not be spelt as the class for which it is right, so the judgements mark the mistakes.
-function confusionRows({ verdicts, labels, right }) {
-  const cells = new Map(classes.map((truth) => [truth, new Map()]));
-  verdicts.forEach((verdict, index) => {
-    const [truth] = run.images[index].classes;
-    const count = (cells.get(truth).get(verdict)?.count ?? 0) + 1;
-    cells.get(truth).set(verdict, { truth, verdict, count, isMistake: !right[index] });
-  });
-  const button = (truth, verdict) => {
-    const cell = cells.get(truth).get(verdict);
-    return cell ? filterButton(String(cell.count), { class: truth, verdict }, cell.isMistake) : "";
-  };
-
-  const columns = [...new Set([...classes.filter((name) => labels.includes(name)), ...verdicts])];
-  if (columns.length <= MAX_COLUMNS) {
-    const rows = classes.map((truth) => tableRow("td", [truth, ...columns.map((verdict) => button(truth, verdict))]));
-    return [tableRow("th", ["True \\ called", ...columns]), ...rows];
-  }
-  const mistakes = classes
-    .flatMap((truth) => [...cells.get(truth).values()])
-    .filter(({ isMistake }) => isMistake)
-    .sort((a, b) => b.count - a.count);
-  const rows = mistakes.map(({ truth, verdict }) => tableRow("td", [truth, verdict, button(truth, verdict)]));
-  return rows.length ? [tableRow("th", ["True", "Called", "Images"]), ...rows] : [];
-}
-
-function countRows(counts) {
-  const rows = Object.entries(counts).map(([name, { true: objects, right, found }]) => {
-    const figures = [objects, right, objects - right, found - right];
-    return tableRow("td", [filterButton(name, { class: name }), ...figures.map(String)]);
-  });
-  return [tableRow("th", ["Class", "True", "Right", "Missed", "False"]), ...rows];
-}
-
-export function showOutcome(newOutcome, fromTheTop) {
-  outcome = newOutcome;
-  $("figures").replaceChildren(...outcome.figures.map((text) => element("li", {}, text)));
-  let rows = [];
-  if (outcome.verdicts) rows = confusionRows(outcome);
-  else if (outcome.counts) rows = countRows(outcome.counts);
-  refill($("confusion-table"), rows, "button");
-  $("confusion-title").textContent = outcome.verdicts ? "Confusions" : "Counts";
-  $("confusion").hidden = !rows.length;
-  if (fromTheTop) turnTo({});
-  else showTiles();
-}
-
-export function setUpGallery({ onPick, onError }) {
-  listeners = { onPick, onError };
-  $("tests").hidden = !run.images.length;
-  $("count").textContent = `${run.images.length.toLocaleString("en")} test images`;
-  $("class").append(new Option("All classes", ""), ...classes.map((name) => new Option(name, name)));
-  $("class").hidden = classes.length < 2;
-  $("search").value = place.search;
-  $("search").oninput = () => turnTo({ search: $("search").value });
-  $("class").onchange = () => turnTo({ class: $("class").value, verdict: "" });
-  onClick("verdict-filter", () => {
-    turnTo({ verdict: "" });
-    $("search").focus();
-  });
-  onClick("previous", () => turnTo({ page: place.page - 1 }));
-  onClick("next", () => turnTo({ page: place.page + 1 }));
-  addArrowKeys($("gallery"), "button");
-  addArrowKeys($("confusion-table"), "button");
-  showTiles();
-}
+$("tests").hidden = !run.images.length;
+$("search").oninput = () => moveTo({ search: $("search").value, page: 0 }, "typing");
+$("class").onchange = () => moveTo({ class: $("class").value, only: "", page: 0 });
+onClick("only", () => clearFilters({ only: "" }));
+onClick("clear-filters", () => clearFilters({ class: "", only: "" }));
+addArrowKeys($("gallery"), "button");

@@ -1,45 +1,53 @@
 // The page's entry point. Each control changes `place`, and the page then catches up with it.
 
 import { $, enable, onClick, say } from "./dom.js";
-import { markChosen, retryThumbnails, setUpGallery, showOutcome } from "./gallery.js";
-import { moveTo, place } from "./place.js";
-import { showResult } from "./result.js";
+import { forgetOutcomes, imageNamed, markChosenTile, retryThumbnails, showImages, showTiles } from "./gallery.js";
+import { moveTo, onMove, place } from "./place.js";
+import { hideReport, showReport } from "./report.js";
+import { hideResult, showResult } from "./result.js";
 import { jsonLines, oneAtATime, request, run } from "./server.js";
+import { whileBusy } from "./status.js";
+import { isUpload, markChosenUpload } from "./uploads.js";
 
-let shownPhoto = null; // the photo whose pictures are on the page
-let latestChoice = 0; // an upload that ends after a later choice is dropped
-let runningJobs = 0;
-let wasTestAllClicked = false; // the test is also repeated whenever the threshold moves
+let shown = null; // the photo whose pictures are on the page, and the version of its file
 
-function showError(error) {
-  say("error", error.message);
+async function fetchResult(photo, pictures) {
+  const key = isUpload(photo) ? photo : imageNamed(photo)?.number;
+  if (key === undefined) throw new Error(`${photo} is not among the test images.`);
+  const response = await request(`/results/${encodeURIComponent(key)}`, { threshold: place.threshold, pictures });
+  return response.json();
 }
 
-function countJobs(change) {
-  runningJobs += change;
-  document.body.classList.toggle("busy", runningJobs > 0);
-  $("working").hidden = runningJobs === 0;
-}
-
-// Shows that a job is running, and shows its error if it fails.
-async function whileBusy(job) {
-  countJobs(1);
-  await job().catch(showError);
-  countJobs(-1);
+function clearResult() {
+  shown = null;
+  hideResult();
 }
 
 async function loadResult() {
-  const { photo, threshold } = place;
-  if (!photo) return;
-  const isNew = photo !== shownPhoto;
-  const response = await request(`/results/${encodeURIComponent(photo)}`, { threshold, pictures: isNew });
-  const answer = await response.json();
+  const { photo } = place;
+  if (!photo) return clearResult();
+  const isNew = photo !== shown?.photo;
+  let answer;
+  try {
+    answer = await fetchResult(photo, isNew);
+    if (!isNew && answer.version !== shown.version) answer = await fetchResult(photo, true);
+  } catch (error) {
+    clearResult(); // it is another photo's, or out of date
+    throw error;
+  }
   if (photo !== place.photo) return;
   showResult(answer);
   if (isNew && $("stage").getBoundingClientRect().top < 0) $("stage").scrollIntoView();
-  shownPhoto = photo;
+  shown = { photo, version: answer.version };
   say("error", null);
   retryThumbnails();
+}
+
+const refreshResult = oneAtATime(() => whileBusy(loadResult));
+
+function clearTests() {
+  hideReport();
+  forgetOutcomes();
 }
 
 async function loadTests() {
@@ -47,62 +55,51 @@ async function loadTests() {
   for await (const update of jsonLines(response)) {
     if (update.error) throw new Error(update.error);
     if (update.done) {
-      Object.assign($("progress"), { hidden: false, max: run.images.length, value: update.done });
-    } else {
-      showOutcome(update, wasTestAllClicked);
-      if (wasTestAllClicked) say("error", null);
-      wasTestAllClicked = false;
+      Object.assign($("progress"), { hidden: false, max: update.total, value: update.done });
+    } else if (place.tested) {
+      showReport(update);
+      showImages(update.images);
+      say("notice", update.notices.join("\n"));
+      say("error", null);
+      refreshResult(); // its file, or its labels, may have changed too
     }
   }
 }
 
-const refreshResult = oneAtATime(() => whileBusy(loadResult));
-
 const refreshTests = oneAtATime(async () => {
-  if (!place.tested) return;
+  if (!place.tested || !run.images.length) return;
   enable("test-all", false);
-  await loadTests().catch(showError);
+  await loadTests().catch((error) => {
+    clearTests(); // old figures must not pass for new ones
+    say("error", error.message);
+  });
   enable("test-all", true);
   $("progress").hidden = true;
 });
 
-function choose(photo) {
-  latestChoice += 1;
-  moveTo({ photo });
-  markChosen();
-  return refreshResult();
-}
-
-function upload(file) {
-  latestChoice += 1;
-  const choice = latestChoice;
-  return whileBusy(async () => {
-    if (file.size > run.max_megabytes * 1e6) {
-      throw new Error(`${file.name} is too large: the limit is ${run.max_megabytes} MB.`);
-    }
-    const body = await file.arrayBuffer().catch(() => {
-      throw new Error(`${file.name} cannot be read. If it is a folder, drop one of its photos.`);
-    });
-    const response = await request("/upload", { name: file.name }, { method: "PUT", body });
-    const { key } = await response.json();
-    if (choice === latestChoice) await choose(key);
-  });
-}
-
-function drop({ items, files }) {
-  const entry = items[0]?.webkitGetAsEntry();
-  if (entry?.isDirectory) {
-    say("error", `${entry.name} is a folder: drop one photo, or give the folder to hoglbp predict.`);
-  } else if (files.length) {
-    upload(files[0]);
-  } else {
-    say("error", "That is not a file: save the picture, and drop it from its folder.");
-  }
-}
-
 function showThreshold() {
+  $("slider").hidden = run.threshold === null;
+  if (run.threshold === null) return;
   $("threshold").value = place.threshold;
   $("threshold-value").value = place.threshold.toFixed(2);
+}
+
+// Brings up to date the parts of the page that depend on these keys of `place`.
+async function catchUp(keys) {
+  const hasMoved = (...names) => names.some((name) => keys.includes(name));
+  if (hasMoved("search", "class", "only", "page")) {
+    showTiles();
+    $("gallery").scrollTop = 0;
+  }
+  if (hasMoved("photo")) {
+    say("error", null);
+    markChosenTile();
+    markChosenUpload();
+  }
+  if (hasMoved("threshold")) showThreshold();
+  if (hasMoved("tested") && !place.tested) clearTests();
+  if (hasMoved("tested", "threshold")) refreshTests();
+  if (hasMoved("photo", "threshold")) await refreshResult();
 }
 
 document.title = `${run.name} - hoglbp`;
@@ -110,35 +107,10 @@ $("kind").textContent = run.kind;
 $("name").textContent = run.name;
 if (run.images.length) $("hint").textContent = "or pick a test image. Nothing leaves this computer.";
 say("notice", run.notices.join("\n"));
-setUpGallery({ onPick: choose, onError: showError });
+showImages(run.images);
 
-$("slider").hidden = run.threshold === null;
-if (run.threshold !== null) showThreshold();
-$("threshold").oninput = () => {
-  moveTo({ threshold: $("threshold").valueAsNumber });
-  showThreshold();
-  refreshResult();
-  refreshTests();
-};
-onClick("test-all", () => {
-  wasTestAllClicked = true;
-  moveTo({ tested: 1 });
-  refreshTests();
-});
-for (const id of ["choose", "drop"]) onClick(id, () => $("file").click());
-$("file").onchange = async () => {
-  const [file] = $("file").files;
-  if (file) await upload(file);
-  $("file").value = ""; // so that the same file can be chosen again
-};
-for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, (event) => {
-    event.preventDefault();
-    document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") drop(event.dataTransfer);
-  });
-}
-
-refreshResult();
-refreshTests();
+$("threshold").oninput = () => moveTo({ threshold: $("threshold").valueAsNumber }, "sliding");
+onClick("test-all", () => moveTo({ tested: 1, page: 0 }));
+onMove(catchUp);
+catchUp(["photo", "threshold"]);
 document.body.classList.add("ready");

@@ -27,26 +27,25 @@ function showGroups(groups) {
   refill($("groups"), children, "button");
 }
 
-function showTable({ table, boxes, judgement }) {
-  let [header, ...rows] = table;
-  if (boxes && judgement) {
-    header = [...(header ?? ["Box"]), "Judged"];
-    rows = rows.map((row, index) => [...row, judgement.states[index]]);
-    for (const [corners, name] of judgement.missed) {
-      const cells = { Box: `[${corners.map(Math.round).join(", ")}]`, Class: name, Judged: "missed" };
-      rows.push(header.map((title) => cells[title] ?? ""));
-    }
-  }
+function showTable({ table: [header, ...rows], boxes }) {
   const lines = rows.map((cells, index) => {
     const line = tableRow("td", cells);
     if (boxes) {
       line.dataset.key = index;
+      line.classList.toggle("mistake", boxes[index].is_mistake);
       line.onpointerenter = line.onfocus = () => highlight(index);
       line.onpointerleave = line.onblur = () => highlight(null);
     }
     return line;
   });
+  $("details").classList.toggle("of-boxes", Boolean(boxes));
   refill($("table"), lines.length ? [tableRow("th", header), ...lines] : [], "tr[data-key]");
+}
+
+export function hideResult() {
+  $("drop").hidden = false;
+  $("result").hidden = true;
+  $("enlarged").close();
 }
 
 // An answer without pictures is for the photo that is already there.
@@ -63,8 +62,12 @@ export function showResult(answer) {
   $("scene").hidden = !answer.boxes;
   if (answer.photo) showPhoto(answer.photo);
   if (answer.boxes) showBoxes(answer);
-  if (answer.groups) showGroups(answer.groups);
   showTable(answer);
+  if (answer.groups) {
+    showGroups(answer.groups);
+    $("enlarged").close(); // Back can change the photo behind it
+    $("details").scrollTo(0, 0); // to the mistakes
+  }
   $("command").textContent = answer.command ?? "";
   $("command-line").hidden = !answer.command;
   $("copy").textContent = "Copy";

@@ -1,9 +1,9 @@
 // The photo with its boxes, which can be zoomed, dragged and highlighted.
 
 import { $, element, enable, onClick } from "./dom.js";
+import { placeTags } from "./tags.js";
 
 const MAX_ZOOM = 16;
-const MAX_TAGS = 6; // on a photo that is not zoomed; more would hide what they name
 
 let photo = null;
 let zoom = 1;
@@ -15,7 +15,6 @@ function zoomTo(wanted, x = $("viewport").clientWidth / 2, y = $("viewport").cli
   zoom *= factor;
   $("canvas").style.width = `${100 * zoom}%`;
   $("viewport").scrollTo((scrollLeft + x) * factor - x, (scrollTop + y) * factor - y);
-  $("boxes").classList.toggle("crowded", $("boxes").children.length > MAX_TAGS * zoom ** 2);
   enable("zoom-out", zoom > 1);
   enable("zoom-in", zoom < MAX_ZOOM);
 }
@@ -34,42 +33,45 @@ function coloured(node, state, classColour) {
   return node;
 }
 
-function outline([x1, y1, x2, y2], tag) {
-  const box = element("div", { className: "box" }, element("span", {}, tag));
-  box.style.left = `${(100 * x1) / photo.width}%`;
-  box.style.top = `${(100 * y1) / photo.height}%`;
-  box.style.width = `${(100 * (x2 - x1)) / photo.width}%`;
-  box.style.height = `${(100 * (y2 - y1)) / photo.height}%`;
-  return box;
+const percent = (part, whole) => `${(100 * part) / whole}%`;
+
+function outline({ corners: [x1, y1, x2, y2], tag, centroid, state, colour, is_mistake }) {
+  const box = element("div", { className: is_mistake ? "box mistake" : "box" }, element("span", {}, tag));
+  box.style.left = percent(x1, photo.width);
+  box.style.top = percent(y1, photo.height);
+  box.style.width = percent(x2 - x1, photo.width);
+  box.style.height = percent(y2 - y1, photo.height);
+  if (centroid) {
+    const cross = element("div", { className: "centroid" });
+    cross.style.left = percent(centroid[0] - x1, x2 - x1);
+    cross.style.top = percent(centroid[1] - y1, y2 - y1);
+    box.append(cross);
+  }
+  return coloured(box, state, colour);
 }
 
-function legend(boxes, judgement) {
+function legend(boxes, isJudged) {
   const entry = (name, count) => element("li", {}, `${name}: ${count}`);
-  if (!judgement) {
+  if (!isJudged) {
     const classes = [...Map.groupBy(boxes, (box) => box.name)];
     return classes.map(([name, own]) => coloured(entry(name, own.length), null, own[0].colour));
   }
-  const count = (state) => judgement.states.filter((each) => each === state).length;
-  const entries = [
-    coloured(entry("right", count("right")), "right"),
-    coloured(entry("false", count("false")), "false"),
-    coloured(entry("missed", judgement.missed.length), "missed"),
-  ];
-  if (count("ignored")) entries.push(coloured(entry("not judged", count("ignored")), "ignored"));
-  return entries;
+  const states = new Set(["right", "false", "missed", ...boxes.map((box) => box.state)]);
+  return [...states].map((state) => {
+    const count = boxes.filter((box) => box.state === state).length;
+    return coloured(entry(state === "ignored" ? "not judged" : state, count), state);
+  });
 }
 
-// The found boxes come first and then the missed, as the table's rows do.
+function arrangeTags() {
+  placeTags([...$("boxes").children], $("canvas"), zoom);
+}
+
+// The boxes are in the order of the table's rows.
 export function showBoxes({ boxes, judgement }) {
-  const outlines = boxes.map(({ corners, name, score, colour }, index) =>
-    coloured(outline(corners, `${name} ${score}`), judgement?.states[index], colour),
-  );
-  for (const [corners, name] of judgement?.missed ?? []) {
-    outlines.push(coloured(outline(corners, `missed ${name}`), "missed"));
-  }
-  $("boxes").replaceChildren(...outlines);
-  $("legend").replaceChildren(...legend(boxes, judgement));
-  zoomTo(zoom);
+  $("boxes").replaceChildren(...boxes.map(outline));
+  $("legend").replaceChildren(...legend(boxes, Boolean(judgement)));
+  arrangeTags();
 }
 
 // Highlights one box and scrolls to it. An index of null highlights none.
@@ -85,6 +87,7 @@ export function highlight(index) {
   );
 }
 
+new ResizeObserver(arrangeTags).observe($("canvas")); // with the zoom, or with the window
 onClick("zoom-in", () => zoomTo(2 * zoom));
 onClick("zoom-out", () => zoomTo(zoom / 2));
 

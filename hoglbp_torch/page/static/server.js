@@ -13,11 +13,7 @@ export async function request(path, options, init) {
   });
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({ error: "That failed: the terminal has the details." }));
-  if (answer.stale) {
-    // The place in this tab's URL belongs to the run that has gone.
-    history.replaceState(null, "", "/");
-    location.reload();
-  }
+  if (answer.stale) location.reload(); // the address already has the place that was asked for
   throw new Error(answer.error);
 }
 
