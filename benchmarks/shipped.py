@@ -1,10 +1,12 @@
-"""Train the shipped detectors: `python -m benchmarks.shipped DATA face`, or `pedestrian`.
+"""Train a shipped detector: `python -m benchmarks.shipped DATA PEOPLE face`, or `pedestrian`.
 
-Each learns from its own set's training part, and from other sets' as background. The deep peers
-find the people and faces for which those sets have no box. Such boxes are model-labelled.
+DATA holds the usual sets, and PEOPLE is the Capston2 set. Each model learns from training parts
+alone. The deep peers find the people and faces for which a set has no box, and frame every face.
+Such boxes are model-labelled.
 """
 
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +15,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 import hoglbp_torch as hl
 from benchmarks.deep_peers import YOLOX, Found, YuNet
 from hoglbp_torch.core import boxes as box
 
 NONE = np.empty((0, 4))
+USUAL_SIZE = 640, 440  # Capston2 was stretched to squares, from about this width and height
 
 
 class Scene(NamedTuple):
@@ -41,70 +45,94 @@ def _background(data: Path) -> list[Path]:
     return [file for pattern, step in every.items() for file in sorted(data.glob(pattern))[::step]]
 
 
-def face_scenes(data: Path) -> Iterator[Scene]:
+def _marked_scenes(folder: Path) -> list[Scene]:
+    samples = [each for each in hl.read_dataset(folder).train if not each.is_crop]
+    return [Scene(each.path, box.as_boxes(each.boxes)) for each in samples]
+
+
+def unstretched(people: Path, scratch: Path) -> list[Scene]:
+    """One copy of each of Capston2's photos, saved in `scratch` at about its true proportions."""
+    dataset = hl.read_dataset(people)
+    copies = {each.path.name.split(".rf.")[0]: each for each in dataset.train + dataset.test}
+    scenes = []
+    for number, sample in enumerate(copies.values()):
+        path = scratch / f"{number}.jpg"
+        with Image.open(sample.path) as photo:
+            photo.resize(USUAL_SIZE).save(path, quality=95)
+            zooms = np.tile(np.divide(USUAL_SIZE, photo.size), 2)
+        scenes.append(Scene(path, box.as_boxes(sample.boxes) * zooms))
+    return scenes
+
+
+def face_scenes(data: Path, snapshots: list[Scene]) -> Iterator[Scene]:
     peer = YuNet(data / "peers/yunet.onnx")
 
-    def faces_in(path: Path) -> Found:
-        """The peer's faces as squares from the brow to the chin, like the true boxes."""
-        boxes, scores = peer(cv2.resize(_pixels(path), None, fx=1.5, fy=1.5))
-        return Found(box.with_aspect(boxes[scores > 0.4] / 1.5, 1), scores[scores > 0.4])
+    def faces_in(path: Path, zoom: float) -> Found:
+        boxes, scores = peer(cv2.resize(_pixels(path), None, fx=zoom, fy=zoom))
+        return Found(boxes[scores > 0.3] / zoom, scores[scores > 0.3])
 
-    corrections = []
-    for sample in hl.read_dataset(data / "faces").train:
-        truth = box.as_boxes(sample.boxes)
-        if sample.is_crop:
+    def scene_of(path: Path, found: Found, is_sure: NDArray, unclear: NDArray) -> Scene:
+        # A face that is very small or unclear is a blur, and would teach that blurs are faces.
+        is_sure = is_sure & (box.sizes(found.boxes)[:, 1] >= 16)
+        return Scene(path, found.boxes[is_sure], np.vstack([found.boxes[~is_sure], unclear]))
+
+    for path, truth, _ in _marked_scenes(data / "faces"):
+        if not len(truth):
+            yield Scene(path)
             continue
-        found = faces_in(sample.path).boxes if len(truth) else NONE
-        for row, column in np.argwhere(box.iou(found, truth) > 0.5):
-            pair = np.array([found[row], truth[column]])
-            (centre, true_centre), (size, true_size) = box.centres(pair), box.sizes(pair)
-            corrections.append([*(true_centre - centre) / size, *np.log(true_size / size)])
-        # A face that the peer cannot make out is a blur, and would teach that blurs are faces.
-        unclear = _is_unmatched(truth, found, 0.3) | (box.sizes(truth)[:, 1] < 16)
-        ignored = np.concatenate([truth[unclear], found[_is_unmatched(found, truth, 0.2)]])
-        yield Scene(sample.path, truth[~unclear], ignored)
+        found = faces_in(path, zoom=1.25)
+        is_marked = ~_is_unmatched(found.boxes, truth, 0.3)
+        is_sure = found.scores > np.where(is_marked, 0.5, 0.8)
+        yield scene_of(path, found, is_sure, truth[_is_unmatched(truth, found.boxes, 0.3)])
 
-    # Street scenes add faces that are small, turned aside, or under hats.
-    usual = np.median(corrections, axis=0)[None]
-    for sample in hl.read_dataset(data / "pedestrians").train:
-        found, scores = faces_in(sample.path) if sample.boxes else (NONE, np.empty(0))
-        found = box.corrected(found, usual)
-        sure = (scores > 0.85) & (box.sizes(found)[:, 1] >= 20)
-        yield Scene(sample.path, found[sure], found[~sure])
+    # Streets and snapshots add faces that are small, turned aside, dim, or under hats.
+    for path, people, _ in _marked_scenes(data / "pedestrians") + snapshots:
+        if not len(people):
+            yield Scene(path)
+            continue
+        found = faces_in(path, zoom=1.5)
+        is_on_a_person = box.share_inside(found.boxes, people).max(axis=1) > 0.7
+        yield scene_of(path, found, found.scores > np.where(is_on_a_person, 0.7, 0.85), NONE)
     yield from map(Scene, _background(data))
 
 
-def pedestrian_scenes(data: Path) -> Iterator[Scene]:
+def pedestrian_scenes(data: Path, snapshots: list[Scene]) -> Iterator[Scene]:
     peer = YOLOX(data / "peers/yolox-nano.onnx")
-    scenes = [(sample.path, sample.boxes) for sample in hl.read_dataset(data / "pedestrians").train]
-    others = [*sorted(data.glob("faces/train/negatives/*")), *_background(data)]
-    for path, boxes in scenes + [(path, []) for path in others]:
+
+    def unmarked(path: Path, marked: NDArray) -> NDArray:
         found, scores = peer(_pixels(path))
-        truth = box.as_boxes(boxes)
-        yield Scene(path, truth, found[(scores > 0.5) & _is_unmatched(found, truth, 0.4)])
+        return found[(scores > 0.3) & _is_unmatched(found, marked, 0.4)]
+
+    others = [*sorted(data.glob("faces/train/negatives/*")), *_background(data)]
+    for path, boxes, _ in _marked_scenes(data / "pedestrians") + [Scene(each) for each in others]:
+        yield Scene(path, boxes, unmarked(path, boxes))
+
+    for path, boxes, _ in snapshots:
+        widths, heights = box.sizes(boxes).T
+        is_whole = (boxes[:, 1] > 2) & (boxes[:, 3] < USUAL_SIZE[1] - 8)
+        is_standing = is_whole & (heights > 2.1 * widths) & (heights >= 40)
+        if is_standing.any():
+            ignored = np.vstack([boxes[~is_standing], unmarked(path, boxes)])
+            yield Scene(path, boxes[is_standing], ignored)
 
 
-def train(data: Path, name: str) -> hl.Detector:
-    if name == "face":
-        scenes = list(face_scenes(data))
-        crops = sorted(data.glob("faces/train/positives/*"))
-    else:
-        scenes = list(pedestrian_scenes(data))
-        crops = []
+def train(name: str, scenes: list[Scene]) -> hl.Detector:
     paths, boxes, ignored = zip(*scenes, strict=True)
-    print(f"{sum(map(len, boxes)):,} boxes in {len(paths):,} scenes, and {len(crops):,} crops")
+    print(f"{sum(map(len, boxes)):,} boxes in {len(paths):,} scenes")
 
     def progress(task: str, done: int, total: int, **figures: float) -> None:
         if figures and done % 2000 == 0:
             print(task, done, total, figures, flush=True)
 
-    model = hl.Detector(name)
-    return model.fit(paths, boxes, ignored=ignored, crops=crops, progress=progress)
+    return hl.Detector(name).fit(paths, boxes, ignored=ignored, progress=progress)
 
 
 if __name__ == "__main__":
-    folder, chosen = sys.argv[1:]
+    data_folder, people_folder, chosen = sys.argv[1:]
     start = time.process_time()
+    scenes_of = {"face": face_scenes, "pedestrian": pedestrian_scenes}[chosen]
     target = Path(hl.__file__).parent / "pretrained" / f"{chosen}.safetensors"
-    hl.save(train(Path(folder), chosen), target)
+    with tempfile.TemporaryDirectory() as folder:
+        photos = unstretched(Path(people_folder), Path(folder))
+        hl.save(train(chosen, list(scenes_of(Path(data_folder), photos))), target)
     print(f"Saved {target} after {(time.process_time() - start) / 60:.0f} minutes of one core.")

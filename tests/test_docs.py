@@ -44,7 +44,7 @@ def write_example_data():
 )
 def test_examples_run(hoglbp, monkeypatch, name):
     # No example depends on how good its detector is, so a short training will do.
-    monkeypatch.setattr("hoglbp_torch.detect.network.network_fitting.step_count", lambda *_: 50)
+    monkeypatch.setattr("hoglbp_torch.detect.network.schedule.usual_steps", lambda *_: 15)
     write_example_data()
     namespace = {}
     for language, code in EXAMPLES.findall(PAGES[name]):

@@ -4,7 +4,8 @@ import torch
 
 from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution
 from hoglbp_torch.detect.proposals import greedy_suppression
-from hoglbp_torch.features.fhog import coloured_fhog, fhog_channels, fhog_histograms
+from hoglbp_torch.features.cells import described_cells
+from hoglbp_torch.features.fhog import fhog_channels, fhog_histograms
 from hoglbp_torch.features.gradients import Sobel
 from hoglbp_torch.features.hog_stages import sobel_cells, unit_blocks
 from hoglbp_torch.features.lbp import lbp_histograms
@@ -52,7 +53,7 @@ def cases(height, width):
         "LBP of whole images": (lbp_histograms, grey[:3], height, width, 1),
         "FHOG's histograms": (fhog_histograms, colour, 4),
         "FHOG's channels": (fhog_channels, 99 * uniform(2, 3, 4, 18) ** 8),
-        "coloured FHOG": (coloured_fhog, colour[:4], uniform(3, 3) / 99, 4),
+        "described cells": (described_cells, colour[:4], uniform(3, 3) / 99),
         "SIFT's histograms": (sift_histograms, grey, 3),
         "SIFT": (sift_descriptors, uniform(2, 9, 10, 8) ** 4, 2, 1, False),
         "root SIFT": (sift_descriptors, uniform(2, 6, 7, 8) ** 4, 1, 2, True),

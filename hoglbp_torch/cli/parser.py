@@ -74,7 +74,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--repeats", type=_count, metavar="N", help="repeat with so many seeds")
     add("--seed", type=int, metavar="N", help="for the split, the weights and the shuffling")
     add("--effort", type=float, metavar="X", help="train a detector X times as long, to do better")
-    meaning = "for a detector of text, arrows or the like"
+    meaning = "never mirror a detector's images; by default the objects decide"
     add("--no-mirror", dest="mirror", action="store_false", default=None, help=meaning)
     _add_class(parser)
     _add_search(parser)

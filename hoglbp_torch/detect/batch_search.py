@@ -10,6 +10,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.method import Method
 from hoglbp_torch.detect.proposals import Proposals
+from hoglbp_torch.detect.shared_boxes import RivalGroups
 
 _EAGER_CALLS = 3  # recording costs about as much as these, so it waits until a size has lasted
 
@@ -19,14 +20,14 @@ class Search(NamedTuple):
 
     method: Method
     config: DetectorConfig
-    classes: int
+    rivals: RivalGroups
     threshold: float
     capacity: int | None  # boxes for each image, before suppression
     backend: Backend
 
     def find(self, images: Tensor) -> Proposals:
         found = self.method.propose(images, self.config, self.threshold, self.capacity)
-        found = found.ranked(self.capacity).suppressed(self.config, self.classes, self.backend)
+        found = found.ranked(self.capacity).suppressed(self.config, self.rivals, self.backend)
         return found.clipped(*images.shape[2:])
 
     def find_as_table(self, images: Tensor) -> Tensor:

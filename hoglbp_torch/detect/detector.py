@@ -26,6 +26,8 @@ from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Skipped, as_annotations, choose_classes, read_scenes
+from hoglbp_torch.detect.shared_boxes import RivalGroups, rival_groups
+from hoglbp_torch.detect.symmetry import with_safe_changes
 from hoglbp_torch.detect.templates.bank import TemplateBank
 from hoglbp_torch.detect.templates.verifier import VerifiedBank
 from hoglbp_torch.task.model import BoxModel, Explanation
@@ -64,6 +66,7 @@ class Detector(BoxModel[Detections]):
     ) -> None:
         super().__init__(as_config(DetectorConfig, config), backend)
         self.classes: list[Label] = []
+        self._rivals: RivalGroups = ()
         self.skipped_: Skipped = {}
         self._repeated_search = RepeatedSearch()
         self._is_smallest_chosen = False  # by `search`, and then no video changes it
@@ -139,12 +142,22 @@ class Detector(BoxModel[Detections]):
             progress,
             pixel_range,
         )
+        config = with_safe_changes(config, scenes, self.backend)
+        rivals = rival_groups(scenes, len(classes))
         job = TrainingJob(
-            config, scenes, classes, skipped, self.device, self.backend, progress, on_picture
+            config,
+            scenes,
+            classes,
+            rivals,
+            skipped,
+            self.device,
+            self.backend,
+            progress,
+            on_picture,
         )
         seen = as_fingerprints([scene.fingerprint for scene in scenes])
         self._adopt(method.fit(job), seen, pixel_range)
-        self.classes = classes
+        self.classes, self._rivals = classes, rivals
         self.skipped_ = {fault: where for fault, where in skipped.items() if where}
         return self
 
@@ -222,13 +235,12 @@ class Detector(BoxModel[Detections]):
         return self._search(threshold, capacity).find(images)
 
     def _search(self, threshold: float, capacity: int | None) -> Search:
-        classes = len(self.classes)
-        return Search(self.network, self.config, classes, threshold, capacity, self.backend)
+        return Search(self.network, self.config, self._rivals, threshold, capacity, self.backend)
 
     def _find_alone(self, image: Tensor, threshold: float) -> Detections:
         """Search a batch of one image, which may have any number of boxes."""
         found = self.network.propose(image, self.config, threshold, None)
-        found = found.suppressed_on_host(self.config, len(self.classes))
+        found = found.suppressed_on_host(self.config, self._rivals)
         return found.clipped(*image.shape[2:]).as_results(threshold, self.classes)[0]
 
     def _apply(self, fn: Callable, recurse: bool = True) -> Self:
@@ -241,9 +253,9 @@ class Detector(BoxModel[Detections]):
         return {"Boxes": {"": result.draw(image)}} | reasons
 
     def facts(self) -> dict[str, Any]:
-        return {"classes": self.classes} | self.network.facts()
+        return {"classes": self.classes, "rival_groups": self._rivals} | self.network.facts()
 
     def restore(self, facts: dict[str, Any]) -> None:
         method = VerifiedBank if VerifiedBank.is_stored_in(facts) else METHODS[self.config.method]
         self._adopt(method.from_facts(self.config, facts, self.backend))
-        self.classes = facts["classes"]
+        self.classes, self._rivals = facts["classes"], tuple(facts["rival_groups"])

@@ -21,10 +21,13 @@ from hoglbp_torch.core.settings import (
 Pixels = Annotated[int, up_to(100_000)]
 Width = Annotated[int, Meta(ge=8, le=256, multiple_of=8)]
 
+USUAL_TILT = 10.0  # degrees
 SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a detector is trained
 
 # For each method, how the names of the other one's settings start, and the remedy for changing one.
-_WINDOW_CHANGES = "augment.stretch", "augment.paste", "augment.perspective", "augment.recolour"
+_WINDOW_CHANGES = tuple(
+    f"augment.{name}" for name in ("turn", "stretch", "paste", "perspective", "recolour")
+)
 _UNUSED = {"network": ("template.", "step"), "template": ("network.", "caution", *_WINDOW_CHANGES)}
 _REMEDIES = {
     "network": 'templates, whose settings need method = "template": give --config template',
@@ -37,8 +40,11 @@ class NetworkSettings(Settings, frozen=True):
 
     Args:
         effort: multiplies the length of training. Longer training is more accurate.
-        steps: the length of training at an effort of 1. "auto" grows with the number of boxes.
+        steps: the length of training at an effort of 1. "auto" grows with the number of boxes, and
+            is up to four times as long if the objects prove hard to learn.
         size: the size in pixels at which the network sees the smallest objects.
+        span: the largest size that it knows, over that one. Each object is judged once for every
+            doubling in this range. "auto" reaches about 72 pixels.
         widths: the units in its layers at strides of 4, 8 and 16 pixels.
         depth: its layers at the stride of 16.
         features: "pixels" leaves the fixed features out, to show what they are worth.
@@ -50,6 +56,7 @@ class NetworkSettings(Settings, frozen=True):
     effort: Annotated[float, Meta(gt=0, le=1000)] = 1.0
     steps: Count | Auto = "auto"
     size: Annotated[int, Meta(ge=12, le=96)] | Auto = "auto"
+    span: Annotated[float, Meta(ge=2.2, le=9)] | Auto = "auto"
     widths: tuple[Width, Width, Width] = (24, 48, 64)
     depth: Annotated[int, up_to(8)] = 3
     features: Literal["hog", "pixels"] = "hog"
@@ -98,8 +105,10 @@ class AugmentSettings(Settings, frozen=True):
     """Random changes to the training images.
 
     Args:
-        mirror: turn this off for text, arrows and other things with a handedness.
-        rotation: the largest tilt, in degrees either way.
+        mirror: "auto" mirrors unless the objects have a handedness, as text and arrows do.
+        rotation: the largest tilt, in degrees either way. "auto" is 10, or 0 if a tilt tells two
+            classes apart.
+        turn: for the network, quarter turns. "auto" makes them if the objects lie any way up.
         shrink: the share of images that are blurred, as distant objects are.
         noise: the share that get grain.
         posterise: the share that are reduced to a few flat tones.
@@ -109,8 +118,9 @@ class AugmentSettings(Settings, frozen=True):
         recolour: for the network, the share whose colour channels are mixed up.
     """
 
-    mirror: bool = True
-    rotation: Annotated[float, Meta(ge=0, le=180)] = 10.0
+    mirror: bool | Auto = "auto"
+    rotation: Annotated[float, Meta(ge=0, le=180)] | Auto = "auto"
+    turn: bool | Auto = "auto"
     shrink: Share = 0.2
     noise: Share = 0.3
     posterise: Share = 0.0
@@ -118,6 +128,11 @@ class AugmentSettings(Settings, frozen=True):
     paste: Share = 0.3
     perspective: Share = 0.0
     recolour: Share = 0.0
+
+    @property
+    def tilt(self) -> float:
+        """`rotation` as a number."""
+        return USUAL_TILT if self.rotation == "auto" else self.rotation
 
 
 class ScoringSettings(Settings, frozen=True):
@@ -153,8 +168,8 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
             false alarm. So in a pyramid level of over half a megapixel, a score's odds are divided
             by the level's area in half megapixels, raised to this power.
         use_scenes: false trains on crops and empty scenes alone.
-        complete_boxes: false if scenes show objects without boxes, so that they are not learnt
-            as background.
+        complete_boxes: false if scenes show objects without boxes. The network then finds those
+            first, and learns from them too. Templates take no background from such scenes.
         crop_fill: the object's share of each side of a crop.
     """
 
@@ -164,7 +179,7 @@ class DetectorConfig(Config, frozen=True, tag="detector"):
     smallest: Pixels | Auto = "auto"
     largest: Pixels | None = None
     step: Annotated[int, up_to(16)] = 1
-    scale_step: Annotated[float, Meta(ge=0.5, le=0.99)] | Auto = "auto"
+    scale_step: Annotated[float, Meta(ge=0.25, le=0.99)] | Auto = "auto"
     overlap: Share = 0.45
     cover: Share = 0.85
     centres: bool = False

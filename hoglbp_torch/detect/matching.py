@@ -136,7 +136,7 @@ def propose_in_scenes(
                 own = found.of_image(row, threshold)
                 if capacity and not own.is_complete:
                     own = propose(batch[row, None], None).of_image(0, threshold)
-                proposed[place] = own.suppressed_on_host(job.config, classes=1).of_image(0)
+                proposed[place] = own.suppressed_on_host(job.config, rivals=()).of_image(0)
         yield from (proposed[place] for place in range(len(some)))
 
 

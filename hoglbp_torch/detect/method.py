@@ -15,6 +15,7 @@ from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Scene, Skipped
+from hoglbp_torch.detect.shared_boxes import RivalGroups
 from hoglbp_torch.task.model import Explanation
 from hoglbp_torch.task.protocol import OnPicture
 
@@ -29,6 +30,7 @@ class TrainingJob:
     config: DetectorConfig
     scenes: list[Scene]
     classes: list[Label]
+    rivals: RivalGroups
     skipped: Skipped  # a method adds the boxes that it cannot use
     device: torch.device
     backend: Backend

@@ -6,16 +6,19 @@ A batch's boxes are tensors of a fixed shape, so that no step waits for a GPU to
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from hoglbp_torch.core.devices import constant
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import DetectorConfig
+from hoglbp_torch.detect.shared_boxes import SAME_OBJECT, RivalGroups
 from hoglbp_torch.kernels.dispatch import with_kernel
 
-_SAME_OBJECT = 0.7  # the IoU at which boxes of two classes are taken for one object
 _SECOND_GUESS = 0.45  # scales the loser's score, which puts it below the usual threshold
 _ROUNDS = 12
 KEPT, UNDECIDED = 1.0, 0.5
@@ -88,7 +91,9 @@ class Proposals(NamedTuple):
         boxes = self.boxes.gather(1, order[..., None].expand(-1, -1, 4))
         return Proposals(boxes, scores, self.labels.gather(1, order), is_complete)
 
-    def suppressed(self, config: DetectorConfig, classes: int, backend: Backend) -> "Proposals":
+    def suppressed(
+        self, config: DetectorConfig, rivals: RivalGroups, backend: Backend
+    ) -> "Proposals":
         """Of ranked boxes, keep one for each object and class. Those that are kept stay ranked."""
         rules = config.overlap, config.cover, config.centres
         is_real = self.scores > 0
@@ -96,20 +101,24 @@ class Proposals(NamedTuple):
         scores = self.scores * (fates == KEPT)
         is_complete = self.is_complete & ~(fates == UNDECIDED).any(dim=1)
         kept = self._replace(scores=scores, is_complete=is_complete)
-        return kept if classes == 1 else kept.with_second_guesses(config, backend).ranked()
+        if len(set(rivals)) == len(rivals):  # no class has a rival
+            return kept
+        return kept.with_second_guesses(config, rivals, backend).ranked()
 
-    def with_second_guesses(self, config: DetectorConfig, backend: Backend) -> "Proposals":
-        """Where the classes' ranked boxes compete for one object, lower the losers' scores."""
-        one_group = torch.zeros_like(self.labels)
-        rules = max(_SAME_OBJECT, config.overlap), 1.0, False
-        fates = greedy_suppression(self.boxes, one_group, self.scores > 0, *rules, backend=backend)
+    def with_second_guesses(
+        self, config: DetectorConfig, rivals: RivalGroups, backend: Backend
+    ) -> "Proposals":
+        """Where rival classes' ranked boxes compete for one object, lower the losers' scores."""
+        groups = _group_table(self.labels, rivals)[self.labels]
+        rules = max(SAME_OBJECT, config.overlap), 1.0, False
+        fates = greedy_suppression(self.boxes, groups, self.scores > 0, *rules, backend=backend)
         scores = torch.where(fates == KEPT, self.scores, self.scores * _SECOND_GUESS)
         is_complete = self.is_complete & ~(fates == UNDECIDED).any(dim=1)
         return self._replace(scores=scores, is_complete=is_complete)
 
-    def suppressed_on_host(self, config: DetectorConfig, classes: int) -> "Proposals":
+    def suppressed_on_host(self, config: DetectorConfig, rivals: RivalGroups) -> "Proposals":
         """Rank and suppress a single image's boxes by the CPU's kernel, which takes any number."""
-        return self.on_host().of_image(0).ranked().suppressed(config, classes, "auto")
+        return self.on_host().of_image(0).ranked().suppressed(config, rivals, "auto")
 
     def on_host(self) -> "Proposals":
         """Bring the tensors to the CPU, in one transfer."""
@@ -145,6 +154,11 @@ class Proposals(NamedTuple):
             result.classes = classes
             results.append(result)
         return results
+
+
+@constant
+def _group_table(rivals: RivalGroups) -> NDArray:
+    return np.array(rivals, np.int64)
 
 
 @with_kernel("suppression_kernels", batched=False)

@@ -35,17 +35,17 @@ def fhog_histograms(images: Tensor, cell: int) -> Tensor:
 @with_kernel("descriptor_kernels")
 def fhog_channels(signed: Tensor) -> Tensor:
     """N x rows x columns x 18 histograms to the 31 channels and a zero."""
-    channels = _channels(signed)
+    channels = channel_maps(signed)
     zero = torch.zeros_like(channels[-1])
     return torch.cat([*channels, zero], dim=1).permute(0, 2, 3, 1).contiguous()
 
 
-def _channels(signed: Tensor) -> list[Tensor]:
+def channel_maps(signed: Tensor) -> list[Tensor]:
     """Five N x C x rows x columns maps: 18 signed and 9 unsigned channels, and four of texture."""
     # The product also puts the channels first. Left to itself, onnxruntime would keep them last,
     # where each step below is several times as slow.
     signed = signed.flatten(1, 2).mT.unflatten(2, signed.shape[1:3])
-    directions = _mixed(signed, _signed_and_unsigned(signed))
+    directions = mixed(signed, _signed_and_unsigned(signed))
     unsigned = directions[:, _DIRECTIONS:]
     energy = (unsigned * unsigned).sum(dim=1, keepdim=True)
     blocks = 4 * functional.avg_pool2d(functional.pad(energy, (1, 1, 1, 1), "replicate"), 2, 1)
@@ -56,7 +56,7 @@ def _channels(signed: Tensor) -> list[Tensor]:
     scales = [halves[:, :, y, x] for y in (before, after) for x in (before, after)]
     parts = [(directions * scale).clamp(max=_CLIP / 2) for scale in scales]
     to_texture = _texture_weights(signed)
-    return [reduce(torch.add, parts), *(_mixed(part, to_texture) for part in parts)]
+    return [reduce(torch.add, parts), *(mixed(part, to_texture) for part in parts)]
 
 
 @constant
@@ -74,25 +74,10 @@ def _texture_weights() -> NDArray:
     return weights
 
 
-def _mixed(maps: Tensor, weights: Tensor) -> Tensor:
+def mixed(maps: Tensor, weights: Tensor) -> Tensor:
     """K x C weights take N x C x rows x columns maps to K channels."""
     with without_autocast(maps.device):
         return (weights.to(maps.dtype) @ maps.flatten(2)).unflatten(2, maps.shape[2:])
-
-
-@with_kernel("descriptor_kernels")
-def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor:
-    """N x rows x columns x 32, in which the last three channels are a cell's mean colour, mixed.
-
-    They take the place of the zero and of two of the texture channels, which nearly repeat each
-    other. `mixing` is 3 x 3, and is applied to red, green and blue less 128.
-    """
-    channels = _channels(fhog_histograms.definition(images, cell))
-    means = functional.avg_pool2d(levels(images), cell) - 128
-    if images.shape[1] == 1:
-        mixing = mixing.sum(dim=0, keepdim=True)
-    colours = _mixed(means, mixing.T)
-    return torch.cat([*channels[:-2], colours], dim=1).permute(0, 2, 3, 1).contiguous()
 
 
 @with_kernel("descriptor_kernels")

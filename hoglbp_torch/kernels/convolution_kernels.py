@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import carray, types
-from numba.extending import intrinsic
+from numba import carray
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hoglbp_torch.kernels import winograd_kernels
 from hoglbp_torch.kernels.dispatch import fits, new_output
 from hoglbp_torch.kernels.jit import at, callback
+from hoglbp_torch.kernels.product_steps import MOST_LANES, ROWS, add_product, floats_at
 from hoglbp_torch.kernels.simd import load, store
 from hoglbp_torch.kernels.threads import spread_callback
 
-_PLACES = 6  # neighbours that are worked out together, since they share their weights
-# The sums of so many units at all those places must stay in the processor's registers.
-_MOST_LANES = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
+_WINOGRAD_PLACES = 160  # in smaller maps, transforming the filters costs more than is saved
 
 
 def rectified_convolution(
@@ -34,6 +33,8 @@ def rectified_convolution(
     if not (is_supported and fits(bias, units) and maps.numel()):
         return None
     count, height, width, _ = maps.shape
+    if height * width >= _WINOGRAD_PLACES and winograd_kernels.suits(maps, filters, stride):
+        return winograd_kernels.convolve(maps, filters, bias, dilation)
     out = new_output(count, -(-height // stride), -(-width // stride), units)
     tensors = maps.contiguous(), filters.contiguous(), bias.contiguous(), torch.from_numpy(out)
     addresses = [tensor.data_ptr() for tensor in tensors]
@@ -41,7 +42,7 @@ def rectified_convolution(
 
     # The units go in runs of 64, 32 and so on, since LLVM is slow with vectors of other lengths.
     done = 0
-    lanes = _MOST_LANES
+    lanes = MOST_LANES
     while done < units:
         run = (units - done) // lanes * lanes
         if run:
@@ -50,17 +51,6 @@ def rectified_convolution(
         done += run
         lanes //= 2
     return out
-
-
-@intrinsic
-def _floats_at(_: Any, address: Any) -> Any:
-    """In a kernel, a pointer to the float32 values at this address."""
-    pointer = types.CPointer(types.float32)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], context.get_value_type(pointer))
-
-    return pointer(address), emit
 
 
 @cache
@@ -72,15 +62,15 @@ def _convolution_kernel(lanes: int) -> Any:
         height, width, inputs, rows, columns, units = job[4], job[5], job[6], job[7], job[8], job[9]
         side, stride, dilation, first_unit, last_unit = job[10], job[11], job[12], job[13], job[14]
         images = (stop + rows - 1) // rows
-        source = carray(_floats_at(job[0]), images * height * width * inputs)
-        filters = carray(_floats_at(job[1]), side * side * inputs * units)
-        bias = carray(_floats_at(job[2]), units)
-        out = carray(_floats_at(job[3]), stop * columns * units)
+        source = carray(floats_at(job[0]), images * height * width * inputs)
+        filters = carray(floats_at(job[1]), side * side * inputs * units)
+        bias = carray(floats_at(job[2]), units)
+        out = carray(floats_at(job[3]), stop * columns * units)
 
         pad = side // 2 * dilation
-        length = ((columns + _PLACES) * stride + 2 * pad) * inputs
+        length = ((columns + ROWS) * stride + 2 * pad) * inputs
         lines = np.zeros(side * length, np.float32)  # the rows under the filter, padded with zeros
-        apart = at(stride * inputs)  # from one place's inputs to the next one's
+        apart = stride * inputs  # from one place's inputs to the next one's
 
         for band in range(start, stop):
             image, row = divmod(band, rows)
@@ -92,26 +82,18 @@ def _convolution_kernel(lanes: int) -> Any:
                 for i in range(at(width * inputs)):
                     lines[to + i] = source[origin + i] if inside else np.float32(0)
 
-            for column in range(0, columns, _PLACES):
+            for column in range(0, columns, ROWS):
                 for unit in range(first_unit, last_unit, lanes):
-                    a = b = c = d = e = f = load(bias, unit, lanes)  # each place's sums
+                    biases = load(bias, unit, lanes)
+                    sums = biases, biases, biases, biases, biases, biases  # for each place
                     for tap in range(side * side):
                         y, x = divmod(tap, side)
-                        first = at(y * length + (column * stride + x * dilation) * inputs)
-                        offset = at(tap * inputs * units + unit)
-                        for i in range(at(inputs)):
-                            weights = load(filters, offset + i * at(units), lanes)
-                            here = first + i
-                            a = a + weights * lines[here]
-                            b = b + weights * lines[here + apart]
-                            c = c + weights * lines[here + at(2) * apart]
-                            d = d + weights * lines[here + at(3) * apart]
-                            e = e + weights * lines[here + at(4) * apart]
-                            f = f + weights * lines[here + at(5) * apart]
+                        left = y * length + (column * stride + x * dilation) * inputs, apart, 1
+                        right = tap * inputs * units + unit, units
+                        sums = add_product(sums, lines, left, filters, right, inputs, lanes)
 
-                    sums = a, b, c, d, e, f
                     target = (band * columns + column) * units + unit
-                    for place in range(min(_PLACES, columns - column)):
+                    for place in range(min(ROWS, columns - column)):
                         store(out, target + place * units, max(sums[place], 0.0))
 
     return convolve

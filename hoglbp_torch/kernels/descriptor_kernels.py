@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
-from hoglbp_torch.kernels.histogram_kernels import as_grey, fhog_histograms
+from hoglbp_torch.kernels.histogram_kernels import as_grey
 from hoglbp_torch.kernels.jit import Kernel, at, f32, inline, kernel
 from hoglbp_torch.kernels.pixel_kernels import are_images, planar_bytes
 from hoglbp_torch.kernels.simd import REGISTER, load, store, total, zeros
@@ -16,7 +16,6 @@ from hoglbp_torch.kernels.threads import fill
 _SIGNED, _UNSIGNED = 18, 9  # directions
 _CHANNELS = 32
 _FIRST_TEXTURE = _SIGNED + _UNSIGNED
-_FIRST_COLOUR = _CHANNELS - 3
 _CLIP = 0.2
 _EPSILON = 1e-4
 
@@ -39,16 +38,7 @@ def fhog_channels(signed: Tensor) -> NDArray | None:
     if not fits(signed, None, None, None, _SIGNED):
         return None
     out = new_output(*signed.shape[:3], _CHANNELS)
-    return fill(out, _fhog_kernel, out.shape[1], out.size // 4, _as_array(signed))
-
-
-def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> NDArray | None:
-    signed = fhog_histograms(images, cell)
-    if signed is None or not fits(mixing, 3, 3):
-        return None
-    arguments = signed, planar_bytes(images), _as_array(mixing)
-    out = new_output(*signed.shape[:3], _CHANNELS)
-    return fill(out, _coloured_kernel(cell), out.shape[1], out.size // 4, *arguments)
+    return fill(out, fhog_kernel, out.shape[1], out.size // 4, _as_array(signed))
 
 
 def window_scores(maps: Tensor, templates: Tensor, step: int) -> NDArray | None:
@@ -77,8 +67,9 @@ def _row_energy(signed: NDArray, n: int, row: int, energy: NDArray) -> None:
 
 
 @kernel()
-def _fhog_kernel(signed: NDArray, out: NDArray, start: int, stop: int) -> None:
-    rows, columns = signed.shape[1:3]
+def fhog_kernel(signed: NDArray, out: NDArray, start: int, stop: int) -> None:
+    """Write the first 32 channels of `out`, which may have more."""
+    rows, columns, length = out.shape[1:]
     before, energy = np.zeros(columns + 2, f32), np.zeros(columns + 2, f32)  # of two rows of cells
     above, below = np.zeros(columns + 1, f32), np.zeros(columns + 1, f32)  # their blocks' scales
     channels = out.reshape(-1)
@@ -95,7 +86,7 @@ def _fhog_kernel(signed: NDArray, out: NDArray, start: int, stop: int) -> None:
 
         for x in range(at(columns)):
             cell = at(band * columns) + x
-            source, target = cell * at(_SIGNED), cell * at(_CHANNELS)
+            source, target = cell * at(_SIGNED), cell * at(length)
             directions = load(signed, source, _SIGNED)
             opposite = load(signed, source + at(_UNSIGNED), _UNSIGNED)
             unsigned = load(signed, source, _UNSIGNED) + opposite
@@ -109,40 +100,6 @@ def _fhog_kernel(signed: NDArray, out: NDArray, start: int, stop: int) -> None:
             store(channels, target, signed_sum * 0.5)
             store(channels, target + at(_SIGNED), unsigned_sum * 0.5)
             channels[target + at(_CHANNELS - 1)] = 0
-
-
-@cache
-def _coloured_kernel(cell: int) -> Kernel:
-    @kernel(cell)
-    def with_colour(
-        signed: NDArray, images: NDArray, mixing: NDArray, out: NDArray, start: int, stop: int
-    ) -> None:
-        _fhog_kernel(signed, out, start, stop)
-        channels = images.shape[1]
-        rows, columns = out.shape[1:3]
-        sums = np.empty(columns * cell, np.uint16)
-        means = np.empty((3, columns), f32)
-        for band in range(start, stop):
-            n, row = divmod(band, rows)
-            for channel in range(channels):
-                sums[:] = 0
-                for y in range(row * cell, (row + 1) * cell):
-                    line = images[n, channel, y]
-                    for x in range(at(columns * cell)):
-                        sums[x] += line[x]
-                for x in range(at(columns)):
-                    whole = 0
-                    for i in range(at(cell)):
-                        whole += sums[x * at(cell) + i]
-                    means[channel, x] = f32(whole) * f32(1 / cell**2) - f32(128)
-            apart = 1 if channels == 3 else 0  # grey serves as all three
-            red, green, blue = means[0], means[apart], means[2 * apart]
-            for x in range(at(columns)):
-                mixed = load(mixing, 0, 3) * red[x] + load(mixing, 3, 3) * green[x]
-                mixed = mixed + load(mixing, 6, 3) * blue[x]
-                store(out, (at(band * columns) + x) * at(_CHANNELS) + at(_FIRST_COLOUR), mixed)
-
-    return with_colour
 
 
 @cache

@@ -239,7 +239,7 @@ def angle_in_bins(gx: f32, gy: f32, bins: int, signed: bool) -> f32:
 def nearest_bin(gx: f32, gy: f32, half_turn: int, slopes: tuple) -> f32:
     """An unsigned `angle_in_bins`, rounded half up exactly: count the edges that it has reached."""
     mirrored = gx * gy < 0
-    tie = 1e-9 if mirrored else -1e-9
+    tie = f32(1e-9) if mirrored else f32(-1e-9)
     reached = f32(0)
     for slope in slopes:
         reached += f32(abs(gy) - abs(gx) * slope > tie)
@@ -259,7 +259,8 @@ def _bilinear_kernel(cell: int, bins: int, voting: str) -> Kernel:
     A tile's tally runs bin by bin, then corner by corner, so one vector addition casts a vote.
     """
     split, half_turn = voting == "split", bins // 2
-    slopes = edge_slopes(half_turn)
+    # No whole gradient is near enough to an edge between bins for float32 to get it wrong.
+    slopes = tuple(map(f32, edge_slopes(half_turn)))
     shift = (cell + 1) // 2  # pixels by which the tiles start before the cells
     far = (np.arange(cell) - shift + 0.5) / cell + 0.5
     sides = np.stack([1 - far, far], axis=1)  # each pixel's shares for a tile's two sides

@@ -3,6 +3,7 @@
 from typing import Any
 
 from torch import Tensor
+from torch.nn import functional
 
 from hoglbp_torch.core.settings import flattened
 from hoglbp_torch.data.pixel_range import BIT_DEPTH
@@ -28,22 +29,32 @@ def migrated(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
     if header["format"] == 3:
         header = _from_format_3(header)
     if header["format"] == 4:
-        header = _from_format_4(header)
+        header, tensors = _from_format_4(header, tensors)
     settings = header["config"]
     if settings["kind"] == "detector" and settings["method"] == "template":
         header = header | {"config": {key: settings[key] for key in settings if key not in _UNUSED}}
     return header, tensors
 
 
-def _from_format_4(header: Table) -> Table:
-    """Every detector's network knew the same range of sizes, and no classifier kept exemplars."""
+def _from_format_4(header: Table, tensors: Tensors) -> tuple[Table, Tensors]:
+    """No classifier kept exemplars, and a detector gave an object only one class."""
     settings, facts = header["config"], header["facts"]
-    if settings["kind"] == "detector" and settings["method"] == "network":
-        facts = facts | {"scales": facts["scales"] | {"span": 2.2}}
     if settings["kind"] == "classifier":
         facts = facts | {"exemplars": None, "has_kinds": False}
         facts["has_probabilities"] = settings["learner"] == "ridge"
-    return header | {"format": 5, "config": settings, "facts": facts}
+    if settings["kind"] == "detector":
+        facts = facts | {"rival_groups": [0] * len(facts["classes"])}
+        if settings["method"] == "network":
+            facts, tensors = _widen_network(settings, facts, tensors)
+    return header | {"format": 5, "config": settings, "facts": facts}, tensors
+
+
+def _widen_network(settings: Table, facts: Table, tensors: Tensors) -> tuple[Table, Tensors]:
+    """Every network knew one range of sizes, had no size prior, and saw no contrast channels."""
+    if settings["network.features"] == "hog":
+        first = "network.perceptron.fine.0.filters"
+        tensors = tensors | {first: functional.pad(tensors[first], (0, 0, 0, 8))}
+    return facts | {"scales": facts["scales"] | {"span": 2.2}, "size_prior": {}}, tensors
 
 
 def _from_format_3(header: Table) -> Table:

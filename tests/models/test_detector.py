@@ -17,7 +17,7 @@ from hoglbp_torch.core.configs import as_toml
 from hoglbp_torch.data.images import from_pil, to_pil
 from hoglbp_torch.detect.network import scanner
 from hoglbp_torch.detect.network.grid_perceptron import rectified_convolution
-from hoglbp_torch.features.fhog import coloured_fhog
+from hoglbp_torch.features.cells import described_cells
 from hoglbp_torch.pictures import drawing
 from tests.helpers import assert_same_boxes_reloaded_on_threads, needs_cuda, noise, shape_scene
 
@@ -239,10 +239,28 @@ def test_its_kernels_agree_with_their_definitions(seed):
         atol=1e-4,
     )
 
-    arguments = noise(2, 1 + seed % 2 * 2, *rng.integers(4, 50, 2)), noise(3, 3) / 25_500, 4
+    arguments = noise(2, 1 + seed % 2 * 2, *rng.integers(4, 50, 2)), noise(3, 3) / 25_500
     assert_close(
-        coloured_fhog(*arguments), coloured_fhog(*arguments, backend="torch"), rtol=0, atol=1e-4
+        described_cells(*arguments), described_cells(*arguments, backend="torch"), rtol=0, atol=1e-4
     )
+
+
+@pytest.mark.parametrize(("size", "dilation"), [((13, 17), 1), ((21, 9), 2), ((1, 200), 3)])
+def test_a_wide_layer_searches_by_its_kernel_as_by_its_definition(size, dilation):
+    weights = noise(3, 3, 24, 48) / 255 - 0.5, noise(48) / 255 - 0.5
+    arguments = noise(2, *size, 24) / 255, *weights, 1, dilation
+    wanted = rectified_convolution(*arguments, backend="torch")
+    assert_close(rectified_convolution(*arguments), wanted, rtol=0, atol=2e-4)
+
+
+def test_cells_tell_a_faint_mark_from_a_strong_one():
+    images = torch.full((3, 1, 32, 32), 100, dtype=torch.uint8)
+    images[1, :, 13:15, 13:15], images[2, :, 13:15, 13:15] = 104, 180
+    flat, faint, strong = described_cells(images, torch.zeros(3, 3))[:, 3, 3]
+    assert_close(faint[:29], strong[:29], rtol=0, atol=1e-3)  # HOG alone cannot
+    assert not flat.any()
+    assert (faint[32:39] < strong[32:39]).all()
+    assert faint[34] == pytest.approx(3 / (3 + 6) / 2)  # its brightest pixel is 3 above its mean
 
 
 def test_a_drawing_has_a_colour_for_each_class_and_tags_hide_no_crowd(model):

@@ -20,6 +20,8 @@ from hoglbp_torch.detect.network.painting import blended
 from hoglbp_torch.detect.network.photometry import relit
 from hoglbp_torch.detect.network.scales import Scales
 from hoglbp_torch.detect.network.scene_table import IGNORED, PADDING
+from hoglbp_torch.detect.network.schedule import Schedule
+from hoglbp_torch.detect.network.size_prior import SizePrior
 from hoglbp_torch.detect.network.targets import targets_of
 from hoglbp_torch.detect.network.views import HardNegatives, Views
 from hoglbp_torch.detect.network.windows import Windows
@@ -30,7 +32,10 @@ from tests.stand_in import DEVICE, counted
 
 SCALES = Scales(low=24, smallest=24, tallness=1)
 CLASSES = ["red", "green"]
-EVERY_CHANGE = {f"augment.{name}": 0.5 for name in ("posterise", "perspective", "recolour")}
+USUAL_CHANGES = {"augment.mirror": True, "augment.rotation": 10, "augment.turn": False}
+EVERY_CHANGE = {"augment.turn": True} | {
+    f"augment.{name}": 0.5 for name in ("posterise", "perspective", "recolour")
+}
 
 
 def squares(corners, labels, size=(150, 200), side=30, ignored=(), is_crop=False):
@@ -52,8 +57,10 @@ MIXED = [
 
 
 def rounds_of(scenes, settings=None, device="cpu", steps=10):
-    config = read_config("detector", settings or {})
-    job = TrainingJob(config, scenes, CLASSES, {}, torch.device(device), "auto", silent, None)
+    config = read_config("detector", USUAL_CHANGES | (settings or {}))
+    job = TrainingJob(
+        config, scenes, CLASSES, (0, 0), {}, torch.device(device), "auto", silent, None
+    )
     return Rounds(job, SCALES, steps)
 
 
@@ -166,6 +173,42 @@ def test_targets_of_known_boxes(complete_boxes):
     wanted[:6, :6] = wanted[:6, 10:] = wanted[10, 1] = 1  # no other object can be there
     wanted[1:5, 10:] = wanted[7:12, 7:12] = 0
     assert_close(targets.score_weights[0], wanted)
+
+
+def test_some_windows_end_close_to_their_object():
+    scenes = [squares([(300, 300)], [0], (630, 630))]
+    _, windows = cut(rounds_of(scenes, {"augment.paste": 0, "augment.rotation": 0}))
+    photo_areas = (windows.pixels > 0).any(dim=1).sum(dim=(1, 2))
+    is_filled = (windows.labels[:, 0] == 0) & (box.areas(windows.boxes[:, 0]) > photo_areas / 2)
+    assert 0.02 < is_filled.float().mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("settings", "box_loss", "steps"),
+    [
+        ({}, 0.2, 600),
+        ({}, 0.29 * 2 ** (1 / 3), 1200),
+        ({"network.effort": 2}, 0.9, 4800),
+        ({"network.effort": 0.5}, 0.9, 300),
+        ({"network.steps": 700}, 0.9, 700),
+    ],
+)
+def test_hard_objects_get_a_longer_training_without_a_jump_in_its_rate(settings, box_loss, steps):
+    schedule, rates = Schedule(read_config("detector", settings).network, boxes=20), []
+    while len(rates) < schedule.steps:
+        rates.append(schedule.rate(len(rates) + 1))
+        if len(rates) % 25 == 0:
+            schedule.note(len(rates), box_loss)
+    assert len(rates) == steps
+    assert (np.diff(rates[30:]) <= 0).all()
+    assert max(rates) == 0.03 > 100 * rates[-1] > 0
+
+
+def test_a_box_loses_only_where_its_size_suits_another_class_better():
+    scenes = [squares([(0, 0)], [0], side=10), squares([(0, 0)], [1], side=100)]
+    boxes = torch.tensor([[[0.0, 0, side, side] for side in (10, 10, 100, 100, 5000, 5000)]])
+    penalties = SizePrior.of(scenes).penalties(boxes, torch.tensor([[0, 1] * 3]))
+    assert penalties.flatten().tolist() == pytest.approx([0, 2.4, 2.4, 0, 0, 0])
 
 
 def test_overlaps_of_known_boxes():

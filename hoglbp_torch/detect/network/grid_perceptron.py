@@ -11,12 +11,11 @@ from torch.nn import functional
 
 from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.detect.detector_config import NetworkSettings
-from hoglbp_torch.features.fhog import PADDED, coloured_fhog
+from hoglbp_torch.features.cells import CELL, CHANNELS, described_cells
 from hoglbp_torch.features.pixels import grey_levels, levels
 from hoglbp_torch.kernels.dispatch import kernel_for, with_kernel
 
 # The pixels from one place to the next
-CELL = 4  # in the features,
 STRIDE = 8  # in the outputs,
 COARSE = 16  # and in the deepest layers.
 
@@ -25,7 +24,7 @@ _TO_COLOUR = [[0.0015, 0.007, -0.003], [0.0029, -0.0059, -0.0059], [0.0006, -0.0
 
 
 class CellFeatures(nn.Module):
-    """The 31-channel HOG with each cell's mean colour or, for comparison, each cell's pixels."""
+    """Each cell's HOG, colour and contrast or, for comparison, its pixels."""
 
     to_colour: Tensor
 
@@ -34,7 +33,7 @@ class CellFeatures(nn.Module):
         self.kind, self.colour = settings.features, settings.colour
         self.backend = backend
         self.planes = 3 if self.colour else 1
-        self.channels = PADDED if self.kind == "hog" else CELL * CELL * self.planes
+        self.channels = CHANNELS if self.kind == "hog" else CELL * CELL * self.planes
         self.register_buffer("to_colour", torch.tensor(_TO_COLOUR), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -43,7 +42,7 @@ class CellFeatures(nn.Module):
         if self.kind == "pixels":
             pixels = levels(images).expand(-1, self.planes, -1, -1) / 64 - 2  # from -2 to 2
             return functional.pixel_unshuffle(pixels, CELL).permute(0, 2, 3, 1).contiguous()
-        return coloured_fhog(images, self.to_colour, CELL, backend=self.backend)
+        return described_cells(images, self.to_colour, backend=self.backend)
 
     def extra_repr(self) -> str:
         return f"{self.kind}, cell={CELL}, colour={self.colour}"

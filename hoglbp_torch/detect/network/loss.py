@@ -16,10 +16,11 @@ class Losses(NamedTuple):
     false_alarms: Tensor  # N: by how much a score in each window is too high, at most
 
 
-def losses(outputs: Tensor, targets: Targets, scales: Scales) -> Losses:
+def losses(outputs: Tensor, targets: Targets, class_sets: Tensor, scales: Scales) -> Losses:
     """Generalised IoU for the boxes, and the quality focal loss of Li et al. (2020) for the scores.
 
     A positive place's score is to be the IoU of its box, so that suppression keeps the best box.
+    `class_sets` has a row for each label, with a 1 for each class that it stands for.
     """
     count, side, _, channels = outputs.shape
     logits, box_outputs = outputs.split([channels - 4, 4], dim=3)
@@ -31,7 +32,7 @@ def losses(outputs: Tensor, targets: Targets, scales: Scales) -> Losses:
     box_loss = ((1 - generalised_iou) * box_weights).sum()
 
     qualities = iou.detach() * targets.strengths
-    wanted = torch.zeros_like(logits).scatter_(3, targets.labels[..., None], qualities[..., None])
+    wanted = class_sets[targets.labels] * qualities[..., None]
     excess = logits.sigmoid() - wanted
     weighted_excess = excess * targets.score_weights[..., None]
     entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")

@@ -4,7 +4,6 @@ Training goes in rounds of a few steps. A round's windows and targets are all ma
 spreads the cost of calling each operator. On CUDA, both that and a step are replayed as graphs.
 """
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
@@ -20,6 +19,7 @@ from hoglbp_torch.detect.network.loss import losses
 from hoglbp_torch.detect.network.photometry import WindowAugmenter
 from hoglbp_torch.detect.network.scales import Scales
 from hoglbp_torch.detect.network.scene_cache import SceneCache
+from hoglbp_torch.detect.network.schedule import Schedule
 from hoglbp_torch.detect.network.targets import Targets, targets_of
 from hoglbp_torch.detect.network.views import ViewChooser, Views
 from hoglbp_torch.detect.network.windows import WindowCutter, window_side
@@ -30,12 +30,10 @@ from hoglbp_torch.pictures import drawing
 _PIXELS_A_STEP = 200_000  # so that a step takes as long whatever the windows' size
 _STEPS_A_ROUND = 25
 _BOXES_A_ROUND = 1_000_000  # in the windows' scenes; crowded scenes make rounds shorter
-_DRAWS_A_WINDOW = 160  # more random numbers than any settings need
+_DRAWS_A_WINDOW = 176  # more random numbers than any settings need
 
 _BOX_LOSS_WEIGHT = 2
 _WEIGHT_DECAY = 0.08
-_WARM_UP_STEPS = 30
-_DECAY_SHARE = 0.7  # of the steps, over which the learning rate falls to nothing
 _PICTURES, _SCENES_A_PICTURE, _CARD_SIDE = 4, 4, 480  # the pictures of how training goes
 
 
@@ -83,30 +81,32 @@ def train_network(
 ) -> None:
     """Train the `network` of a `method`, in place."""
     settings, device = job.config.network, job.device
-    steps = step_count(settings, sum(len(scene.objects) for scene in job.scenes))
-    rounds = Rounds(job, scales, steps)
+    schedule = Schedule(settings, sum(len(scene.objects) for scene in job.scenes))
+    rounds = Rounds(job, scales, schedule.steps)
     network.begin_training(rounds.generator)
+    class_sets = rounds.cache.table.class_sets
     optimiser = Muon(*network.learnt_weights(), _WEIGHT_DECAY)
 
     def learn(rate: Tensor, images: Tensor, *targets: Tensor) -> Tensor:
         """One step. Gives its two losses, and then each window's worst false alarm."""
         with torch.enable_grad():
-            loss = losses(network(features(images)), Targets(*targets), scales)
+            loss = losses(network(features(images)), Targets(*targets), class_sets, scales)
             loss.score.add(loss.box, alpha=_BOX_LOSS_WEIGHT).backward()
         optimiser.step(rate)
         return torch.hstack([each.detach() for each in loss])
 
     make_round, take_step = Replay(rounds.make), Replay(learn, eager_calls=2)
-    for done in range(0, steps, rounds.steps):
-        numbers = range(done + 1, min(done + rounds.steps, steps) + 1)
-        shares = torch.tensor([_schedule(step, steps) for step in numbers], dtype=torch.float32)
-        rates = upload(settings.learning_rate * shares, device)
+    done = 0
+    while done < schedule.steps:
+        steps = schedule.steps
+        last = min(done + rounds.steps, steps)
+        rates = [schedule.rate(step) for step in range(done + 1, last + 1)]
+        device_rates = upload(torch.tensor(rates, dtype=torch.float32), device)
         with without_autocast(device):
             views, images, targets = make_round(rounds.draw())
             batches = [each.split(rounds.batch) for each in (images, *targets)]
-            arguments = zip(rates, *batches, strict=False)  # the last round may have fewer steps
+            arguments = zip(device_rates, *batches, strict=False)  # the last round may be short
             results = torch.stack([take_step(*each).clone() for each in arguments])
-        last = numbers[-1]
         if last < steps:
             rounds.advance(views, targets, results[:, 2:].flatten())
 
@@ -116,21 +116,11 @@ def train_network(
         job.progress("Training", last, steps, score_loss=score_loss, box_loss=box_loss)
         if job.on_picture and last * _PICTURES // steps > done * _PICTURES // steps:
             job.on_picture("training-scenes", _boxes_so_far(method, job), last)
+        schedule.note(last, box_loss)
+        done = last
 
     network.end_training()
     _require_sound(torch.cat([each.flatten() for each in network.parameters()]), settings)
-
-
-def step_count(settings: NetworkSettings, boxes: int) -> int:
-    usual = settings.steps
-    if usual == "auto":  # 600 steps for twenty boxes, and slowly more from there
-        usual = round(np.clip(600 * (boxes / 20) ** 0.4, 500, 3000))
-    return max(round(usual * settings.effort), 1)
-
-
-def _schedule(step: int, steps: int) -> float:
-    """The share of the learning rate: a short rise, a plateau, and a long fall to nothing."""
-    return min(step / _WARM_UP_STEPS, 1, (1 - (step - 1) / steps) / _DECAY_SHARE)
 
 
 def _require_sound(values: Tensor, settings: NetworkSettings) -> None:
@@ -148,7 +138,7 @@ def _boxes_so_far(method: Method, job: TrainingJob) -> Image.Image:
     for scene in annotated[:: len(annotated) // _SCENES_A_PICTURE + 1]:
         image = scene.read()[:, :2000, :2000]  # a part of a huge scene will do
         found = method.propose(image[None].to(job.device), job.config, 0, None)
-        found = found.suppressed_on_host(job.config, len(job.classes))
+        found = found.suppressed_on_host(job.config, job.rivals)
         [result] = found.as_results(threshold=0.4, classes=job.classes)
         zoom = _CARD_SIDE / max(image.shape[1:])
         height, width = (max(round(side * zoom), 1) for side in image.shape[1:])

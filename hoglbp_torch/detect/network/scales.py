@@ -14,8 +14,10 @@ from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.network.grid_perceptron import STRIDE
 from hoglbp_torch.detect.scenes import Scene, SceneGroups
 
-SIZE_RANGE = 2.2  # the network's largest size over its smallest; the pyramid's levels are 2 apart
+LEVEL_SPAN = 2.2  # the sizes that one level must cover, since the pyramid's levels are 2 apart
+_USUAL_HIGH = 72  # pixels; the network judges much larger objects less well
 _FADE = 1.4  # beyond that range, scores fall to 0 over this factor
+_NEARLY_OWN_SIZE = 0.05  # a first level that is zoomed by less is not zoomed
 _LONGEST = 2.5  # no box is longer than so many times its size
 
 
@@ -30,11 +32,16 @@ class Scales(NamedTuple):
     low: float  # the least size that the network knows, in the pixels of a pyramid level
     smallest: float  # the least size to look for, in the image's pixels
     tallness: float  # a usual object's height over its size
-    span: float = SIZE_RANGE  # the largest size that the network knows, over `low`
+    span: float = LEVEL_SPAN  # the largest size that the network knows, over `low`
 
     @property
     def high(self) -> float:
         return self.low * self.span
+
+    @property
+    def last(self) -> float:
+        """The pyramid ends when the largest object has shrunk to this."""
+        return self.low * LEVEL_SPAN
 
     @property
     def middle(self) -> float:
@@ -64,7 +71,7 @@ def choose_scales(config: DetectorConfig, scenes: Sequence[Scene]) -> Scales:
     boxes = np.vstack([scene.boxes for scene in annotated or scenes])
     labels = np.concatenate([scene.labels for scene in annotated or scenes])
     sizes = size_of(boxes)
-    tallness = float(np.median(box.sizes(boxes)[:, 1] / sizes))
+    tallness = round(float(np.median(box.sizes(boxes)[:, 1] / sizes)), 4)
 
     if config.smallest != "auto":
         smallest = config.smallest / tallness
@@ -75,7 +82,12 @@ def choose_scales(config: DetectorConfig, scenes: Sequence[Scene]) -> Scales:
     low = config.network.size
     if low == "auto":  # enlarging adds time and no detail, so small objects are seen smaller
         low = int(np.clip(1.33 * smallest, 16, 32))
-    return Scales(low, round(smallest, 2), round(tallness, 4))
+    if config.smallest != "auto" and abs(low / smallest - 1) < _NEARLY_OWN_SIZE:
+        smallest, tallness = low, config.smallest / low  # so that photos need no resampling
+    span = config.network.span
+    if span == "auto":
+        span = round(float(np.clip(_USUAL_HIGH / low, LEVEL_SPAN, 2 * LEVEL_SPAN)), 2)
+    return Scales(low, round(smallest, 2), tallness, span)
 
 
 def _least_size(sizes: NDArray, labels: NDArray) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -20,9 +21,12 @@ from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit
+from hoglbp_torch.detect.network.completion import with_missing_boxes
 from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
-from hoglbp_torch.detect.network.network_fitting import step_count, train_network
+from hoglbp_torch.detect.network.network_fitting import train_network
 from hoglbp_torch.detect.network.scales import Scales, choose_scales, size_of
+from hoglbp_torch.detect.network.schedule import usual_steps
+from hoglbp_torch.detect.network.size_prior import SizePrior
 from hoglbp_torch.detect.network.thresholds import choose_thresholds
 from hoglbp_torch.detect.proposals import Proposals, pick
 from hoglbp_torch.detect.pyramid import Sheet, Span, Tile, cut_spans, in_colours, round_up
@@ -50,33 +54,47 @@ class Scanner(Method):
     gpu_saving_a_megapixel = 0.015
 
     def __init__(
-        self, config: DetectorConfig, classes: int, scales: Scales, backend: Backend
+        self,
+        config: DetectorConfig,
+        classes: int,
+        scales: Scales,
+        size_prior: SizePrior,
+        backend: Backend,
     ) -> None:
         super().__init__()
-        self.scales, self.backend = scales, backend
+        self.scales, self.size_prior, self.backend = scales, size_prior, backend
         self.features = CellFeatures(config.network, backend)
         self.perceptron = GridPerceptron(self.features.channels, classes, config.network, backend)
 
     @classmethod
     def fit(cls, job: TrainingJob) -> Self:
-        config = job.config
-        scales = choose_scales(config, job.scenes)
-        scanner = cls(config, len(job.classes), scales, job.backend).to(job.device)
-        if config.smallest != "auto" and config.smallest < scanner.least_height:
-            raise InputError(f"smallest must be at least {math.ceil(scanner.least_height)} pixels")
-        job = replace(job, scenes=with_background(job.scenes, config.seed))
-        train_network(scanner, scanner.features, scanner.perceptron, scales, job)
-        logits = choose_thresholds(scanner.eval(), scales, job)
+        scales = choose_scales(job.config, job.scenes)
+        job = replace(job, scenes=with_background(job.scenes, job.config.seed))
+        if not job.config.complete_boxes:
+            job = with_missing_boxes(job, partial(cls._trained, scales))
+        scanner = cls._trained(scales, job)
+        logits = choose_thresholds(scanner, scales, job)
         with torch.no_grad():  # move each class's threshold to a score of 0.5
             scanner.perceptron.bias[:-4] -= torch.from_numpy(logits).float().to(job.device)
         return scanner
 
     @classmethod
+    def _trained(cls, scales: Scales, job: TrainingJob) -> Self:
+        config = job.config
+        size_prior = SizePrior.of(job.scenes)
+        scanner = cls(config, len(job.classes), scales, size_prior, job.backend).to(job.device)
+        if config.smallest != "auto" and config.smallest < scanner.least_height:
+            raise InputError(f"smallest must be at least {math.ceil(scanner.least_height)} pixels")
+        train_network(scanner, scanner.features, scanner.perceptron, scales, job)
+        return scanner.eval()
+
+    @classmethod
     def from_facts(cls, config: DetectorConfig, facts: dict[str, Any], backend: Backend) -> Self:
-        return cls(config, len(facts["classes"]), Scales(**facts["scales"]), backend)
+        size_prior = SizePrior(**{key: tuple(each) for key, each in facts["size_prior"].items()})
+        return cls(config, len(facts["classes"]), Scales(**facts["scales"]), size_prior, backend)
 
     def facts(self) -> dict[str, Any]:
-        return {"scales": self.scales._asdict()}
+        return {"scales": self.scales._asdict(), "size_prior": self.size_prior._asdict()}
 
     @property
     def smallest(self) -> float:
@@ -88,7 +106,7 @@ class Scanner(Method):
 
     @classmethod
     def training_work(cls, config: DetectorConfig, boxes: int) -> float:
-        return step_count(config.network, boxes) * _GPU_SAVING_A_STEP
+        return usual_steps(config.network, boxes) * config.network.effort * _GPU_SAVING_A_STEP
 
     def forward(self, images: Tensor) -> Tensor:
         check_images(images)
@@ -117,7 +135,7 @@ class Scanner(Method):
             yield sheet, self.perceptron(self.features(sheet.paint(mipmap)))
 
     def _zooms(self, size: tuple[int, int], config: DetectorConfig) -> list[float]:
-        """Each level's zoom, until an object as large as the image is in the network's range."""
+        """Each level's zoom, until an object as large as the image is small for the network."""
         scales = self.scales
         least = scales.smallest if config.smallest == "auto" else config.smallest / scales.tallness
         zooms = [scales.low / least]
@@ -126,7 +144,7 @@ class Scanner(Method):
         [largest] = size_of(np.array([[0, 0, *size]]))
         if config.largest:
             largest = min(largest, config.largest / scales.tallness)
-        while largest * zooms[-1] > scales.high:
+        while largest * zooms[-1] > scales.last:
             zooms.append(zooms[-1] * config.level_ratio)
         return zooms
 
@@ -138,6 +156,8 @@ class Scanner(Method):
         picked = outputs.flatten(1, 2).gather(1, places[..., None].expand(-1, -1, channels))
         offsets, zooms, logit_penalties, _ = table[places].split([4, 1, 1, 1], dim=2)
         boxes = (self.scales.boxes(picked, places // columns, places % columns) + offsets) / zooms
+        if self.size_prior.means:
+            logit_penalties = logit_penalties + self.size_prior.penalties(boxes, labels)
         scores = (picked.gather(2, labels[..., None]) - logit_penalties).sigmoid()[..., 0]
         return Proposals(boxes, scores * is_real, labels, is_complete)
 

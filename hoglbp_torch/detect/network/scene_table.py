@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hoglbp_torch.core.devices import upload
 from hoglbp_torch.detect.scenes import Scene
+from hoglbp_torch.detect.shared_boxes import class_sets
 
 IGNORED, PADDING = -1, -2  # labels, beside the classes' numbers
 
@@ -20,7 +21,8 @@ class SceneTable:
         sizes: S x 2: each scene's width and height.
         is_crop: S.
         boxes: B x 4.
-        labels: B: a class's number, or IGNORED.
+        labels: B: a row of `class_sets`, or IGNORED.
+        class_sets: a 1 for each class of a set. The first sets are the single classes, in order.
         owners: B: the number of each box's scene.
         most_boxes: in any one scene.
     """
@@ -32,10 +34,16 @@ class SceneTable:
         self.sizes = on_device(np.array([scene.size[::-1] for scene in scenes]))
         self.is_crop = on_device(np.array([scene.is_crop for scene in scenes]))
 
+        classes = len(scenes[0].classes)
+        label_of: dict[tuple, int] = {(number,): number for number in range(classes)}
         boxes, labels = [], []
         for scene in scenes:
+            own = [label_of.setdefault(each, len(label_of)) for each in class_sets(scene)]
             boxes += [scene.boxes, scene.ignored]
-            labels += [scene.labels, np.full(len(scene.ignored), IGNORED)]
+            labels += [np.array(own, int), np.full(len(scene.ignored), IGNORED)]
+        members = [np.bincount(each, minlength=classes) for each in label_of]
+        self.class_sets = on_device(np.array(members, np.float32))
+
         counts = np.array([len(scene.boxes) + len(scene.ignored) for scene in scenes])
         self.host_labels = np.concatenate(labels)
         self.host_owners = np.repeat(np.arange(len(scenes)), counts)

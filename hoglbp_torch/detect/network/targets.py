@@ -25,7 +25,7 @@ _UNCERTAIN_WEIGHT = 0.15  # of the background in scenes that may show objects wi
 class Targets(NamedTuple):
     """N x rows x columns, for all places. A positive place is to find one object."""
 
-    labels: Tensor  # the object's class
+    labels: Tensor  # the object's label in the `SceneTable`
     boxes: Tensor  # its box, along a last axis
     strengths: Tensor  # from `Scales.strengths`, or 0 if the place is not positive
     box_weights: Tensor  # likewise, but less where an object has many places

@@ -50,7 +50,7 @@ def _competing_scores(found: Proposals, logits: NDArray, job: TrainingJob) -> ND
         return scores[0].numpy()
     scores, [order] = scores.sort(dim=1, descending=True, stable=True)
     ranked = found._replace(boxes=found.boxes.index_select(1, order), scores=scores)
-    [scores] = ranked.with_second_guesses(job.config, "auto").scores
+    [scores] = ranked.with_second_guesses(job.config, job.rivals, "auto").scores
     return scores[order.argsort()].numpy()
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hoglbp_torch.core import boxes as box
 from hoglbp_torch.detect.network.draws import Categorical, Draws
-from hoglbp_torch.detect.network.scales import SIZE_RANGE, Scales, size_of
+from hoglbp_torch.detect.network.scales import Scales, size_of
 from hoglbp_torch.detect.network.scene_cache import SceneCache
 
 _HARD_SHARE = 0.15  # of the windows, which are cut where the network saw what is not there
@@ -17,6 +17,8 @@ _BACKGROUND_SHARE = 0.15  # of the windows, which are cut anywhere
 _ENLARGED_SHARE = 0.15  # of the background, which is made to look like a blurred photo
 _CROP_SHARE = 0.7  # of the pasted objects, if there are both crops and scenes
 _RARITY_POWER = 0.7  # at 1, all classes would be chosen equally often
+_MOST_ZOOM = 1.3  # of a view, over that of the pyramid's first level
+_BEYOND_RANGE = 1.1  # objects are shown this much smaller and larger than the network's range
 _OVERHANG = 12  # the pixels of a window that may lie outside its scene
 
 _HARD_NEGATIVES = 64  # so many are remembered
@@ -114,8 +116,8 @@ class ViewChooser:
         """Views at any level of the pyramid."""
         scenes = among.sample(draws, count)
         sizes = self.table.sizes[scenes].float()
-        most = 1.3 * self.scales.zoom
-        least = (self.scales.high / sizes.amax(dim=1)).clamp(max=most)
+        most = _MOST_ZOOM * self.scales.zoom
+        least = (self.scales.last / sizes.amax(dim=1)).clamp(max=most)
         depths = draws.shares(count) ** 1.5  # large levels have more places
         zooms = most * (least / most) ** depths
         enlarged = most * draws.uniform(1, 4, count)
@@ -125,12 +127,15 @@ class ViewChooser:
     def on_objects(self, among: Categorical, draws: Draws, count: int) -> tuple[Views, Tensor]:
         """Views with an object in the middle, and its width and height in the view's pixels.
 
-        The object has any size in the network's range, or a little outside it.
+        The object has any size in the network's range, or a little outside it. A small one is not
+        enlarged much further than a search would, since that would teach that blurs are objects.
         """
         rows = among.sample(draws, count)
         boxes = self.table.boxes[rows]
-        wanted = self.scales.low / 1.1 * (1.2 * SIZE_RANGE) ** draws.shares(count)
-        zooms = wanted / size_of(boxes)
+        sizes, scales = size_of(boxes), self.scales
+        least = scales.low / _BEYOND_RANGE
+        most = (sizes * _MOST_ZOOM * scales.zoom).clamp(scales.last, scales.high) * _BEYOND_RANGE
+        zooms = least * (most / least) ** draws.shares(count) / sizes
         views = Views(self.table.owners[rows], box.centres(boxes), zooms)
         return views, box.sizes(boxes) * zooms[:, None]
 

@@ -22,6 +22,8 @@ from hoglbp_torch.detect.network.views import ViewChooser, Views
 
 _SURROUNDED_SHARE = 0.6  # of the windows, which get background around their scene if that is small
 _OCCLUDED_SHARE = 0.2  # of the windows, which have a part painted over
+_REFRAMED_SHARE = 0.14  # of the windows, in which the photo is made to end early
+_FRAME_MARGINS = -0.12, 0.35  # from the object to such an edge, in shares of the object's side
 _SHARP_RIM = 0.5  # the centres of a place's outer pixels are fully painted
 _LEAST_DEPTH = 0.2  # perspective would send far boxes, which no window shows, to infinity
 
@@ -119,14 +121,17 @@ class WindowCutter:
             for _ in range(_PASTE_TRIES):
                 windows = self._pasted(windows, draws)
         self._occlude(windows, draws)
+        self._reframe(windows, frames, draws)
         return windows
 
     def _warps(self, views: Views, middles: Tensor, draws: Draws) -> Warps:
         augment, count = self.augment, len(middles)
         triangular = draws.shares(count) - draws.shares(count)
-        angles = triangular * math.radians(augment.rotation)
+        angles = triangular * math.radians(augment.tilt)
         stretches = (draws.uniform(-0.5, 0.5, count) * augment.stretch).exp()
         across, down = views.zooms * stretches, views.zooms / stretches
+        if augment.turn:
+            angles += draws.below(4, count) * (math.pi / 2)
         if augment.mirror:
             across = across.where(draws.chance(0.5, count), -across)
         cos, sin = angles.cos(), angles.sin()
@@ -204,12 +209,38 @@ class WindowCutter:
         places = self._random_places(draws.uniform(0.2, 0.8, count, 2) * self.scales.middle, draws)
         places *= _most_hidden(windows, rows, places)[:, None] <= _HIDDEN_BY_PAINT
         colours = draws.below(256, count, self.cache.channels, 1, 1).byte()
-
-        line = torch.arange(self.side, device=rows.device)
-        is_within = (line >= places[:, :2, None]) & (line < places[:, 2:, None])  # N x 2 x side
-        is_covered = is_within[:, 0, None, None, :] & is_within[:, 1, None, :, None]
-        occluded = colours.where(is_covered, windows.pixels.index_select(0, rows))
+        occluded = colours.where(self._masks(places), windows.pixels.index_select(0, rows))
         put(windows.pixels, rows, occluded)
+
+    def _reframe(self, windows: Windows, frames: Tensor, draws: Draws) -> None:
+        """Crop some windows closely, as when an object touches the edge of a photo or fills it.
+
+        Most are cropped around some other place, so that a tight frame is no clue.
+        """
+        rows = draws.subset(_REFRAMED_SHARE, len(windows.pixels))
+        count = len(rows)
+        boxes, labels = windows.boxes[rows], windows.labels[rows]
+        shown = box.areas(boxes.clamp(0, self.side)) * self.scales.strengths(boxes)
+        largest, index = shown.where(labels >= 0, 0).max(dim=1, keepdim=True)
+        middles = frames[rows, :2] + draws.shares(count, 2) * box.sizes(frames[rows])
+        sizes = self.scales.low * self.scales.span ** draws.shares(count, 1)
+        halves = sizes * draws.uniform(0.4, 0.6, count, 2)
+        decoys = torch.cat([middles - halves, middles + halves], dim=1)
+        is_on_object = (largest > 0) & draws.chance(0.5, count)[:, None]
+        objects = boxes.take_along_dim(index[..., None], dim=1)[:, 0].where(is_on_object, decoys)
+
+        margins = draws.uniform(*_FRAME_MARGINS, count, 4) * box.sizes(objects).repeat(1, 2)
+        is_far = draws.chance(0.5, count)[:, None] & (draws.shares(count, 4) < 0.6)  # some edges
+        margins = margins.masked_fill(is_far, 2 * self.side)
+        crops = torch.cat([objects[:, :2] - margins[:, :2], objects[:, 2:] + margins[:, 2:]], dim=1)
+        put(windows.pixels, rows, windows.pixels.index_select(0, rows) * self._masks(crops))
+        windows.boxes[rows], windows.labels[rows] = _in_patches(boxes, labels, crops)
+
+    def _masks(self, places: Tensor) -> Tensor:
+        """N x 1 x side x side: whether each pixel lies in its window's place."""
+        line = torch.arange(self.side, device=places.device)
+        is_within = (line >= places[:, :2, None]) & (line < places[:, 2:, None])  # N x 2 x side
+        return is_within[:, 0, None, None, :] & is_within[:, 1, None, :, None]
 
     def _random_places(self, sides: Tensor, draws: Draws) -> Tensor:
         """Boxes of whole pixels inside the windows, with about these widths and heights."""

@@ -157,7 +157,7 @@ class Miner:
         boxes = box.corrected(boxes, np.hstack([shifts, stretches]))
 
         mirrored = self._mirrored(visit, len(boxes))
-        tilts = visit.rng.triangular(-1, 0, 1, len(boxes)) * self.config.augment.rotation
+        tilts = visit.rng.triangular(-1, 0, 1, len(boxes)) * self.config.augment.tilt
         vectors = templates.describe(self._cut(visit, boxes, mirrored, tilts))
         return Samples(vectors, functional.one_hot(torch.from_numpy(owners), len(templates.shapes)))
 

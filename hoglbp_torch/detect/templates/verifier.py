@@ -77,7 +77,7 @@ class VerifiedBank(TemplateBank):
         }
         boxes, logits = _first_stage(templates, mipmaps[config.template.colour], size, config)
         if len(boxes):
-            area, mirror = size[0] * size[1], config.augment.mirror
+            area, mirror = size[0] * size[1], bool(config.augment.mirror)
             boxes, logits = self.verifier.verify(mipmaps, area, boxes, logits, mirror)
         corners = torch.from_numpy(boxes).float()[None]
         scores = torch.from_numpy(logits + templates.offset).sigmoid().float()[None]

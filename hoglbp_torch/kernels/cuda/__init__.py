@@ -21,7 +21,7 @@ MODULES = {
     "unit_blocks": "descriptor_triton",
     "sift_descriptors": "descriptor_triton",
     "fhog_channels": "descriptor_triton",
-    "coloured_fhog": "descriptor_triton",
+    "described_cells": "descriptor_triton",
     "rectified_convolution": "convolution_triton",
     "greedy_suppression": "suppression_triton",
     "apply_rules": "perceptron_triton",

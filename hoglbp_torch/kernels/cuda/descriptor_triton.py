@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hoglbp_torch.kernels.cuda.histogram_triton import LARGEST_CELL, fhog_planes
+from hoglbp_torch.kernels.cuda.histogram_triton import fhog_planes
 from hoglbp_torch.kernels.cuda.pixel_triton import planar_bytes
 from hoglbp_torch.kernels.cuda.triton_jit import (
     THREADS,
@@ -22,6 +22,7 @@ from hoglbp_torch.kernels.dispatch import fits
 
 _VALUES_A_PROGRAM = 2048
 _SIFT_CELLS, _SIFT_BINS = tl.constexpr(4), tl.constexpr(8)
+_CELL, _AROUND, _HALF_CONTRAST = tl.constexpr(4), tl.constexpr(5), tl.constexpr(6)
 
 
 @step
@@ -129,15 +130,17 @@ def fhog_channels(signed: Tensor) -> Tensor | None:
     return out
 
 
-def coloured_fhog(images: Tensor, mixing: Tensor, cell: int) -> Tensor | None:
-    if cell > LARGEST_CELL or not fits(mixing, 3, 3):
+def described_cells(images: Tensor, mixing: Tensor) -> Tensor | None:
+    if not fits(mixing, 3, 3):
         return None
     images = planar_bytes(images)
-    planes = fhog_planes(images, cell)
-    out = planes.new_empty(*planes.shape[1:], 32)
-    cells, (_, colours, height, width) = out.shape[:3].numel(), images.shape
-    tensors = planes, images, mixing.to(out).contiguous(), out
-    _describe_coloured_cells[programs(cells)](*tensors, cells, height, width, colours, cell)
+    planes = fhog_planes(images, _CELL.value)
+    out = planes.new_empty(*planes.shape[1:], 40)
+    cells, (count, colours, height, width) = out.shape[:3].numel(), images.shape
+    means = planes.new_empty(count, colours, *planes.shape[2:])
+    _average_cells[programs(means.numel())](images, means, means.numel(), height, width)
+    tensors = planes, images, means, mixing.to(out).contiguous(), out
+    _describe_coloured_cells[programs(cells)](*tensors, cells, height, width, colours)
     return out
 
 
@@ -199,26 +202,79 @@ def _describe_cells(planes: tl.tensor, out: tl.tensor, cells: int, rows: int, co
 
 
 @kernel
+def _average_cells(images: tl.tensor, out: tl.tensor, cells: int, height: int, width: int) -> None:
+    cell = own_items(cells, THREADS)
+    plane, row, column = unravelled(cell, height // _CELL, width // _CELL)
+    pixels = images + (plane * height + row * _CELL) * width + column * _CELL
+    total = tl.zeros((THREADS,), tl.int32)
+    for y in range(_CELL):
+        for x in range(_CELL):
+            total += tl.load(pixels + y * width + x).to(tl.int32)
+    tl.store(out + cell, total * (1 / (_CELL * _CELL)))
+
+
+@step
+def _mean_around(
+    plane: tl.tensor, y: tl.tensor, x: tl.tensor, height: tl.tensor, width: tl.tensor,
+    SIDE: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    total = tl.zeros((THREADS,), tl.float32)
+    for k in range(SIDE * SIDE):
+        row = tl.minimum(tl.maximum(y + (k // SIDE - SIDE // 2), 0), height - 1)
+        column = tl.minimum(tl.maximum(x + (k % SIDE - SIDE // 2), 0), width - 1)
+        total += tl.load(plane + row * width + column).to(tl.float32)
+    return total / (SIDE * SIDE)
+
+
+@step
+def _contrasts(
+    pixels: tl.tensor, means: tl.tensor, slope: tl.tensor,
+    row: tl.tensor, column: tl.tensor, height: tl.tensor, width: tl.tensor,
+) -> tl.tuple:  # fmt: skip
+    """A cell's eight channels of contrast, from one plane of pixels and its cells' means."""
+    mean = tl.load(means + row * (width // _CELL) + column)
+    around = _mean_around(means, row, column, height // _CELL, width // _CELL, _AROUND)
+    sizes, signs = zeros(2)
+    brightest, darkest, highest, lowest = mean, mean, sizes - 256, sizes + 256
+    for k in range(_CELL * _CELL):
+        y, x = row * _CELL + k // _CELL, column * _CELL + k % _CELL
+        pixel = tl.load(pixels + y * width + x).to(tl.float32)
+        detail = pixel - _mean_around(pixels, y, x, height, width, 3)
+        brightest, darkest = tl.maximum(brightest, pixel), tl.minimum(darkest, pixel)
+        highest, lowest = tl.maximum(highest, detail), tl.minimum(lowest, detail)
+        sizes += tl.abs(detail) / (_CELL * _CELL)
+        signs += tl.minimum(tl.maximum(9 * detail, -1), 1) / (_CELL * _CELL)
+
+    differences = slope, mean - around, brightest - mean, mean - darkest, highest, -lowest, sizes
+    channels = ()
+    for k in tl.static_range(7):
+        channels += (differences[k] / (tl.abs(differences[k]) + _HALF_CONTRAST) / 2,)
+    return channels + (signs / 2,)  # noqa: RUF005
+
+
+@kernel
 def _describe_coloured_cells(
-    planes: tl.tensor, images: tl.tensor, mixing: tl.tensor, out: tl.tensor,
-    cells: int, height: int, width: int, COLOURS: tl.constexpr, CELL: tl.constexpr,
+    planes: tl.tensor, images: tl.tensor, means: tl.tensor, mixing: tl.tensor, out: tl.tensor,
+    cells: int, height: int, width: int, COLOURS: tl.constexpr,
 ) -> None:  # fmt: skip
     cell = own_items(cells, THREADS)
-    image, row, column = unravelled(cell, height // CELL, width // CELL)
-    means = ()
-    for colour in tl.static_range(COLOURS):
-        pixels = images + ((image * COLOURS + colour) * height + row * CELL) * width + column * CELL
-        total = tl.zeros((THREADS,), tl.int32)
-        for y in range(CELL):
-            for x in range(CELL):
-                total += tl.load(pixels + y * width + x).to(tl.int32)
-        means += (total * (1 / CELL**2) - 128,)
+    rows, columns = height // _CELL, width // _CELL
+    image, row, column = unravelled(cell, rows, columns)
+    own_means = means + image * COLOURS * rows * columns
 
-    directions, textures = _fhog(planes, cells, cell, height // CELL, width // CELL)
+    directions, textures = _fhog(planes, cells, cell, rows, columns)
     channels = directions + (textures[0], textures[1])  # noqa: RUF005
     for channel in tl.static_range(3):
         mixed = tl.zeros((THREADS,), tl.float32)
         for colour in tl.static_range(3):  # a grey image has the same mean for all three
-            mixed += means[colour % COLOURS] * tl.load(mixing + 3 * colour + channel)
+            mean = tl.load(own_means + (colour % COLOURS * rows + row) * columns + column)
+            mixed += (mean - 128) * tl.load(mixing + 3 * colour + channel)
         channels += (mixed,)
-    store_rows(out, cell, as_table(channels, 32), 32)
+
+    slope = tl.zeros((THREADS,), tl.float32)
+    for direction in range(18):
+        slope += tl.load(planes + direction * tl.cast(cells, tl.int64) + cell) / (2 * _CELL * _CELL)
+    green = images + (image * COLOURS + COLOURS // 2) * height * width
+    green_means = own_means + COLOURS // 2 * rows * columns
+    channels += _contrasts(green, green_means, slope, row, column, height, width)
+    store_rows(out, cell, as_table(channels, 64), 40)
