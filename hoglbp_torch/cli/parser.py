@@ -58,6 +58,8 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="your images; by default a synthetic sample")
     add("--out", type=Path, metavar="DIR", help="the run folder; by default a new one in runs/")
+    meaning = "go on from this detector's weights, in a fraction of the time"
+    add("--from", dest="start", metavar="RUN", help=meaning)
     _add_config(parser)
     add("--feature", nargs="+", metavar="F", help=_FEATURE_HELP)
     add("--learner", nargs="+", metavar="L", help=", ".join(LEARNERS))

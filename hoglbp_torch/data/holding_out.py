@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
 from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.group_splits import NO_FOLD, group_folds, group_hold_out
@@ -21,26 +21,32 @@ def split(
     config: Config,
     stratum: Callable[[S], Hashable],
     contents: Mapping[str, Hashable] | None = None,
+    learnt: Collection[str] = (),
 ) -> Dataset[S]:
     """The data for one run, which tests on a fold, the test part or a held-out share.
 
     The samples of each `stratum` are divided in the same proportion. Each of the config's groups
     stays on one side. Without groups, files with equal `contents` do, which by default are their
-    bytes. The result's notes say how the data was divided.
+    bytes. The result's notes say how the data was divided. `learnt` has the digests of files that
+    the model already knows, and these stay in training with their groups.
     """
     samples = dataset.train + dataset.test
     notes = _describe_groups(config.groups, samples) if config.groups else []
     if not config.folds and (dataset.test or not config.test_share):
         return _with_own_test(dataset.but(notes=notes), config.groups)
 
-    # A model's own labels would flatter it, so only checked samples are divided.
-    checked = [sample for sample in samples if sample.is_checked]
-    labels = list(map(stratum, checked))
-    seed = config.seed if config.split == "random" else None
     keys: Sequence[Hashable] = sample_groups(samples, config.groups) or [
         contents[each.file] if contents else file_digest(each.path) for each in samples
     ]
-    checked_keys = [key for key, sample in zip(keys, samples, strict=True) if sample.is_checked]
+    keyed = list(zip(samples, keys, strict=True))
+    learnt_keys = {key for sample, key in keyed if learnt and file_digest(sample.path) in learnt}
+
+    # A model's own labels would flatter it, so only checked samples are divided.
+    divided = [(sample, key) for sample, key in keyed if sample.is_checked]
+    divided = [(sample, key) for sample, key in divided if key not in learnt_keys]
+    checked, checked_keys = [sample for sample, _ in divided], [key for _, key in divided]
+    labels = list(map(stratum, checked))
+    seed = config.seed if config.split == "random" else None
     if config.groups and checked:
         held, untested = _held_groups(labels, checked_keys, config, seed)
         if untested:
@@ -50,10 +56,12 @@ def split(
         held = _held_samples(strata(labels, checked_keys, seed), config)
 
     held_keys = {checked_keys[index] for index in held}
-    train = [sample for sample, key in zip(samples, keys, strict=True) if key not in held_keys]
+    train = [sample for sample, key in keyed if key not in held_keys]
     test = [checked[index] for index in sorted(held)]
     if not config.folds:
         notes.append(_describe_share(config, len(test), len(checked), len(samples)))
+    if learnt_keys:
+        notes.append("The images that the earlier model learnt from stay in training.")
     return dataset.but(train=train, test=test, notes=notes)
 
 

@@ -22,7 +22,8 @@ from hoglbp_torch.data.scaling import training_range
 from hoglbp_torch.detect.batch_search import RepeatedSearch, Search
 from hoglbp_torch.detect.detections import Detections
 from hoglbp_torch.detect.detector_config import SEARCH, DetectorConfig
-from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob
+from hoglbp_torch.detect.going_on import all_seen, with_shape_of
+from hoglbp_torch.detect.method import MOST_ZOOM, Method, Start, TrainingJob
 from hoglbp_torch.detect.network.scanner import Scanner
 from hoglbp_torch.detect.proposals import Proposals
 from hoglbp_torch.detect.scenes import Skipped, as_annotations, choose_classes, read_scenes
@@ -30,7 +31,7 @@ from hoglbp_torch.detect.shared_boxes import RivalGroups, rival_groups
 from hoglbp_torch.detect.symmetry import with_safe_changes
 from hoglbp_torch.detect.templates.bank import TemplateBank
 from hoglbp_torch.detect.templates.verifier import VerifiedBank
-from hoglbp_torch.task.model import BoxModel, Explanation
+from hoglbp_torch.task.model import BoxModel, Explanation, Model
 from hoglbp_torch.task.protocol import OnPicture
 from hoglbp_torch.task.size_search import Heights
 
@@ -80,10 +81,11 @@ class Detector(BoxModel[Detections]):
         ignored: Sequence[Any] | None = None,
         crops: Sequence[Picture] = (),
         groups: Groups | None = None,
+        start: Model | None = None,
         progress: Progress = silent,
         on_picture: OnPicture | None = None,
     ) -> Self:
-        """Learn from scenes, from crops of the object, or from both, afresh.
+        """Learn from scenes, from crops of the object, or from both.
 
         Args:
             images: paths, images, or the samples of a data set, which bring the rest with them.
@@ -94,6 +96,8 @@ class Detector(BoxModel[Detections]):
             groups: the group of each image and then of each crop, or a regular expression that
                 finds it in the path. Where training holds images out to tune itself, a group stays
                 on one side.
+            start: a trained detector, whose weights it goes on from. That takes a fraction of the
+                steps, and the classes may differ. Without one, training is afresh.
             on_picture: now and then gets a name, a picture of how training goes, and the step.
         """
         scenes, crops = as_sequence(images), as_sequence(crops)
@@ -113,7 +117,7 @@ class Detector(BoxModel[Detections]):
         present = [] if labels is None else [name for own in labels for name in plain_labels(own)]
         class_of = choose_classes(set(present), len(crops) > 0, self.config)
         return self.fit_annotated(
-            scenes, annotations, crops, class_of, numbers, progress, on_picture
+            scenes, annotations, crops, class_of, numbers, start, progress, on_picture
         )
 
     def fit_annotated(
@@ -123,11 +127,12 @@ class Detector(BoxModel[Detections]):
         crops: Sequence[Picture],
         class_of: Mapping[str, Label],
         groups: Sequence[int] | None,
+        start: Model | None,
         progress: Progress,
         on_picture: OnPicture | None,
     ) -> Self:
         # This is the rest of `fit`, for a caller that has already chosen the classes.
-        config = self.config
+        config = self.config if start is None else with_shape_of(start, self.config)
         method = METHODS[config.method]
         classes = list(dict.fromkeys(class_of.values()))
         pixel_range = training_range(images, crops, progress=progress)
@@ -142,10 +147,9 @@ class Detector(BoxModel[Detections]):
             progress,
             pixel_range,
         )
-        config = with_safe_changes(config, scenes, self.backend)
         rivals = rival_groups(scenes, len(classes))
         job = TrainingJob(
-            config,
+            with_safe_changes(config, scenes, self.backend),
             scenes,
             classes,
             rivals,
@@ -154,10 +158,11 @@ class Detector(BoxModel[Detections]):
             self.backend,
             progress,
             on_picture,
+            None if start is None else Start(cast(Method, start.network), start.classes),
         )
         seen = as_fingerprints([scene.fingerprint for scene in scenes])
-        self._adopt(method.fit(job), seen, pixel_range)
-        self.classes, self._rivals = classes, rivals
+        self._adopt(method.fit(job), all_seen(start, seen), pixel_range)
+        self.config, self.classes, self._rivals = config, classes, rivals
         self.skipped_ = {fault: where for fault, where in skipped.items() if where}
         return self
 

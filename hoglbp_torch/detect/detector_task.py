@@ -23,7 +23,9 @@ from hoglbp_torch.detect.detector import METHODS, Detector
 from hoglbp_torch.detect.detector_config import DetectorConfig
 from hoglbp_torch.detect.detector_graph import DetectorGraph
 from hoglbp_torch.detect.detector_scoring import assess, checked_boxes, test_set
+from hoglbp_torch.detect.going_on import with_shape_of
 from hoglbp_torch.detect.scenes import choose_classes, missing_class
+from hoglbp_torch.task.model import Model
 from hoglbp_torch.task.protocol import OnPicture, Task, Trained
 from hoglbp_torch.task.survey import BoxSurvey
 
@@ -39,9 +41,10 @@ class DetectorTrainer:
         configs: Sequence[DetectorConfig],
         device: torch.device,
         backend: Backend,
+        start: Model | None = None,
     ) -> None:
-        self.device, self.backend = device, backend
-        config = configs[0]
+        self.device, self.backend, self.start = device, backend, start
+        config = configs[0] if start is None else with_shape_of(start, configs[0])
         has_crops = any(sample.is_crop for sample in dataset.train)
         # The test boxes' classes count too, so crops take the name under which they are scored.
         chosen = choose_classes(dataset.classes, has_crops, config)
@@ -67,7 +70,9 @@ class DetectorTrainer:
         model = Detector(config, self.backend).to(self.device)
         annotations = [sample.annotations for sample in scenes]
         groups = sample_groups(scenes + crops, config.groups)
-        model.fit_annotated(scenes, annotations, crops, class_of, groups, progress, on_picture)
+        model.fit_annotated(
+            scenes, annotations, crops, class_of, groups, self.start, progress, on_picture
+        )
         _summarise(model, scenes + crops)
 
         assert model.seen is not None
@@ -84,7 +89,10 @@ class DetectorTrainer:
             rarest = min(sample.labels, key=lambda name: (counts[name], name), default=None)
             return sample.is_crop, rarest
 
-        return split(self.dataset, config, stratum)
+        earlier = None if self.start is None else self.start.data
+        return split(
+            self.dataset, config, stratum, learnt=set(earlier.trained_on if earlier else ())
+        )
 
     def _learnable_classes(self, dataset: Dataset[Boxed], config: DetectorConfig) -> dict[str, str]:
         """The class of each label, for the chosen classes that the training part shows."""
@@ -178,6 +186,7 @@ TASK = Task(
     assess,
     BoxSurvey,
     DetectorGraph,
+    trainer_from=DetectorTrainer,
     ranks=True,
     work=_work,
 )

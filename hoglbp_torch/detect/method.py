@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from PIL import Image
@@ -23,6 +23,13 @@ MOST_ZOOM = 8  # no method enlarges an image further than this
 _SECONDS_A_MEGAPIXEL = 0.08
 
 
+class Start(NamedTuple):
+    """A trained method to go on from. Training leaves it as it is."""
+
+    method: "Method"
+    classes: list[Label]
+
+
 @dataclass
 class TrainingJob:
     """All that a method learns from, and where it reports."""
@@ -36,6 +43,7 @@ class TrainingJob:
     backend: Backend
     progress: Progress
     on_picture: OnPicture | None
+    start: Start | None = None
 
 
 class Method(nn.Module, ABC):
@@ -49,7 +57,7 @@ class Method(nn.Module, ABC):
     @classmethod
     @abstractmethod
     def fit(cls, job: TrainingJob) -> Self:
-        """Train afresh, and calibrate the scores."""
+        """Train, and calibrate the scores."""
 
     @classmethod
     @abstractmethod

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,10 +23,10 @@ from hoglbp_torch.runs.board import Board
 from hoglbp_torch.runs.device_choice import device_for
 from hoglbp_torch.runs.evaluation import save_table
 from hoglbp_torch.runs.gallery import save_drawing
-from hoglbp_torch.runs.model_files import save
+from hoglbp_torch.runs.model_files import ModelSource, open_model, save
 from hoglbp_torch.runs.sweeps import Run, Sweep, Trial, plan_trials
 from hoglbp_torch.runs.tasks import as_settings, read_config, task_of
-from hoglbp_torch.task.protocol import Trainer
+from hoglbp_torch.task.protocol import Task, Trainer
 from hoglbp_torch.task.report import Review
 
 _DOUBTFUL = "doubtful-labels.csv"
@@ -42,6 +43,7 @@ def train(
     config: Config | str | Path | None = None,
     *,
     out: str | Path | None = None,
+    start: ModelSource | None = None,
     feature: str | Sequence[str] | None = None,
     learner: str | Sequence[str] | None = None,
     hidden: int | Sequence[int] | None = None,
@@ -58,6 +60,7 @@ def train(
         data: a folder, or a result of `read_dataset`. Without it, a synthetic sample is used.
         config: a config's name or file, or a result of `read_config`. By default, the data decides.
         out: the run folder. By default it is a new one in `runs/`.
+        start: a detector to go on from, as `--from` gives it: a model, a run, or what `load` takes.
         feature: a classifier's feature. A list runs each.
         learner: a classifier's learner. A list runs each.
         hidden: the perceptron's hidden units. A list runs each.
@@ -76,15 +79,17 @@ def train(
     if config is None and data is not None:
         dataset = read_dataset(data)
         name, defaults = task_of(dataset.kind).choose_config(dataset, flattened(changes) | choices)
-        start = read_config(name, defaults)
+        base = read_config(name, defaults)
     elif isinstance(config, Config):
-        name, start = config.kind, config
+        name, base = config.kind, config
     else:
         source = config or "human"
-        name, start = Path(source).stem, read_config(source)
-    chosen = override(start, changes)
+        name, base = Path(source).stem, read_config(source)
+    chosen = override(base, changes)
     trials = plan_trials(chosen, choices, repeats)
     device_for(device)  # refuses a wrong name before anything is written
+    task = task_of(chosen.kind)
+    make_trainer = task.trainer if start is None else _going_on(task, chosen.kind, start)
 
     if dataset:
         log.info(f"Using the {name} config, which suits this data's layout.")
@@ -107,9 +112,8 @@ def train(
             )
 
         configs = [trial.config for trial in trials]
-        task = task_of(chosen.kind)
         work = sum(task.work(dataset, each) * (each.folds or 1) for each in configs)
-        trainer = task.trainer(dataset, configs, device_for(device, work), backend)
+        trainer = make_trainer(dataset, configs, device_for(device, work), backend)
         if not dataset.synthetic:
             log.info(dataset.summary)
         runs = {}
@@ -121,6 +125,14 @@ def train(
     if len(runs) == 1:
         return runs[trials[0].name]
     return Sweep(runs, folder, _review(list(runs.values()), folder) if chosen.folds else None)
+
+
+def _going_on(task: Task, kind: str, start: ModelSource) -> Callable[..., Trainer]:
+    """What makes a task's trainer, if its models are to go on from `start`."""
+    trainer_from = task.trainer_from
+    if trainer_from is None:
+        raise InputError(f"a {kind} is always trained afresh: leave out --from")
+    return partial(trainer_from, start=open_model(start))
 
 
 def _review(runs: list[Run], folder: Path) -> Review | None:

@@ -56,6 +56,7 @@ class Task:
         survey: describes a data set for `inspect`.
         graph: gives a model the form that is exported, for any size and threshold asked for.
         review: from one fold's model and every fold's report, to what they show together.
+        trainer_from: as `trainer`, with a model to go on from as `start`, if this kind can.
         ranks: true if scoring needs every result, down to a score of 0.
         work: about how many seconds of a CPU thread a GPU saves in fitting a config to a data set.
     """
@@ -69,6 +70,7 @@ class Task:
     survey: Callable[[Dataset], Survey]
     graph: Callable[[Any, Size | None, float | None], Graph]
     review: Callable[[Any, Sequence[Report]], Review] | None = None
+    trainer_from: Callable[..., Trainer] | None = None
     ranks: bool = False
     work: Callable[[Dataset, Any], float] = lambda dataset, config: 0
 

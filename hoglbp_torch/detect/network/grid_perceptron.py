@@ -4,6 +4,7 @@ Maps are N x rows x columns x channels throughout, which is how the features com
 """
 
 import math
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,8 @@ from hoglbp_torch.kernels.dispatch import kernel_for, with_kernel
 # The pixels from one place to the next
 STRIDE = 8  # in the outputs,
 COARSE = 16  # and in the deepest layers.
+
+_RESUMED_LENGTH = 3.0  # of each unit's filter, when training goes on from earlier weights
 
 # From red, green and blue to brightness and two colour differences, on about the scale of HOG.
 _TO_COLOUR = [[0.0015, 0.007, -0.003], [0.0029, -0.0059, -0.0059], [0.0006, -0.0011, 0.0089]]
@@ -106,8 +109,25 @@ class Layer(nn.Module):
     def begin_training(self, generator: torch.Generator) -> None:
         """Draw the weights, and add batch normalisation."""
         _draw_uniform(self.filters, self.filters[..., 0].numel() ** -0.5, generator)
+        self._add_norm()
+
+    @torch.no_grad()
+    def resume_training(self, maps: Tensor) -> None:
+        """Add a batch normalisation under which these inputs give the same outputs as before."""
+        variance, mean = torch.var_mean(self._sums(maps), dim=(0, 2, 3))
+        # A filter's length now sets only how fast it turns, so all are given the same.
+        scale = _RESUMED_LENGTH / self.filters.flatten(0, 2).norm(dim=0).clamp(min=1e-6)
+        self.filters.mul_(scale)
+
+        norm = self._add_norm()
+        norm.running_mean, norm.running_var = scale * mean, scale**2 * variance
+        norm.weight.copy_((norm.running_var + norm.eps).sqrt() / scale)
+        norm.bias.copy_(self.bias + mean)
+
+    def _add_norm(self) -> nn.BatchNorm2d:
         self.norm = nn.BatchNorm2d(len(self.bias), momentum=0.03, device=self.bias.device)
         self.norm.num_batches_tracked = None  # the count is not needed, and would cost an operator
+        return self.norm
 
     @torch.no_grad()
     def end_training(self) -> None:
@@ -171,6 +191,21 @@ class GridPerceptron(nn.Module):
             layer.begin_training(generator)
         _draw_uniform(self.weight, 0.015, generator)
         self.bias[:-4] = math.log(0.01)  # nearly every place is background
+
+    @torch.no_grad()
+    def resume_training(self, cells: Tensor) -> None:
+        """Keep the weights, and fit each layer's normalisation to what these cells give it."""
+        inputs: dict[Layer, Tensor] = {}
+
+        def note(layer: Layer, arguments: tuple[Tensor]) -> None:
+            [inputs[layer]] = arguments
+
+        with ExitStack() as hooks:
+            for layer in self.layers():
+                hooks.enter_context(layer.register_forward_pre_hook(note))
+            self(cells)
+        for layer, maps in inputs.items():
+            layer.resume_training(maps)
 
     def learnt_weights(self) -> tuple[list[Tensor], list[Tensor]]:
         """The layers' filters, and all else that training changes. Their biases come at its end."""

@@ -32,6 +32,7 @@ _STEPS_A_ROUND = 25
 _BOXES_A_ROUND = 1_000_000  # in the windows' scenes; crowded scenes make rounds shorter
 _DRAWS_A_WINDOW = 176  # more random numbers than any settings need
 
+_BATCHES_TO_RESUME = 4  # on which the normalisation is measured, to go on from earlier weights
 _BOX_LOSS_WEIGHT = 2
 _WEIGHT_DECAY = 0.08
 _PICTURES, _SCENES_A_PICTURE, _CARD_SIDE = 4, 4, 480  # the pictures of how training goes
@@ -81,9 +82,15 @@ def train_network(
 ) -> None:
     """Train the `network` of a `method`, in place."""
     settings, device = job.config.network, job.device
-    schedule = Schedule(settings, sum(len(scene.objects) for scene in job.scenes))
+    boxes = sum(len(scene.objects) for scene in job.scenes)
+    schedule = Schedule(settings, boxes, goes_on=job.start is not None)
     rounds = Rounds(job, scales, schedule.steps)
-    network.begin_training(rounds.generator)
+    if job.start:
+        with without_autocast(device):
+            _, images, _ = rounds.make(rounds.draw())
+            network.resume_training(features(images[: _BATCHES_TO_RESUME * rounds.batch]))
+    else:
+        network.begin_training(rounds.generator)
     class_sets = rounds.cache.table.class_sets
     optimiser = Muon(*network.learnt_weights(), _WEIGHT_DECAY)
 

@@ -20,7 +20,7 @@ from hoglbp_torch.core.settings import Backend
 from hoglbp_torch.data.names import Label
 from hoglbp_torch.detect.augmentation import with_background
 from hoglbp_torch.detect.detector_config import DetectorConfig
-from hoglbp_torch.detect.method import MOST_ZOOM, Method, TrainingJob, least_logit
+from hoglbp_torch.detect.method import MOST_ZOOM, Method, Start, TrainingJob, least_logit
 from hoglbp_torch.detect.network.completion import with_missing_boxes
 from hoglbp_torch.detect.network.grid_perceptron import COARSE, STRIDE, CellFeatures, GridPerceptron
 from hoglbp_torch.detect.network.network_fitting import train_network
@@ -85,8 +85,25 @@ class Scanner(Method):
         scanner = cls(config, len(job.classes), scales, size_prior, job.backend).to(job.device)
         if config.smallest != "auto" and config.smallest < scanner.least_height:
             raise InputError(f"smallest must be at least {math.ceil(scanner.least_height)} pixels")
+        if job.start:
+            scanner._take_over(job.start, job.classes)
         train_network(scanner, scanner.features, scanner.perceptron, scales, job)
         return scanner.eval()
+
+    @torch.no_grad()
+    def _take_over(self, start: Start, classes: list[Label]) -> None:
+        """Copy another network's weights. A new class starts as the mean of the old ones."""
+        other = start.method
+        assert isinstance(other, Scanner)
+        weights = other.perceptron.state_dict()
+        rows = {str(name): row for row, name in enumerate(start.classes)}
+        for key in "weight", "bias":
+            old_classes, boxes = weights[key].split([len(rows), 4])
+            choices = torch.cat([old_classes, old_classes.mean(dim=0, keepdim=True)])
+            new_classes = choices[[rows.get(str(name), len(rows)) for name in classes]]
+            weights[key] = torch.cat([new_classes, boxes])
+        weights["bias"][-2:] += math.log(other.scales.middle / self.scales.middle)
+        self.perceptron.load_state_dict(weights)
 
     @classmethod
     def from_facts(cls, config: DetectorConfig, facts: dict[str, Any], backend: Backend) -> Self:

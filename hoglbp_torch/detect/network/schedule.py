@@ -6,6 +6,7 @@ from hoglbp_torch.detect.detector_config import NetworkSettings
 
 _WARM_UP_STEPS = 30
 _DECAY_SHARE = 0.7  # of the steps, over which the learning rate falls to nothing
+_GOING_ON_SHARE = 0.2  # of the usual steps, for a network that starts from trained weights
 
 _EASY_BOX_LOSS = 0.29  # objects that are framed worse than this by then get a longer training
 _MOST_LENGTHENING = 4
@@ -25,8 +26,10 @@ class Schedule:
     that have proved hard by then are trained for longer.
     """
 
-    def __init__(self, settings: NetworkSettings, boxes: int) -> None:
+    def __init__(self, settings: NetworkSettings, boxes: int, goes_on: bool = False) -> None:
         usual = usual_steps(settings, boxes)
+        if goes_on and settings.steps == "auto":
+            usual = round(usual * _GOING_ON_SHARE)
         self.steps = max(round(usual * settings.effort), 1)
         self._peak_rate = settings.learning_rate
         self._may_lengthen = settings.steps == "auto" and settings.effort >= 1
