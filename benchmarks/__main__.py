@@ -22,6 +22,7 @@ SECTIONS = [
     "video",
     "tracks",
     "page",
+    "labelling",
     "streaming",
     "interfaces",
 ]

@@ -1,8 +1,10 @@
-"""Train a shipped detector: `python -m benchmarks.shipped DATA PEOPLE face`, or `pedestrian`.
+"""Train a shipped detector.
 
-DATA holds the usual sets, and PEOPLE is the Capston2 set. Each model learns from training parts
-alone. The deep peers find the people and faces for which a set has no box, and frame every face.
-Such boxes are model-labelled.
+    python -m benchmarks.shipped pedestrian DATA
+    python -m benchmarks.shipped face DATA CAPSTON2
+
+Each model learns from training parts alone. The deep peers find the people and faces for which
+a set has no box, and frame every face. Such boxes are model-labelled.
 """
 
 import sys
@@ -96,24 +98,13 @@ def face_scenes(data: Path, snapshots: list[Scene]) -> Iterator[Scene]:
     yield from map(Scene, _background(data))
 
 
-def pedestrian_scenes(data: Path, snapshots: list[Scene]) -> Iterator[Scene]:
+def pedestrian_scenes(data: Path) -> Iterator[Scene]:
     peer = YOLOX(data / "peers/yolox-nano.onnx")
-
-    def unmarked(path: Path, marked: NDArray) -> NDArray:
-        found, scores = peer(_pixels(path))
-        return found[(scores > 0.3) & _is_unmatched(found, marked, 0.4)]
 
     others = [*sorted(data.glob("faces/train/negatives/*")), *_background(data)]
     for path, boxes, _ in _marked_scenes(data / "pedestrians") + [Scene(each) for each in others]:
-        yield Scene(path, boxes, unmarked(path, boxes))
-
-    for path, boxes, _ in snapshots:
-        widths, heights = box.sizes(boxes).T
-        is_whole = (boxes[:, 1] > 2) & (boxes[:, 3] < USUAL_SIZE[1] - 8)
-        is_standing = is_whole & (heights > 2.1 * widths) & (heights >= 40)
-        if is_standing.any():
-            ignored = np.vstack([boxes[~is_standing], unmarked(path, boxes)])
-            yield Scene(path, boxes[is_standing], ignored)
+        found, scores = peer(_pixels(path))
+        yield Scene(path, boxes, found[(scores > 0.3) & _is_unmatched(found, boxes, 0.4)])
 
 
 def train(name: str, scenes: list[Scene]) -> hl.Detector:
@@ -128,11 +119,13 @@ def train(name: str, scenes: list[Scene]) -> hl.Detector:
 
 
 if __name__ == "__main__":
-    data_folder, people_folder, chosen = sys.argv[1:]
+    chosen, data, *more = sys.argv[1], *map(Path, sys.argv[2:])
     start = time.process_time()
-    scenes_of = {"face": face_scenes, "pedestrian": pedestrian_scenes}[chosen]
     target = Path(hl.__file__).parent / "pretrained" / f"{chosen}.safetensors"
-    with tempfile.TemporaryDirectory() as folder:
-        photos = unstretched(Path(people_folder), Path(folder))
-        hl.save(train(chosen, list(scenes_of(Path(data_folder), photos))), target)
+    with tempfile.TemporaryDirectory() as scratch:
+        if chosen == "face":
+            scenes = face_scenes(data, unstretched(*more, Path(scratch)))
+        else:
+            scenes = pedestrian_scenes(data)
+        hl.save(train(chosen, list(scenes)), target)
     print(f"Saved {target} after {(time.process_time() - start) / 60:.0f} minutes of one core.")

@@ -41,6 +41,7 @@ from .learners.ridge import Ridge as Ridge
 from .learners.svm import LinearSVM as LinearSVM
 from .locate.located import Located as Located
 from .locate.locator import Locator as Locator
+from .page.label_server import label as label
 from .page.server import view as view
 from .runs.confirmation import confirm as confirm
 from .runs.evaluation import Comparison as Comparison

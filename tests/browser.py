@@ -1,11 +1,13 @@
-"""Serve the page of `hoglbp view`, and look at it in headless Chromium."""
+"""Serve the pages of `hoglbp view` and `hoglbp label`, and look at them in headless Chromium."""
 
+import io
 import os
+import queue
 import shutil
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from unittest import mock
 
 from playwright.sync_api import sync_playwright
@@ -29,6 +31,27 @@ def served(*arguments):
     thread.start()
     try:
         yield f"http://127.0.0.1:{server.port}/"
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+@contextmanager
+def served_labelling(*arguments):
+    """Run `hoglbp label` on a thread, and give the address that it prints."""
+    started, printed = queue.Queue(), io.StringIO()
+    serve_forever = BaseWSGIServer.serve_forever
+
+    def serve(server):
+        started.put(server)
+        serve_forever(server, poll_interval=0.01)
+
+    thread = threading.Thread(target=main, args=[["label", "--port", "0", *map(str, arguments)]])
+    with mock.patch.object(BaseWSGIServer, "serve_forever", serve), redirect_stdout(printed):
+        thread.start()
+        server = started.get(timeout=60)
+    try:
+        yield printed.getvalue().strip()
     finally:
         server.shutdown()
         thread.join()

@@ -19,6 +19,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"page", "compat"},
+    {"labelling"},
     {"runs"},
     {"classify", "detect", "locate", "defects"},
     {"task"},

@@ -18,6 +18,10 @@ from hoglbp_torch.core.text import printable
 from hoglbp_torch.data.sources import is_stream
 
 
+def label(**options: Any) -> None:
+    hl.label(**options, on_ready=partial(print, flush=True))
+
+
 def inspect(json: bool, **options: Any) -> None:
     with progress_display() as progress:
         outcome = hl.inspect(**options, progress=progress)
@@ -111,5 +115,5 @@ def view(**options: Any) -> None:
 # Each takes the options of its command, and gives an exit status or None for 0.
 COMMANDS: dict[str, Callable[..., int | None]] = {
     command.__name__: command
-    for command in (inspect, train, evaluate, predict, confirm, features, export, view)
+    for command in (label, inspect, train, evaluate, predict, confirm, features, export, view)
 }

@@ -30,7 +30,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command, and the options that were given, under the names of the library's arguments."""
     parser = _Parser(prog="hoglbp", description="Classical visual recognition in PyTorch.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for add_options in _inspect, _train, _evaluate, _predict, _confirm, _features, _export, _view:
+    every = _label, _inspect, _train, _evaluate, _predict, _confirm, _features, _export, _view
+    for add_options in every:
         name, summary = add_options.__name__.removeprefix("_"), add_options.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
@@ -42,6 +43,14 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if "settings" in given:
         given["settings"] = dict(given["settings"])
     return given.pop("command"), given
+
+
+def _label(parser: argparse.ArgumentParser) -> None:
+    """Draw boxes or sort photos in your browser, with a model that learns as you go."""
+    add = parser.add_argument
+    add("data", type=Path, metavar="DIR", help="your photos; their labels are saved there")
+    add("--model", metavar="MODEL", help="start from the proposals of this run, or of face")
+    add("--port", type=int, metavar="N", help="8766 by default; 0 takes a free one")
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:

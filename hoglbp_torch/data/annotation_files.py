@@ -12,6 +12,7 @@ from hoglbp_torch.data import paths
 from hoglbp_torch.data.formats import registry, yolo
 from hoglbp_torch.data.formats.records import UNKNOWN, Format, ImageRecord
 from hoglbp_torch.data.formats.yolo_marks import TreeRecords
+from hoglbp_torch.data.labelling_log import LabellingLog
 from hoglbp_torch.data.marks import Kind, Mark
 from hoglbp_torch.data.names import polarity_of
 from hoglbp_torch.data.pairing import image_at_path, image_of_file, images_by_source
@@ -48,6 +49,7 @@ class AnnotationIndex:
         self.tree = tree
         self.projects = yolo.read_projects(tree)
         self.splits = Splits(tree, self.projects)
+        self.labelling_log = LabellingLog(tree)
         self.records: dict[str, list[ImageRecord]] = defaultdict(list)
         self.model_labelled: dict[str, ImageRecord] = {}
         self.all_model_labelled: dict[str, list[ImageRecord]] = defaultdict(list)

@@ -6,16 +6,18 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.core.text import counted_noun
 from hoglbp_torch.data.advice import DRAW_BOXES
 from hoglbp_torch.data.annotation_files import ORPHANS, READABLE, AnnotationIndex
-from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset, Outline
+from hoglbp_torch.data.dataset import Annotation, Boxed, Dataset
 from hoglbp_torch.data.formats import registry
-from hoglbp_torch.data.formats.records import ImageRecord, bounds
-from hoglbp_torch.data.images import StoredShape, stored_shape
+from hoglbp_torch.data.formats.records import ImageRecord
+from hoglbp_torch.data.images import stored_shape
 from hoglbp_torch.data.names import part_in, part_of, polarity_in
 from hoglbp_torch.data.pairing import image_of_file
 from hoglbp_torch.data.paths import folder_of, joined
+from hoglbp_torch.data.positions import in_pixels
 from hoglbp_torch.data.tree import Tree
 
 _UNLABELLED = "Images without an annotation (any that show no object can go in negatives/)"
+_HALF_LABELLED = "Images that are half labelled (finish them in hoglbp label)"
 _NOTHING_FOUND = "Images in which a model found nothing, and that nobody has checked"
 _OTHER_CLASSES = "Model-labelled images with none of the classes that you have labelled"
 _OVERRULED = "Model-labelled boxes of images that you have labelled yourself"
@@ -24,8 +26,6 @@ _UNREADABLE = "Images that cannot be read, at which training would stop"
 _FEWEST_UNFINISHED = 10  # empty images at the end of an export, for it to count as half done
 _BACKGROUND_ONE_IN = 5  # at most one in so many of a folder's images may be implied background
 _TOLERANCE = 2  # the pixels by which two exports of one box may differ
-_TURNED = "Annotated before their EXIF rotation, so the boxes were turned"
-_TAKEN_AS_UPRIGHT = "Images with an EXIF rotation, whose boxes were taken as upright"
 
 
 def read_scenes(index: AnnotationIndex) -> Dataset[Boxed]:
@@ -51,7 +51,7 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
     tree = index.tree
     _require_usable(index)
     _unify_spellings(index)
-    unfinished, background = _not_yet_labelled(index), background_images(index)
+    unfinished, background = not_yet_labelled(index), background_images(index)
     scene_folders = {folder_of(image) for image, own in index.records.items() if own[0].annotations}
     users_classes = {each.label for record in index.all_records for each in record.annotations}
 
@@ -59,6 +59,9 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
     for image in tree.images:
         folder, records = folder_of(image), index.records.get(image)
         sample = Boxed(file=image, part=part_in(folder))
+        if records and image in unfinished and records[0].annotations:
+            tree.left_out[_HALF_LABELLED].append(image)
+            continue
         if records and image not in unfinished:
             sample.annotations = agreed_annotations(tree, image, records)
             sample.part = _declared_part(records) or sample.part
@@ -76,9 +79,10 @@ def annotated_samples(index: AnnotationIndex) -> list[Boxed]:
             tree.left_out[_OVERRULED].append(image)
 
         listed_part = index.splits.part_of(image, default=sample.part)
-        if listed_part or records or not sample.is_checked:
+        is_newly_labelled = image in index.labelling_log.finished
+        if listed_part or (records and not is_newly_labelled) or not sample.is_checked:
             sample.part = listed_part
-        else:  # lists name only the scenes, so they do not leave crops and background out
+        else:  # lists name only the scenes that had labels, so they leave no other image out
             sample.part = sample.part or "train"
         samples.append(sample)
     return samples
@@ -140,7 +144,18 @@ def _unify_spellings(index: AnnotationIndex) -> None:
                 record.annotations[place] = annotation._replace(label=label)
 
 
-def _not_yet_labelled(index: AnnotationIndex) -> set[str]:
+def not_yet_labelled(index: AnnotationIndex) -> set[str]:
+    """The images that have a record, though nobody has finished labelling them."""
+    log = index.labelling_log
+    half_labelled = {
+        image
+        for image, records in index.records.items()
+        if records and log.is_half_labelled(image, records[0].annotations)
+    }
+    return half_labelled | (_empty_end(index) - log.finished.keys())
+
+
+def _empty_end(index: AnnotationIndex) -> set[str]:
     """The empty images at the end of an export, if they are most of it.
 
     Some tools export every image of a job, so one that is still to do looks like background.
@@ -191,6 +206,8 @@ def _implied_background(index: AnnotationIndex) -> set[str]:
     unlabelled = defaultdict(list)
     for image in tree.images:
         folder = folder_of(image)
+        if index.labelling_log.covers(image):
+            continue
         models_record = index.model_labelled.get(image)
         if models_record and models_record.format.is_per_image:
             continue  # its label file says that it is still to be checked
@@ -220,7 +237,7 @@ def agreed_annotations(tree: Tree, image: str, records: list[ImageRecord]) -> li
     except InputError:  # whatever reads its pixels will stop, or leave it out and count it
         tree.remarks[_UNREADABLE].append(image)
         return []
-    first, *others = [_in_pixels(tree, image, record, shape) for record in records]
+    first, *others = [in_pixels(tree, image, record, shape) for record in records]
     for record, other in zip(records[1:], others, strict=True):
         if not (_all_match(first, other) and _all_match(other, first)):
             raise InputError(
@@ -228,52 +245,6 @@ def agreed_annotations(tree: Tree, image: str, records: list[ImageRecord]) -> li
                 f"{image}: keep the one that is right in the data folder, and the other outside it"
             )
     return max(first, *others, key=_detail) if others else first
-
-
-def _in_pixels(tree: Tree, image: str, record: ImageRecord, shape: StoredShape) -> list[Annotation]:
-    """Convert a record's annotations to the pixels of the upright image."""
-    upright = shape.upright_size
-    if record.size and record.size not in (upright, shape.size):
-        raise InputError(
-            f"{tree.path(record.file)} is for an image of {record.size[0]:g} x {record.size[1]:g}, "
-            f"but {image} is {upright[0]} x {upright[1]}: annotate the image as it now is"
-        )
-    # Only the declared size can tell that the boxes were drawn before the EXIF rotation.
-    size_can_tell = record.size is not None and shape.size != upright
-    needs_turning = size_can_tell and record.size == shape.size
-    is_in_doubt = shape.orientation > 1 and not size_can_tell and not record.mark
-    if needs_turning:
-        tree.remarks[_TURNED].append(image)
-    elif is_in_doubt and record.annotations and record.format is not registry.LABELME:
-        tree.remarks[_TAKEN_AS_UPRIGHT].append(image)
-    scales = (record.size or upright) if record.is_relative else (1, 1)
-
-    def converted(points: Outline) -> Outline:
-        points = [value * scales[index % 2] for index, value in enumerate(points)]
-        if needs_turning:
-            points = _turned_upright(points, shape)
-        return [round(value, 2) for value in points]
-
-    annotations = []
-    for annotation in record.annotations:
-        box, *outlines = map(converted, [annotation.box, *annotation.outlines])
-        masks = annotation.masks
-        if needs_turning:
-            box = bounds(box)  # the turn may have swapped its corners
-            masks = [
-                mask._replace(box=bounds(converted(mask.box)), orientation=shape.orientation)
-                for mask in masks
-            ]
-        annotations.append(annotation._replace(box=box, outlines=outlines, masks=masks))
-    return annotations
-
-
-def _turned_upright(points: Outline, shape: StoredShape) -> Outline:
-    """EXIF orientations 5 to 8 swap the axes. Then 6 mirrors x, 7 mirrors both, and 8 mirrors y."""
-    width, height = shape.upright_size
-    xs = [width - y if shape.orientation in (6, 7) else y for y in points[1::2]]
-    ys = [height - x if shape.orientation in (7, 8) else x for x in points[::2]]
-    return [value for point in zip(xs, ys, strict=True) for value in point]
 
 
 def _all_match(annotations: list[Annotation], others: list[Annotation]) -> bool:

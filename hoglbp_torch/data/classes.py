@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,10 +12,20 @@ from hoglbp_torch.core.errors import InputError
 from hoglbp_torch.data import names
 from hoglbp_torch.data.advice import LABEL_PHOTOS
 from hoglbp_torch.data.dataset import Dataset, Sample
+from hoglbp_torch.data.labelling_log import LOG_NAME
 from hoglbp_torch.data.names import find_name, polarity_of
-from hoglbp_torch.data.paths import UNUSABLE_SUFFIXES, file_name, folder_of, is_within, stem_of
+from hoglbp_torch.data.paths import (
+    UNUSABLE_SUFFIXES,
+    file_name,
+    folder_of,
+    folders_above,
+    is_within,
+    stem_of,
+)
 from hoglbp_torch.data.splits import Splits
 from hoglbp_torch.data.tree import Tree
+
+NAMESAKES = "namesakes-"  # with a number, a folder for photos whose names a class already has
 
 
 class Labelled(Sample):
@@ -31,7 +42,7 @@ class Labelled(Sample):
         return f"it is {self.label}"
 
 
-class _Class(NamedTuple):
+class ClassFolder(NamedTuple):
     label: str
     part: str | None  # None if its folder lies beside the parts' folders, and so is not used
 
@@ -46,7 +57,7 @@ class _Folder(NamedTuple):
 
 
 def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
-    folders = _Layout(tree).class_folders("")
+    folders = class_folders(tree)
     if not folders:
         tables = [file for file in tree.others if file.lower().endswith((".csv", ".json"))]
         hint = f" (classes are not read from a file such as {tables[0]})" if tables else ""
@@ -71,39 +82,57 @@ def read_classes(tree: Tree, splits: Splits) -> Dataset[Labelled]:
     return splits.dataset(samples, samples, "classifier", "class folders")
 
 
+def is_unsorted(folder: str) -> bool:
+    """Whether a folder holds photos that are still to be sorted, and so is no class."""
+    name = next(filterfalse(names.is_part_name, folder.split("/")), "")
+    return name.casefold() in ("unsorted", "unlabelled", "unlabeled")
+
+
+def class_folders(tree: Tree, may_be_empty: bool = False) -> dict[str, ClassFolder]:
+    """The class of each folder. An empty one is an error, unless it `may_be_empty`."""
+    return _Layout(tree, may_be_empty).class_folders("")
+
+
 def has_class_folders(tree: Tree) -> bool:
     try:
-        labels = {each.label for each in _Layout(tree).class_folders("").values()}
+        labels = {each.label for each in class_folders(tree).values()}
     except InputError:
         return False
     return sum(not names.is_part_name(label) for label in labels) > 1
 
 
 def is_mask(tree: Tree, image: str) -> bool:
-    """Whether the image is named like `a_mask.png`, and lies beside an image called `a`."""
+    return bool(masked_by(tree, image))
+
+
+def masked_by(tree: Tree, image: str) -> list[str]:
+    """The images called `a` beside one that is named like `a_mask.png`."""
     match = re.fullmatch(r"(.+)[-_.]mask(_\d+)?", stem_of(image))
-    return match is not None and bool(tree.with_stem(match[1], folder_of(image)))
+    return tree.with_stem(match[1], folder_of(image)) if match else []
 
 
 class _Layout:
     """Tells the folders that are parts of the data from those that are classes."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, may_be_empty: bool) -> None:
         self.tree = tree
+        leaves = set(tree.image_folders)
+        if may_be_empty:  # these then count as if they had images
+            files = [*tree.images, *tree.others, *tree.outputs]
+            leaves |= set(tree.folders) - set(map(folder_of, files + tree.folders))
         self._with_images = set()  # the folders that have an image somewhere below them
-        for folder in tree.image_folders:
-            while folder:
-                self._with_images.add(folder)
-                folder = folder_of(folder)
+        for folder in filterfalse(is_unsorted, leaves):
+            self._with_images.update(folders_above(folder))
         self._children = defaultdict(list)
-        for folder in filter(None, tree.folders):
+        for folder in filterfalse(is_unsorted, filter(None, tree.folders)):
             self._children[folder_of(folder)].append(folder)
 
-    def class_folders(self, root: str) -> dict[str, _Class]:
+    def class_folders(self, root: str) -> dict[str, ClassFolder]:
         folders = list(map(self._describe, self._subfolders(root)))
         if len(folders) == 1:  # unpacking an archive often leaves a folder around the data
             [only] = folders
-            has_own_images = only.path in self.tree.image_folders
+            has_namesakes = any(name.startswith(NAMESAKES) for name in only.subfolders)
+            has_own_images = only.path in self.tree.image_folders or has_namesakes
             if len(only.subfolders) > 1 and not has_own_images and not only.part:
                 return self.class_folders(only.path)
 
@@ -112,7 +141,7 @@ class _Layout:
             return self._classes_in_parts(folders, part_folders)
         if folders and all(any(map(names.is_part_name, each.subfolders)) for each in folders):
             return {  # as in cat/train
-                f"{folder.path}/{name}": _Class(folder.name, names.part_of(name))
+                f"{folder.path}/{name}": ClassFolder(folder.name, names.part_of(name))
                 for folder in folders
                 for name in folder.subfolders
             }
@@ -125,32 +154,36 @@ class _Layout:
         subfolders = list(map(file_name, self._subfolders(path)))
         return _Folder(path, file_name(path), names.part_of(file_name(path)), subfolders)
 
-    def _classes_in(self, parent: str, part: str | None) -> dict[str, _Class]:
+    def _classes_in(self, parent: str, part: str | None) -> dict[str, ClassFolder]:
         """A class for each subfolder. One that is empty or has only unusable images is an error."""
         for path in self._children[parent]:
             is_output = (is_within(f"{output}/", path) for output in self.tree.outputs)
             if path in self._with_images or any(is_output):
                 continue
             files = [file for file in self.tree.others if is_within(file, path)]
-            if all(file.lower().endswith(UNUSABLE_SUFFIXES) for file in files):
+            if not files and self.tree.has(LOG_NAME):  # sorting may not have reached it yet
+                self.tree.left_out["Class folders that are still empty"].append(path)
+            elif all(file.lower().endswith(UNUSABLE_SUFFIXES) for file in files):
                 raise InputError(
                     f"the class folder {self.tree.path(path)} holds no images that can be read: "
                     "put JPEG or PNG files in it, or move it out of the data folder"
                 )
-        return {path: _Class(file_name(path), part) for path in self._subfolders(parent)}
+        return {path: ClassFolder(file_name(path), part) for path in self._subfolders(parent)}
 
-    def _classes_in_parts(self, folders: list[_Folder], parts: list[_Folder]) -> dict[str, _Class]:
+    def _classes_in_parts(
+        self, folders: list[_Folder], parts: list[_Folder]
+    ) -> dict[str, ClassFolder]:
         has_training_part = any(folder.part == "train" for folder in folders)
-        found: dict[str, _Class] = {}
+        found: dict[str, ClassFolder] = {}
         for folder in folders:
             path, name = folder.path, folder.name
             if folder in parts:  # as in train/cat, or train/train/cat
                 parent = f"{path}/{name}" if folder.subfolders == [name] else path
                 found |= self._classes_in(parent, folder.part)
             elif not folder.part:  # as in cat, beside test/cat
-                found[path] = _Class(name, None if has_training_part else "train")
+                found[path] = ClassFolder(name, None if has_training_part else "train")
             elif not names.is_part_name(name):  # as in train_cat
-                found[path] = _Class(names.without_part(name), folder.part)
+                found[path] = ClassFolder(names.without_part(name), folder.part)
         return found
 
     def _part_folders(self, folders: list[_Folder]) -> list[_Folder]:

@@ -7,7 +7,7 @@ is ever replaced.
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -86,6 +86,12 @@ def marks_in(text: str) -> Iterator[Mark]:
 def mark_in(text: object) -> Mark | None:
     """The first mark in a text, or in any field of a label file."""
     return next(marks_in(text), None) if isinstance(text, str) else None
+
+
+def with_checked_marks(text: str, marks: Iterable[Mark]) -> str:
+    """A label file's text, in which these marks say that a user has checked their images."""
+    checked = {str(mark): str(mark.as_checked()) for mark in marks}
+    return MARK_PATTERN.sub(lambda match: checked.get(match[0], match[0]), text)
 
 
 def read_mark(path: str | Path) -> Mark | None:

@@ -40,10 +40,15 @@ def read_table(text: str, delimiter: str, rows_above: int) -> Iterator[tuple[int
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     try:
         for row in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True):
-            cells = map(str.strip, row)
-            yield [cell[1:] if cell.startswith(_ESCAPED_STARTS) else cell for cell in cells]
+            yield [plain_cell(cell) for cell in row]
     except csv.Error as error:
         raise InputError(f"it is not a plain table: {error}") from None
+
+
+def plain_cell(cell: str) -> str:
+    """The text that `as_cell` was given."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith(_ESCAPED_STARTS) else cell
 
 
 def _as_titles(cells: list[str]) -> list[str]:
@@ -58,11 +63,11 @@ def as_title(cell: str) -> str:
 def as_csv(rows: Iterable[Iterable[object]], is_start: bool = True) -> bytes:
     """Encode rows. The start of a file gets a byte-order mark, which tells Excel it is UTF-8."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_as_cell, row) for row in rows)
+    csv.writer(text).writerows(map(as_cell, row) for row in rows)
     return text.getvalue().encode("utf-8-sig" if is_start else "utf-8", "backslashreplace")
 
 
-def _as_cell(value: object) -> object:
+def as_cell(value: object) -> object:
     if isinstance(value, float):
         return "" if math.isnan(value) else round(value, 6)
     if isinstance(value, str) and value.startswith(_FORMULA_STARTS):

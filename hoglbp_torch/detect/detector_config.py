@@ -26,7 +26,8 @@ SEARCH = ("smallest", "largest", "step", "scale_step")  # may change after a det
 
 # For each method, how the names of the other one's settings start, and the remedy for changing one.
 _WINDOW_CHANGES = tuple(
-    f"augment.{name}" for name in ("turn", "stretch", "paste", "perspective", "recolour")
+    f"augment.{name}"
+    for name in ("rotation_power", "turn", "stretch", "paste", "perspective", "recolour")
 )
 _UNUSED = {"network": ("template.", "step"), "template": ("network.", "caution", *_WINDOW_CHANGES)}
 _REMEDIES = {
@@ -108,6 +109,8 @@ class AugmentSettings(Settings, frozen=True):
         mirror: "auto" mirrors unless the objects have a handedness, as text and arrows do.
         rotation: the largest tilt, in degrees either way. "auto" is 10, or 0 if a tilt tells two
             classes apart.
+        rotation_power: for the network, a tilt's share of `rotation` is raised to this power.
+            Above 1, most windows stay nearly upright and a few lean far.
         turn: for the network, quarter turns. "auto" makes them if the objects lie any way up.
         shrink: the share of images that are blurred, as distant objects are.
         noise: the share that get grain.
@@ -120,6 +123,7 @@ class AugmentSettings(Settings, frozen=True):
 
     mirror: bool | Auto = "auto"
     rotation: Annotated[float, Meta(ge=0, le=180)] | Auto = "auto"
+    rotation_power: Annotated[float, Meta(ge=1, le=10)] = 1.0
     turn: bool | Auto = "auto"
     shrink: Share = 0.2
     noise: Share = 0.3

@@ -15,7 +15,7 @@ from hoglbp_torch.data.annotation_files import AnnotationIndex
 from hoglbp_torch.data.box_datasets import agreed_annotations, background_images
 from hoglbp_torch.data.formats.records import ImageRecord
 from hoglbp_torch.data.images import read_picture
-from hoglbp_torch.data.marks import MARK_PATTERN, Mark, write_png
+from hoglbp_torch.data.marks import Mark, with_checked_marks, write_png
 from hoglbp_torch.data.paths import file_name, folder_of, natural_order
 from hoglbp_torch.data.tree import Tree
 
@@ -46,7 +46,7 @@ def confirm(data: str | Path, images: str | Path | Sequence[str | Path] = ()) ->
     for file, marks in _marks_by_file(records.values()).items():
         _confirm_in_text(Path(tree.path(file)), marks)
     for crop in crops:
-        _confirm_crop(Path(tree.path(crop)), tree.crops[crop])
+        confirm_crop(Path(tree.path(crop)), tree.crops[crop])
     confirmed = [tree.path(image) for image in sorted({*records, *crops}, key=natural_order)]
     if confirmed:
         log.info(f"Confirmed {counted_noun(len(confirmed), 'model-labelled image')}.")
@@ -76,14 +76,13 @@ def _marks_by_file(records: Iterable[ImageRecord]) -> Mapping[str, list[Mark]]:
 
 def _confirm_in_text(path: Path, marks: Collection[Mark]) -> None:
     """Only the marks change, so every other field stays, whatever the format."""
-    checked = {str(mark): str(mark.as_checked()) for mark in marks}
-    text = MARK_PATTERN.sub(lambda match: checked.get(match[0], match[0]), read_text(path))
+    text = with_checked_marks(read_text(path), marks)
     is_table = path.suffix.lower() == ".csv"
     with atomic_file(path) as file:
         file.write(text.encode("utf-8-sig" if is_table else "utf-8"))
 
 
-def _confirm_crop(path: Path, mark: Mark) -> None:
+def confirm_crop(path: Path, mark: Mark) -> None:
     """Its mark no longer records a model's class."""
     picture = read_picture(path, Image.Image.copy)
     with atomic_file(path) as file:

@@ -23,12 +23,12 @@ _CONFIG, METRICS, PLOTS = "config.toml", "metrics.json", "plots"
 _CONTENTS = (_CONFIG, LISTING, METRICS, PLOTS, MODEL_FILE, SAMPLE, PHOTOS, "events.out.tfevents.*")
 
 
-def fresh_folder(name: str) -> Path:
+def fresh_folder(name: str, runs: Path = RUNS) -> Path:
     """Make a folder in `runs/` that no other run has, even one started in the same second."""
     stem = f"{strftime('%Y%m%d-%H%M%S')}-{name}"
-    RUNS.mkdir(exist_ok=True)
+    runs.mkdir(exist_ok=True)
     for attempt in count(1):
-        folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+        folder = runs / (stem if attempt == 1 else f"{stem}-{attempt}")
         with suppress(FileExistsError):
             folder.mkdir()
             break

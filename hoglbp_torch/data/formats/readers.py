@@ -3,8 +3,8 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple, Self, TypeVar
 from xml.etree.ElementTree import Element
 
 from hoglbp_torch.core.errors import InputError
@@ -358,6 +358,33 @@ def find_box_header(text: str) -> tuple[str, int] | None:
     return find_header(text, lambda row: bool(_column(row, _IMAGE_TITLES) and _box_columns(row)))
 
 
+class BoxColumns(NamedTuple):
+    """The titles under which a CSV file has each thing. One that it lacks may be ""."""
+
+    image: str
+    subset: str
+    label: str
+    box: tuple[str, ...]
+    width: str  # of the image
+    height: str
+
+    @classmethod
+    def of(cls, rows: Iterable[dict[str, str]]) -> Self:
+        """The columns of a table, as its first row with a box shows them."""
+        for row in rows:
+            box = _box_columns(row)
+            if any(row[column] for column in box):
+                break
+        image, subset = _column(row, _IMAGE_TITLES), _column(row, _SUBSET_TITLES)
+        label = _column(row.keys() - {image}, _CLASS_TITLES) or _word_column(row, {image, subset})
+        size = ("width", "height") if box in _TWO_CORNERS else ("imagewidth", "imageheight")
+        return cls(image, subset, label, box, *size)
+
+    @property
+    def has_corners(self) -> bool:
+        return self.box in _TWO_CORNERS
+
+
 def read_csv(text: str) -> list[ImageRecord]:
     """Read a row for each box, as Roboflow and TensorFlow's tools write them.
 
@@ -367,12 +394,8 @@ def read_csv(text: str) -> list[ImageRecord]:
     rows = dict(read_table(text, *header)) if header else {}
     if not rows:
         return []
-    first = next(iter(rows.values()))
-    image, subset = _column(first, _IMAGE_TITLES), _column(first, _SUBSET_TITLES)
-    label = _column(first.keys() - {image}, _CLASS_TITLES) or _word_column(first, {image, subset})
-    columns = _box_columns(first)
-    has_corners = columns in _TWO_CORNERS
-    width, height = ("width", "height") if has_corners else ("imagewidth", "imageheight")
+    titles = BoxColumns.of(rows.values())
+    image, subset, label, columns, width, height = titles
 
     records: dict[str, ImageRecord] = {}
     for number, row in rows.items():
@@ -385,7 +408,7 @@ def read_csv(text: str) -> list[ImageRecord]:
         records[name].mark = records[name].mark or mark_in(row.get(_MARK_TITLE))
         if any(row[column] for column in columns):  # otherwise the image shows no object
             values = [parse_number(row[key] or None, f"{key} in row {number}") for key in columns]
-            box = values if has_corners else from_corner(*values)
+            box = values if titles.has_corners else from_corner(*values)
             is_crowd = parse_flag(row.get("iscrowd") or row.get("isgroupof"))
             ignore = is_crowd or parse_flag(row.get("difficult"))
             records[name].annotations.append(Annotation(row.get(label, ""), box, ignore, is_crowd))

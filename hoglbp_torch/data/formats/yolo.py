@@ -213,6 +213,14 @@ def name_lists_in(folder: Path) -> list[Project]:
     return projects
 
 
+def names_in(path: Path) -> dict[int, str]:
+    """The classes that a YAML file or a plain list names now."""
+    if path.suffix in (".yaml", ".yml"):
+        return _class_names(_read_yaml(path) or {})
+    project = _name_list(path.name, str(path))
+    return project.names if project else {}
+
+
 def include_labels(tree: Tree, folder: Path) -> None:
     """Add the labels of a folder of images that lies outside the data folder."""
     # YOLO's rule is to replace the last `images` in the path by `labels`.

@@ -114,7 +114,7 @@ class Layer(nn.Module):
     @torch.no_grad()
     def resume_training(self, maps: Tensor) -> None:
         """Add a batch normalisation under which these inputs give the same outputs as before."""
-        variance, mean = torch.var_mean(self._sums(maps), dim=(0, 2, 3))
+        variance, mean = torch.var_mean(self._sums(maps), dim=(0, 2, 3), correction=0)
         # A filter's length now sets only how fast it turns, so all are given the same.
         scale = _RESUMED_LENGTH / self.filters.flatten(0, 2).norm(dim=0).clamp(min=1e-6)
         self.filters.mul_(scale)

@@ -22,7 +22,7 @@ from hoglbp_torch.detect.network.views import ViewChooser, Views
 
 _SURROUNDED_SHARE = 0.6  # of the windows, which get background around their scene if that is small
 _OCCLUDED_SHARE = 0.2  # of the windows, which have a part painted over
-_REFRAMED_SHARE = 0.14  # of the windows, in which the photo is made to end early
+_REFRAMED_SHARE = 0.1  # of the windows, in which the photo is made to end early
 _FRAME_MARGINS = -0.12, 0.35  # from the object to such an edge, in shares of the object's side
 _SHARP_RIM = 0.5  # the centres of a place's outer pixels are fully painted
 _LEAST_DEPTH = 0.2  # perspective would send far boxes, which no window shows, to infinity
@@ -127,7 +127,8 @@ class WindowCutter:
     def _warps(self, views: Views, middles: Tensor, draws: Draws) -> Warps:
         augment, count = self.augment, len(middles)
         triangular = draws.shares(count) - draws.shares(count)
-        angles = triangular * math.radians(augment.tilt)
+        tilts = triangular.sign() * triangular.abs() ** augment.rotation_power
+        angles = tilts * math.radians(augment.tilt)
         stretches = (draws.uniform(-0.5, 0.5, count) * augment.stretch).exp()
         across, down = views.zooms * stretches, views.zooms / stretches
         if augment.turn:
