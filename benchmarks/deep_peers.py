@@ -34,7 +34,8 @@ class _Peer:
 
 def _decoded(
     raw: NDArray, scores: NDArray, size: tuple[int, int], threshold: float, iou: float
-) -> Found:
+) -> tuple[Found, NDArray]:
+    """The boxes, and the rows of `raw` that they came from."""
     kept = np.flatnonzero(scores > threshold)
     columns = size[1] // _STRIDES
     starts = np.append(0, np.cumsum(size[0] // _STRIDES * columns))
@@ -43,16 +44,24 @@ def _decoded(
     sizes = np.exp(raw[kept, 2:4]) * _STRIDES[level, None]
     corners = (cells + raw[kept, :2]) * _STRIDES[level, None] - sizes / 2
     best = np.array(cv2.dnn.NMSBoxes(np.hstack([corners, sizes]), scores[kept], 0, iou), int)
-    return Found(np.hstack([corners, corners + sizes])[best], scores[kept][best])
+    return Found(np.hstack([corners, corners + sizes])[best], scores[kept][best]), kept[best]
 
 
 class YuNet(_Peer):
     def __call__(self, array: NDArray) -> Found:
+        return self._search(array)[0]
+
+    def with_landmarks(self, array: NDArray) -> tuple[Found, NDArray]:
+        """Also N x 5 x 2: the eyes, the nose and the mouth's corners, in each face's own units."""
+        found, rows, landmarks = self._search(array)
+        return found, np.vstack(landmarks)[rows].reshape(-1, 5, 2)
+
+    def _search(self, array: NDArray) -> tuple[Found, NDArray, list[NDArray]]:
         height, width = (-(-side // 32) * 32 for side in array.shape[:2])
         outputs = self.outputs(array, (height, width), fill=0)
         is_face, is_object, raw = (np.vstack(outputs[first : first + 3]) for first in (0, 3, 6))
         scores = np.sqrt(is_face * is_object)[:, 0]
-        return _decoded(raw, scores, (height, width), threshold=0.2, iou=0.3)
+        return *_decoded(raw, scores, (height, width), threshold=0.2, iou=0.3), outputs[9:]
 
 
 class YOLOX(_Peer):
@@ -65,5 +74,5 @@ class YOLOX(_Peer):
         small = cv2.resize(array, [round(side * zoom) for side in array.shape[1::-1]])
         [rows] = self.outputs(small, self.size, fill=114)
         is_object, is_person = rows[:, 4], rows[:, 5]
-        boxes, scores = _decoded(rows, is_object * is_person, self.size, threshold=0.02, iou=0.45)
-        return Found(boxes / zoom, scores)
+        found, _ = _decoded(rows, is_object * is_person, self.size, threshold=0.02, iou=0.45)
+        return Found(found.boxes / zoom, found.scores)

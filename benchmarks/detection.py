@@ -41,6 +41,8 @@ def run(data: Path) -> None:
     yolox = YOLOX(data / "peers/yolox-nano.onnx")
     yunet = YuNet(data / "peers/yunet.onnx")
     rivals = {
+        # INRIA marks hardly anyone smaller, so such people count as false alarms.
+        "`pedestrian --smallest 84`": ours(load("pedestrian").search(smallest=84)),
         "`pedestrian`": ours(load("pedestrian")),
         "YOLOX-nano": _each(lambda scene: yolox(scene.array)),
         "OpenCV HOG": _each(_opencv_people),

@@ -108,7 +108,7 @@ if __name__ == "__main__":
     chosen, *paths = sys.argv[1], *map(Path, sys.argv[2:])
     header = ["Effort", "Mean AP", "`fit`"]
     if chosen == "aquarium":
-        print_table("Aquarium", header, trained_and_tested(aquarium_parts(*paths), [1, 4]))
+        print_table("Aquarium", header, trained_and_tested(aquarium_parts(*paths), [1]))
     elif chosen == "tiles":
         print_table("Magnetic tiles", header, trained_and_tested(tile_parts(*paths), [1]))
     else:

@@ -34,7 +34,9 @@ def test_the_work_of_a_search_follows_the_pixels_that_are_searched(tmp_path):
     assert 0.002 < one < 0.02
     assert gpu_work(face, [photo] * 1000) == pytest.approx(1000 * one)
     assert gpu_work(face, [photo, tmp_path / "missing.jpg"]) == pytest.approx(one)
-    assert gpu_work(face.search(smallest=36), [photo]) == pytest.approx(one / 4, rel=0.05)
+    assert gpu_work(face.search(smallest=2 * face.smallest), [photo]) == pytest.approx(
+        one / 4, rel=0.05
+    )
 
 
 def test_every_frame_of_a_video_counts(data):

@@ -8,7 +8,7 @@ from tests.helpers import noise, portrait
 USUAL = 80
 
 
-def searched(scene, frames, may_skip=True, score=0.7, is_moving=True):
+def searched(scene, frames, may_skip=True, score=0.7, is_moving=True, unscaled=48):
     """The heights that each frame's result has, and the cost of all in usual searches.
 
     `scene` gives the heights of a frame's objects. A search finds all that it reaches.
@@ -24,7 +24,7 @@ def searched(scene, frames, may_skip=True, score=0.7, is_moving=True):
             hl.Detections(boxes=torch.tensor(boxes).view(-1, 4), scores=scores).above(threshold)
         ]
 
-    sizes = SizeSearch(search, Heights(USUAL, unscaled=48), 0.5, may_skip, None)
+    sizes = SizeSearch(search, Heights(USUAL, unscaled), 0.5, may_skip, None)
     for number in range(frames):
         [result] = sizes([noise(1, 16, 120, seed=number * is_moving)], 0.5)
         results.append(result["boxes"][:, 3].tolist())
@@ -58,6 +58,12 @@ def test_sizes_that_never_occur_are_skipped_until_they_do():
     assert searched(lambda _: [250], 400, may_skip=False)[1] >= 1
     results, _ = searched(lambda frame: [250] + [90] * (frame >= 101), 200)
     assert results[104:] == [[250, 90]] * 96
+
+
+def test_a_slight_enlargement_is_left_out_of_tracking_until_it_pays():
+    assert searched(lambda _: [120], 400, unscaled=100)[1] < 0.8
+    assert searched(lambda _: [120], 400, unscaled=100, may_skip=False)[1] >= 1
+    assert searched(lambda _: [90], 5, unscaled=100)[0][2:] == [[90]] * 3
 
 
 @pytest.mark.parametrize("is_chosen", [False, True])

@@ -54,6 +54,7 @@ def cases(height, width):
         "FHOG's histograms": (fhog_histograms, colour, 4),
         "FHOG's channels": (fhog_channels, 99 * uniform(2, 3, 4, 18) ** 8),
         "described cells": (described_cells, colour[:4], uniform(3, 3) / 99),
+        "described grey cells": (described_cells, grey[:1], uniform(3, 3) / 99),
         "SIFT's histograms": (sift_histograms, grey, 3),
         "SIFT": (sift_descriptors, uniform(2, 9, 10, 8) ** 4, 2, 1, False),
         "root SIFT": (sift_descriptors, uniform(2, 6, 7, 8) ** 4, 1, 2, True),

@@ -16,7 +16,7 @@ from torch import Tensor
 from hoglbp_torch.kernels import winograd_kernels
 from hoglbp_torch.kernels.dispatch import fits, new_output
 from hoglbp_torch.kernels.jit import at, callback
-from hoglbp_torch.kernels.product_steps import MOST_LANES, ROWS, add_product, floats_at
+from hoglbp_torch.kernels.product_steps import ROWS, add_product, floats_at, lanes_for
 from hoglbp_torch.kernels.simd import load, store
 from hoglbp_torch.kernels.threads import spread_callback
 
@@ -39,17 +39,9 @@ def rectified_convolution(
     tensors = maps.contiguous(), filters.contiguous(), bias.contiguous(), torch.from_numpy(out)
     addresses = [tensor.data_ptr() for tensor in tensors]
     sizes = height, width, inputs, *out.shape[1:], side, stride, dilation
-
-    # The units go in runs of 64, 32 and so on, since LLVM is slow with vectors of other lengths.
-    done = 0
-    lanes = MOST_LANES
-    while done < units:
-        run = (units - done) // lanes * lanes
-        if run:
-            job = *addresses, *sizes, done, done + run
-            spread_callback(_convolution_kernel(lanes), count * out.shape[1], job)
-        done += run
-        lanes //= 2
+    spread_callback(
+        _convolution_kernel(lanes_for(units)), count * out.shape[1], (*addresses, *sizes)
+    )
     return out
 
 
@@ -60,7 +52,7 @@ def _convolution_kernel(lanes: int) -> Any:
     @callback(lanes)
     def convolve(start: int, stop: int, job: Any) -> None:
         height, width, inputs, rows, columns, units = job[4], job[5], job[6], job[7], job[8], job[9]
-        side, stride, dilation, first_unit, last_unit = job[10], job[11], job[12], job[13], job[14]
+        side, stride, dilation = job[10], job[11], job[12]
         images = (stop + rows - 1) // rows
         source = carray(floats_at(job[0]), images * height * width * inputs)
         filters = carray(floats_at(job[1]), side * side * inputs * units)
@@ -83,7 +75,7 @@ def _convolution_kernel(lanes: int) -> Any:
                     lines[to + i] = source[origin + i] if inside else np.float32(0)
 
             for column in range(0, columns, ROWS):
-                for unit in range(first_unit, last_unit, lanes):
+                for unit in range(0, units, lanes):
                     biases = load(bias, unit, lanes)
                     sums = biases, biases, biases, biases, biases, biases  # for each place
                     for tap in range(side * side):

@@ -13,6 +13,11 @@ ROWS = 6  # are worked out together, since they share the loads of the right mat
 MOST_LANES = 64 if REGISTER == 16 else 16  # the sums in each row that the registers can hold
 
 
+def lanes_for(units: int) -> int:
+    """The longest vector, in eights, into which so many units divide."""
+    return max(lanes for lanes in range(8, MOST_LANES + 1, 8) if units % lanes == 0)
+
+
 @intrinsic
 def floats_at(_: Any, address: Any) -> Any:
     """In a kernel, a pointer to the float32 values at this address."""

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from hoglbp_torch.kernels.dispatch import fits, new_output
 from hoglbp_torch.kernels.jit import at, callback, f32, inline, kernel
-from hoglbp_torch.kernels.product_steps import MOST_LANES, ROWS, add_product, floats_at
+from hoglbp_torch.kernels.product_steps import ROWS, add_product, floats_at, lanes_for
 from hoglbp_torch.kernels.simd import load, store, zeros
 from hoglbp_torch.kernels.threads import spread_callback
 
@@ -70,7 +70,7 @@ def convolve(maps: Tensor, filters: Tensor, bias: Tensor | None, dilation: int) 
     offsets = filters.new_zeros(units) if bias is None else bias.contiguous()
     tensors = maps.contiguous(), torch.from_numpy(out), torch.from_numpy(weights), offsets
     job, patches = _job(tensors, units, dilation)
-    spread_callback(_sums_kernel(_lanes(units)), -(-patches // _BLOCK), [*job, bias is not None])
+    spread_callback(_sums_kernel(lanes_for(units)), -(-patches // _BLOCK), [*job, bias is not None])
     return out
 
 
@@ -81,7 +81,7 @@ def _filter_gradient(maps: Tensor, errors: Tensor, dilation: int) -> Tensor:
     sums = maps.new_zeros(shares, _PLACES, -(-inputs // ROWS) * ROWS, units)
     tensors = maps.contiguous(), errors, sums, sums
     job, _ = _job(tensors, units, dilation)
-    spread_callback(_gradient_kernel(_lanes(units)), shares, [*job, shares])
+    spread_callback(_gradient_kernel(lanes_for(units)), shares, [*job, shares])
     gradient = torch.from_numpy(_FILTER_TRANSFORM).T @ sums.sum(dim=0).flatten(1)
     return gradient.view(3, 3, -1, units)[:, :, :inputs]
 
@@ -93,10 +93,6 @@ def _job(tensors: tuple[Tensor, ...], units: int, dilation: int) -> tuple[list[i
     down, across = (-(-side // (_MIDDLE * dilation)) * dilation for side in (height, width))
     sizes = count, inputs, units, height, width, down, across, dilation
     return [*(each.data_ptr() for each in tensors), *sizes], count * down * across
-
-
-def _lanes(units: int) -> int:
-    return max(lanes for lanes in range(_LANES, MOST_LANES + 1, _LANES) if units % lanes == 0)
 
 
 @kernel()

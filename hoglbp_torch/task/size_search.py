@@ -61,6 +61,10 @@ class SizeSearch(Generic[ObjectsT]):
         may_skip: bool,
         name: str | None,
     ) -> None:
+        # A slight enlargement only raises the smallest objects' scores, and a tracker follows
+        # low scores too. So it is left out, until a probe shows that it pays.
+        if may_skip and heights.usual < heights.unscaled <= _MARGIN * heights.usual:
+            heights = heights._replace(usual=round(heights.unscaled))
         self._search, self._heights, self._threshold = search, heights, threshold
         self._may_skip, self._name = may_skip, name or "The video"
         self.height = heights.usual

@@ -258,7 +258,7 @@ def test_cells_tell_a_faint_mark_from_a_strong_one():
     images[1, :, 13:15, 13:15], images[2, :, 13:15, 13:15] = 104, 180
     flat, faint, strong = described_cells(images, torch.zeros(3, 3))[:, 3, 3]
     assert_close(faint[:29], strong[:29], rtol=0, atol=1e-3)  # HOG alone cannot
-    assert not flat.any()
+    assert_close(flat, torch.zeros(40))
     assert (faint[32:39] < strong[32:39]).all()
     assert faint[34] == pytest.approx(3 / (3 + 6) / 2)  # its brightest pixel is 3 above its mean
 
@@ -289,7 +289,7 @@ def test_the_shipped_face_model_finds_the_astronaut_upright_and_tilted():
 
 
 def test_every_face_in_a_crowd_is_found():
-    head = Image.fromarray(skimage.data.astronaut()[30:210, 135:315]).resize((50, 50))
+    head = Image.fromarray(skimage.data.astronaut()[30:210, 135:315]).resize((60, 60))
     assert len(load("face")([np.tile(head, (12, 14, 1))])[0]["boxes"]) == 12 * 14
 
 

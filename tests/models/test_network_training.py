@@ -92,6 +92,7 @@ def test_a_turned_box_stays_on_its_object():
     _, windows = cut(rounds_of(scenes, {"augment.rotation": 180, "augment.paste": 0}, steps=3))
     boxes = windows.boxes[:, 0]
     is_whole = (boxes > 12).all(dim=1) & (boxes < windows.pixels.shape[2] - 12).all(dim=1)
+    is_whole &= windows.labels[:, 0] == 0  # or a close frame has cut it off
     is_red = (windows.pixels[:, 0] > 147) & (windows.pixels[:, 1] == 40)
     centroids = torch.stack([each.nonzero().float().mean(0).flip(0) + 0.5 for each in is_red])
     errors = (centroids - box.centres(boxes))[is_whole].norm(dim=1)

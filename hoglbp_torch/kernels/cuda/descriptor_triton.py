@@ -219,10 +219,11 @@ def _mean_around(
     SIDE: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     total = tl.zeros((THREADS,), tl.float32)
-    for k in range(SIDE * SIDE):
-        row = tl.minimum(tl.maximum(y + (k // SIDE - SIDE // 2), 0), height - 1)
-        column = tl.minimum(tl.maximum(x + (k % SIDE - SIDE // 2), 0), width - 1)
-        total += tl.load(plane + row * width + column).to(tl.float32)
+    for down in range(SIDE):
+        row = tl.minimum(tl.maximum(y + down - SIDE // 2, 0), height - 1)
+        for across in range(SIDE):
+            column = tl.minimum(tl.maximum(x + across - SIDE // 2, 0), width - 1)
+            total += tl.load(plane + row * width + column).to(tl.float32)
     return total / (SIDE * SIDE)
 
 
@@ -236,14 +237,15 @@ def _contrasts(
     around = _mean_around(means, row, column, height // _CELL, width // _CELL, _AROUND)
     sizes, signs = zeros(2)
     brightest, darkest, highest, lowest = mean, mean, sizes - 256, sizes + 256
-    for k in range(_CELL * _CELL):
-        y, x = row * _CELL + k // _CELL, column * _CELL + k % _CELL
-        pixel = tl.load(pixels + y * width + x).to(tl.float32)
-        detail = pixel - _mean_around(pixels, y, x, height, width, 3)
-        brightest, darkest = tl.maximum(brightest, pixel), tl.minimum(darkest, pixel)
-        highest, lowest = tl.maximum(highest, detail), tl.minimum(lowest, detail)
-        sizes += tl.abs(detail) / (_CELL * _CELL)
-        signs += tl.minimum(tl.maximum(9 * detail, -1), 1) / (_CELL * _CELL)
+    for down in range(_CELL):
+        for across in range(_CELL):
+            y, x = row * _CELL + down, column * _CELL + across
+            pixel = tl.load(pixels + y * width + x).to(tl.float32)
+            detail = pixel - _mean_around(pixels, y, x, height, width, 3)
+            brightest, darkest = tl.maximum(brightest, pixel), tl.minimum(darkest, pixel)
+            highest, lowest = tl.maximum(highest, detail), tl.minimum(lowest, detail)
+            sizes += tl.abs(detail) / (_CELL * _CELL)
+            signs += tl.minimum(tl.maximum(9 * detail, -1), 1) / (_CELL * _CELL)
 
     differences = slope, mean - around, brightest - mean, mean - darkest, highest, -lowest, sizes
     channels = ()
@@ -267,7 +269,8 @@ def _describe_coloured_cells(
     for channel in tl.static_range(3):
         mixed = tl.zeros((THREADS,), tl.float32)
         for colour in tl.static_range(3):  # a grey image has the same mean for all three
-            mean = tl.load(own_means + (colour % COLOURS * rows + row) * columns + column)
+            plane = colour * (COLOURS // 3)
+            mean = tl.load(own_means + (plane * rows + row) * columns + column)
             mixed += (mean - 128) * tl.load(mixing + 3 * colour + channel)
         channels += (mixed,)
 
