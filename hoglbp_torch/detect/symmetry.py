@@ -77,7 +77,7 @@ def with_safe_changes(
 def _explain(change: str, labels: list[int], names: Sequence[str]) -> None:
     if labels:
         listed = " and ".join(names[label] for label in labels)
-        log.info(f"The images are not {change}, since that would spoil the labels of {listed}.")
+        log.info(f"The images are not {change}, since that could spoil the labels of {listed}.")
 
 
 def _sample_looks(scenes: Sequence[Scene], seed: int, backend: Backend) -> Looks:
