@@ -11,6 +11,7 @@ from torch import Tensor
 
 import hoglbp_torch as hl
 from benchmarks.timing import THREADS, duration, print_table, seconds
+from hoglbp_torch.classify.verdict import UNKNOWN
 from hoglbp_torch.core.boxes import iou
 from hoglbp_torch.features.resize import resize
 
@@ -30,7 +31,8 @@ def _rows(data: Path, folder: Path) -> Iterator[list]:
         model = hl.train(data / name, config, out=folder / config).model
         arrays = [_as_array(hl.read_image(sample)) for sample in model.data.test]
         session = _session(file := hl.export(model, folder / f"{config}.onnx"))
-        got = [model.classes[session.run(None, {"image": each})[0].argmax()] for each in arrays]
+        names = [*model.classes, UNKNOWN]  # `auto` has one more score
+        got = [names[session.run(None, {"image": each})[0].argmax()] for each in arrays]
         wanted = [each["label"] for each in model(arrays, 0.5 if model.positive else None)]
         same = sum(map(str.__eq__, got, wanted))
         yield [f"`{config}`", f"{same:,} of {len(got):,}", *_costs(model, session, arrays, file)]
