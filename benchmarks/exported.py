@@ -1,5 +1,6 @@
 """Exported files in onnxruntime: do they give the library's answers, and how fast?"""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,6 @@ from torch import Tensor
 
 import hoglbp_torch as hl
 from benchmarks.timing import THREADS, duration, print_table, seconds
-from hoglbp_torch.classify.verdict import UNKNOWN
 from hoglbp_torch.core.boxes import iou
 from hoglbp_torch.features.resize import resize
 
@@ -31,7 +31,7 @@ def _rows(data: Path, folder: Path) -> Iterator[list]:
         model = hl.train(data / name, config, out=folder / config).model
         arrays = [_as_array(hl.read_image(sample)) for sample in model.data.test]
         session = _session(file := hl.export(model, folder / f"{config}.onnx"))
-        names = [*model.classes, UNKNOWN]  # `auto` has one more score
+        names = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
         got = [names[session.run(None, {"image": each})[0].argmax()] for each in arrays]
         wanted = [each["label"] for each in model(arrays, 0.5 if model.positive else None)]
         same = sum(map(str.__eq__, got, wanted))
